@@ -3,25 +3,25 @@
 #include <asm/errno.h>
 
 #include "control.h"
+#include "faults.h"
 #include "x86_64/signals.h"
 #include "x86_64/switch.h"
 
 Action process_actions[LAST_SIGNAL + 1];
 static bool taken_over;
 
-/* Faults are wanted even when fatal, because the engine's reads of Python's frames can fault. */
+/* Faults are wanted whatever the program does with them, because the engine's reads can fault. */
 static bool is_intercepted(int signal, const Action *action) {
-    bool fault = signal == SIGNAL_SEGV || signal == SIGNAL_BUS;
     return action->handler > HANDLER_IGNORE || signal == SIGNAL_SUMMONS ||
-           (fault && action->handler == HANDLER_DEFAULT);
+           SIGNAL_BIT(signal) & FAULT_SIGNALS;
 }
 
 long action_set(Action *table, int signal, Action action) {
     Action given = action;
     if (taken_over && is_intercepted(signal, &action)) {
         u64 flags = action.handler > HANDLER_IGNORE ? action.flags : ACTION_RESTART;
-        flags = (flags & ~(u64)ACTION_RESETHAND) | ACTION_SIGINFO | ACTION_RESTORER | ACTION_NODEFER;
-        given = (Action){(u64)on_signal, flags, (u64)return_from_signal, HELD_SIGNALS};
+        flags = (flags & ~(u64)ACTION_RESETHAND) | ACTION_SIGINFO | ACTION_RESTORER;
+        given = (Action){(u64)on_signal, flags, (u64)return_from_signal, ~0ul};
     }
     action.mask &= ~(SIGNAL_BIT(SIGNAL_KILL) | SIGNAL_BIT(SIGNAL_STOP));
     long result = SYS(rt_sigaction, signal, &given, NULL, 8);
@@ -53,6 +53,14 @@ void actions_clear(Action *table) {
         if (table[signal].handler != HANDLER_IGNORE) table[signal] = (Action){0};
 }
 
+void actions_for_exec(Action *table, bool executing) {
+    for (int signal = 1; signal <= LAST_SIGNAL; signal++) {
+        if (!(SIGNAL_BIT(signal) & FAULT_SIGNALS) || table[signal].handler != HANDLER_IGNORE) continue;
+        if (executing) SYS(rt_sigaction, signal, &table[signal], NULL, 8);
+        else action_set(table, signal, table[signal]);
+    }
+}
+
 long serve_sigaction(Thread *thread) {
     u64 *registers = thread->registers;
     int signal = registers[RDI];
@@ -68,13 +76,13 @@ long serve_sigaction(Thread *thread) {
 }
 
 u64 set_signal_mask(u64 mask) {
-    enum { SET_MASK = 2 };
     u64 old;
-    SYS(rt_sigprocmask, SET_MASK, &mask, &old, 8);
+    SYS(rt_sigprocmask, MASK_SET, &mask, &old, 8);
     return old;
 }
 
 void hold_signals(Thread *thread) {
-    u64 mask = set_signal_mask(HELD_SIGNALS);
+    u64 held = HELD_SIGNALS, mask;
+    SYS(rt_sigprocmask, MASK_BLOCK, &held, &mask, 8);
     if (!LOAD(thread->held)) thread->mask = mask, thread->held = true;
 }

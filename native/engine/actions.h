@@ -6,6 +6,7 @@ enum { SIGNAL_TRAP = 5, SIGNAL_BUS = 7, SIGNAL_KILL = 9, SIGNAL_SEGV = 11, SIGNA
 /* The signal that summons a thread. glibc reserves it, so no program blocks it or waits for it. */
 enum { SIGNAL_SUMMONS = 33, LAST_SIGNAL = 64 };
 enum { HANDLER_DEFAULT, HANDLER_IGNORE };
+enum { MASK_BLOCK, MASK_UNBLOCK, MASK_SET };
 enum {
     ACTION_SIGINFO = 4,
     ACTION_RESTORER = 0x04000000,
@@ -16,8 +17,9 @@ enum {
 };
 
 #define SIGNAL_BIT(signal) (1ul << ((signal)-1))
+#define FAULT_SIGNALS (SIGNAL_BIT(SIGNAL_BUS) | SIGNAL_BIT(SIGNAL_SEGV))
 /* All but those that the engine's own instructions can raise, which are fatal when blocked. */
-#define HELD_SIGNALS ~(SIGNAL_BIT(SIGNAL_TRAP) | SIGNAL_BIT(SIGNAL_BUS) | SIGNAL_BIT(SIGNAL_SEGV))
+#define HELD_SIGNALS ~(SIGNAL_BIT(SIGNAL_TRAP) | FAULT_SIGNALS)
 
 extern Action process_actions[LAST_SIGNAL + 1];
 
@@ -27,6 +29,8 @@ void actions_give_back(void);
 long action_set(Action *table, int signal, Action action);
 /* Resets every handler, as the kernel does for a child that asks for it. */
 void actions_clear(Action *table);
+/* A program inherits ignored signals, so the kernel must know of them while one is executed. */
+void actions_for_exec(Action *table, bool executing);
 
 /* Serves the rt_sigaction call in the thread's registers. */
 long serve_sigaction(Thread *thread);

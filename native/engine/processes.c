@@ -5,6 +5,7 @@
 #include "actions.h"
 #include "control.h"
 #include "counts.h"
+#include "faults.h"
 #include "python.h"
 #include "workers.h"
 #include "x86_64/dispatch.h"
@@ -38,7 +39,7 @@ static bool share_memory(Thread *thread, u64 flags, long *result) {
     if (!child) return false;
     memcpy(child->registers, thread->registers, sizeof thread->registers);
     child->flags = thread->flags, child->syscall_pc = thread->syscall_pc;
-    child->mask = thread->mask, child->held = true;
+    child->mask = thread->mask | thread->unblocked, child->held = true;
     child->session = session;
     child->actions = thread->actions;
     if (!(flags & CLONE_SIGHAND))
@@ -94,10 +95,11 @@ bool serve_clone(Thread *thread, long *result) {
     return true;
 }
 
-_Noreturn void serve_exit(Thread *thread) {
+void serve_exit(Thread *thread) {
     u32 kept_by_parent;
     long status = thread->registers[RDI];
     set_signal_mask(~0ul);
+    if (LOAD(thread->held)) return (void)(thread->next = code_for(thread, thread->syscall_pc));
     if (thread->borrowed) end_thread(&kept_by_parent, status);
     lock();
     thread_retire(thread);
@@ -151,11 +153,13 @@ static void add_preload(Thread *thread, void *unused) {
 void before_exec(Thread *thread) {
     thread->program_environment = *environment_register(thread);
     thread->exec_record = NOT_RECORDED;
-    python_forget(thread);
     if (records_folder() && guarded(thread, record_exec, NULL)) guarded(thread, add_preload, NULL);
+    faults_block_again(thread);
+    lock(), actions_for_exec(thread->actions, true), unlock();
 }
 
 void after_failed_exec(Thread *thread) {
+    lock(), actions_for_exec(thread->actions, false), unlock();
     *environment_register(thread) = thread->program_environment;
     if (thread->exec_record != NOT_RECORDED)
         ((ExecRecord *)stream_start(EXECS))[thread->exec_record].failed = true;

@@ -1,6 +1,7 @@
 #include "python.h"
 
 #include "counts.h"
+#include "faults.h"
 #include "workers.h"
 
 /* Weak, so that the engine also loads into programs that are not Python. */

@@ -6,6 +6,7 @@
 
 #include "actions.h"
 #include "control.h"
+#include "faults.h"
 #include "x86_64/switch.h"
 
 #define PATIENCE_NANOSECONDS 5000000000ul

@@ -83,33 +83,3 @@ void thread_claim(Thread *thread) {
     thread->tid = SYS(gettid);
     SYS(arch_prctl, ARCH_SET_GS, thread);
 }
-
-/* Not inlined, so that no caller keeps a value in a register across the jump. */
-__attribute__((noinline)) bool guarded(Thread *thread, void (*work)(Thread *, void *),
-                                       void *argument) {
-    if (__builtin_setjmp(thread->recovery)) {
-        if (thread->locked) unlock();
-        thread->guarded = thread->locked = false;
-        return false;
-    }
-    STORE(thread->guarded, true);
-    work(thread, argument);
-    STORE(thread->guarded, false);
-    return true;
-}
-
-struct Copy {
-    void *to;
-    const void *from;
-    size_t size;
-};
-
-static void copy(Thread *thread, void *argument) {
-    (void)thread;
-    struct Copy *request = argument;
-    memcpy(request->to, request->from, request->size);
-}
-
-bool copy_guarded(Thread *thread, void *to, const void *from, size_t size) {
-    return guarded(thread, copy, &(struct Copy){to, from, size});
-}

@@ -28,6 +28,7 @@ typedef struct {
 /* What a thread needs that the launcher does not. */
 typedef struct {
     u8 stack[1 << 17];
+    u8 signal_stack[1 << 16]; /* stands in for the program's: see signal_stack.h */
     Action actions[65]; /* for a vfork child, which has handlers of its own */
     struct Callee {
         u64 code, context, epoch;
@@ -70,20 +71,24 @@ typedef struct Thread {
     u32 visits; /* to the engine */
     bool borrowed; /* a vfork child: another process in the same memory */
     bool muted;    /* it is doing flopline's own work */
-    bool locked;   /* it holds the lock within a guarded read */
     Private *private;
     Action *actions;
-    void *recovery[5]; /* where a fault in a guarded read lands */
+
+    /* Guarded reads: see faults.h. */
+    void *recovery[5]; /* where a fault lands */
     bool guarded;
+    bool locked;    /* it holds the lock within one */
+    bool can_fault; /* the kernel's mask is known to let faults through */
+    u64 unblocked;  /* the signals that the program has blocked, and the kernel has not */
 
     /* The system call in progress. */
     bool in_gate;
     u64 syscall_pc, syscall_number, program_environment;
     u32 exec_record;
 
-    SignalStack lent_stack; /* the alternate stack, while the kernel is not to use it */
-    u64 escaped_to;         /* an address without code, where it was sent to fault natively */
-    u64 step_pc;            /* where a program that single-steps itself last stopped */
+    SignalStack signal_stack; /* the program's alternate stack, while the kernel has a stand-in */
+    u64 escaped_to;           /* an address without code, where it was sent to fault natively */
+    u64 step_pc;              /* where a program that single-steps itself last stopped */
     bool stepping, escaped;
 
     u64 no_frames[2], fixed_context, depth;
@@ -115,7 +120,3 @@ void threads_restart_in_child(Thread *thread, const void *saved);
 /* GS is inherited by threads that the engine never saw, so a signal handler cannot trust it. */
 Thread *thread_find(u32 tid);
 void thread_claim(Thread *thread);
-
-/* Runs `work`, which reads the target's memory. False if that faulted. */
-bool guarded(Thread *thread, void (*work)(Thread *, void *), void *argument);
-bool copy_guarded(Thread *thread, void *to, const void *from, size_t size);

@@ -18,6 +18,7 @@ AWKWARD = [
     "cancelled_thread.c",
     "caught_faults.c",
     "exceptions.cpp",
+    "exit_under_signals.c",
     "far_operands.c",
     "fork_while_computing.c",
     "interrupted_calls.c",
@@ -25,15 +26,17 @@ AWKWARD = [
     "long_jump.c",
     "red_zone.c",
     "rewritten_code.c",
+    "shunned_faults.c",
     "signal_at_every_boundary.c",
     "signal_storm.c",
     "swap_context.c",
 ]
 
 
-def build(name, folder):
+def build(name, folder, *libraries):
     compiler = "g++" if name.endswith(".cpp") else "gcc"
     flags = ["-Wall", "-Wextra", "-Werror", "-pthread", "-fexceptions", "-mno-red-zone"]
+    flags += ["-Wl,--no-as-needed", *libraries]
     return compile_c(PROGRAMS / name, folder / "program", *flags, compiler=compiler)
 
 
@@ -56,6 +59,13 @@ def test_behaves_as_natively_and_counts_exactly(name, tmp_path, checked_engine, 
         output, profile = count_program([program])
         assert (flops_in(profile), profile.gaps) == (int(output), [])
         monkeypatch.setattr(session, "library_path", lambda _: checked_engine)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_the_engines_own_faults_go_unnoticed(name, tmp_path):
+    python = compile_c(PROGRAMS / "unreadable_python.c", tmp_path / "python.so", "-shared", "-fPIC")
+    output, profile = count_program([build(name, tmp_path, python)])
+    assert (flops_in(profile), profile.gaps) == (int(output), [])
 
 
 def test_python_has_no_undefined_behaviour_in_the_engine(checked_engine, monkeypatch):

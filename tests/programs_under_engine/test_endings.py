@@ -70,5 +70,11 @@ def test_handlers_timers_restarts_and_masks():
     assert result.spun == 101 * 20_000
 
 
+@pytest.mark.parametrize("faults", ["faulthandler", "blocked", "ignored"])
+def test_signals_that_land_on_half_built_frames(faults):
+    result = succeeds_unchanged(PROGRAMS / "signal_storm.py", faults)
+    assert result.flops_at("signal_storm.py", "scale") == 300_000
+
+
 def test_the_program_sees_the_same_surroundings():
     succeeds_unchanged(PROGRAMS / "surroundings.py", "-o", "--all", "a b")

@@ -125,7 +125,7 @@ void cache_add(Fragment *fragment, Mapping *mapping) {
     if (mapping->generated) fragment->checksum = checksum(fragment);
     list_in(mapping, fragment);
     fragment->next_by_pc = *chain_of(fragment->key);
-    cache.fragments[cache.fragment_count + 1].first_mark = cache.mark_count;
+    fragment->marks_end = cache.mark_count;
     STORE(cache.fragment_count, cache.fragment_count + 1);
     STORE(*chain_of(fragment->key), fragment - cache.fragments);
 }

@@ -40,7 +40,8 @@ typedef struct {
     u64 key;
     u64 checksum; /* of the program's bytes, for generated code */
     u32 start;    /* in the cache */
-    u32 first_mark, mapping;
+    u32 marks_end; /* they start where those of the fragment before end */
+    u32 mapping;
     u32 next_by_pc, next_in_mapping, next_in_bucket; /* fragments' numbers; 0 ends a list */
     u32 incoming;                                    /* the first exit that is linked to it */
     u16 span;                                        /* of the program's bytes */

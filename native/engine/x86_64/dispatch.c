@@ -1,9 +1,10 @@
 #include "dispatch.h"
 
 #include "denormals.h"
+#include "faults.h"
 #include "python.h"
 #include "recover.h"
-#include "signals.h"
+#include "signal_stack.h"
 #include "switch.h"
 #include "syscalls.h"
 #include "translate.h"
@@ -123,6 +124,8 @@ void prepare_to_leave(Thread *thread) {
     if (thread->stepping) thread->flags |= FLAG_TRAP, thread->stepping = false;
     if (LOAD(running)) return;
     denormals_end_probe(thread);
+    faults_block_again(thread);
+    end_stand_in(thread);
     settle(thread);
 }
 

@@ -140,7 +140,7 @@ Exit *add_exit(enum ExitKind kind, u64 value) {
 void mark(void) {
     Fragment *fragment = out.fragment;
     Mark now = {cache_offset(out.at) - fragment->start, out.pc - key_pc(fragment->key), out.state};
-    if (cache.mark_count > fragment->first_mark) {
+    if (cache.mark_count > fragment[-1].marks_end) {
         Mark *last = &cache.marks[cache.mark_count - 1];
         int advance = last->state & IN_COPY ? now.offset - last->offset : 0;
         if (last->state == now.state && last->pc + advance == now.pc) return;

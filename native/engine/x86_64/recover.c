@@ -10,8 +10,8 @@ enum { FLAGS_OF_LAHF = 0xd5, FLAG_OVERFLOW = 0x800 };
 Position recover(Thread *thread, u64 address) {
     Fragment *fragment = cache_fragment_at(address);
     u32 offset = cache_offset((void *)address) - fragment->start;
-    const Mark *mark = &cache.marks[fragment->first_mark];
-    while (mark + 1 < &cache.marks[fragment[1].first_mark] && mark[1].offset <= offset) mark++;
+    const Mark *mark = &cache.marks[fragment[-1].marks_end];
+    while (mark + 1 < &cache.marks[fragment->marks_end] && mark[1].offset <= offset) mark++;
 
     u64 *registers = thread->registers, pc = key_pc(fragment->key) + mark->pc;
     u16 state = mark->state;

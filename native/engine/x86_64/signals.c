@@ -3,30 +3,19 @@
 #include <asm/errno.h>
 
 #include "actions.h"
+#include "control.h"
 #include "denormals.h"
 #include "dispatch.h"
-#include "python.h"
+#include "faults.h"
 #include "recover.h"
+#include "signal_stack.h"
 #include "summons.h"
 #include "switch.h"
 #include "syscalls.h"
 
-/* The kernel's ucontext. */
-typedef struct Context {
-    u64 context_flags, link;
-    SignalStack stack;
-    u64 registers[REGISTERS], rip, flags, segments, error, trap, old_mask, fault_address;
-    struct {
-        u8 x87[24];
-        u32 mxcsr;
-    } *floating;
-    u64 reserved[8], mask;
-} Context;
-
 static const u8 context_order[REGISTERS] = {8, 9, 10, 11, 12, 13, 14, 15,
                                             RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP};
 enum { CONTEXT_RDI = 8, CONTEXT_RSP = 15 };
-enum { CODE_TRACE = 2, STACK_IN_USE = 1, STACK_DISABLED = 2, STACK_AUTODISARM = 1u << 31 };
 
 typedef struct {
     int signal;
@@ -40,7 +29,7 @@ static bool is_summons(const Arrival *a) {
 }
 
 static bool is_fault(const Arrival *a) {
-    return (a->signal == SIGNAL_SEGV || a->signal == SIGNAL_BUS) && a->info->code > 0;
+    return SIGNAL_BIT(a->signal) & FAULT_SIGNALS && a->info->code > 0;
 }
 
 static bool is_step(const Arrival *a) {
@@ -69,6 +58,7 @@ static void send_again(const Arrival *a) {
 _Noreturn static void act_by_default(const Arrival *a) {
     set_signal_mask(~0ul);
     SYS(rt_sigaction, a->signal, &(Action){HANDLER_DEFAULT}, NULL, 8);
+    a->context->mask &= ~SIGNAL_BIT(a->signal);
     send_again(a);
     resume_context(a->context);
 }
@@ -85,8 +75,7 @@ static void while_busy(Thread *thread, const Arrival *a) {
         context->flags &= ~FLAG_TRAP, thread->stepping = true;
     } else {
         if (!thread->held) thread->mask = context->mask, thread->held = true;
-        context->mask = HELD_SIGNALS | SIGNAL_BIT(a->signal);
-        set_signal_mask(context->mask);
+        context->mask |= HELD_SIGNALS | SIGNAL_BIT(a->signal);
         send_again(a);
     }
 }
@@ -94,7 +83,8 @@ static void while_busy(Thread *thread, const Arrival *a) {
 /* Takes the action for this delivery, and sets the frame up to return as the program's would. */
 static Action begin_delivery(Action *table, const Arrival *a) {
     Action action = table[a->signal];
-    if (action.handler == HANDLER_DEFAULT) act_by_default(a);
+    if (action.handler == HANDLER_DEFAULT || (action.handler == HANDLER_IGNORE && is_fault(a)))
+        act_by_default(a);
     if (action.handler == HANDLER_IGNORE) return action;
     if (action.flags & ACTION_RESETHAND) {
         lock();
@@ -116,44 +106,21 @@ _Noreturn static void deliver_natively(const Arrival *a) {
 _Noreturn static void resume_at_pc(Thread *thread, Context *context) {
     thread->step_pc = context->rip;
     context->rip = code_for(thread, context->rip);
+    faults_forget(thread);
     prepare_to_leave(thread);
+    keep_stand_in(thread, context);
     thread->held = false; /* the context has the mask */
     resume_context(context);
-}
-
-static bool is_on(const SignalStack *stack, u64 address) {
-    return address - stack->start < stack->size;
-}
-
-/* While the thread is on the engine's stack, the kernel would take the alternate stack for free
- * and put the next frame on top of this one. Returning from the handler enables it again. */
-static void borrow_signal_stack(Thread *thread, const Context *context) {
-    if (!is_on(&context->stack, (u64)context) || context->stack.flags & STACK_AUTODISARM) return;
-    thread->lent_stack = context->stack;
-    SYS(sigaltstack, &(SignalStack){.flags = STACK_DISABLED}, NULL);
-}
-
-void check_lent_stack(Thread *thread) {
-    if (!thread->lent_stack.size || is_on(&thread->lent_stack, thread->registers[RSP])) return;
-    SYS(sigaltstack, &thread->lent_stack, NULL);
-    thread->lent_stack.size = 0;
-}
-
-long serve_sigaltstack(Thread *thread) {
-    SignalStack stack = {thread->lent_stack.start, STACK_IN_USE, thread->lent_stack.size};
-    void *old = (void *)thread->registers[RSI];
-    if (thread->registers[RDI]) return -EPERM;
-    return old && !copy_guarded(thread, old, &stack, sizeof stack) ? -EFAULT : 0;
 }
 
 static void deliver(Thread *thread, const Arrival *a, u64 mask) {
     Action action = begin_delivery(thread->actions, a);
     if (action.handler == HANDLER_IGNORE) resume_at_pc(thread, a->context);
-    borrow_signal_stack(thread, a->context);
     u64 *registers = thread->registers;
     registers[RDI] = a->signal, registers[RSI] = (u64)a->info, registers[RDX] = (u64)a->context;
     registers[RAX] = 0, registers[RSP] = (u64)a->context - 8;
     thread->flags &= ~(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
+    faults_forget(thread);
     thread->mask = mask | action.mask, thread->held = true;
     thread->next = code_for(thread, action.handler);
     prepare_to_leave(thread);
@@ -185,16 +152,38 @@ static void bring_in(Thread *thread, u64 pc) {
     thread->escaped = false;
 }
 
+/* From here on a fault in the engine cannot land on the frame. */
+static void secure_frame(Thread *thread, Arrival *a) {
+    Context *placed = place_frame(thread, a->context);
+    if (!placed) a->signal = SIGNAL_SEGV, act_by_default(a);
+    a->info = (SignalInfo *)((u64)a->info + (u64)placed - (u64)a->context);
+    a->context = placed;
+}
+
+/* The program has blocked this signal, and only the engine let it in: see faults.h. */
+static void keep_out(const Arrival *a) {
+    if (is_fault(a)) act_by_default(a);
+    long process = SYS(getpid);
+    if (a->info->code == CODE_TO_THREAD) send_again(a);
+    else SYS(kill, process, a->signal);
+}
+
 static void handle(Thread *thread, void *argument) {
     Arrival arrival = *(Arrival *)argument, *a = &arrival;
     Context *context = a->context;
     u64 raised_at = context->rip;
     load_registers(thread, context);
-    u64 rip = context->rip, mask = context->mask;
+    u64 rip = context->rip;
     Position position = in_fragments(rip) ? recover(thread, rip) : (Position){.pc = rip};
     if (is_in_gate(rip)) position.pc = thread->syscall_pc + (rip - (u64)syscall_gate);
     /* A program that steps itself stops once for each of its own instructions. */
     if (is_step(a) && position.pc == thread->step_pc) resume_context(context);
+
+    secure_frame(thread, a), context = a->context;
+    u64 unblocked = faults_forget(thread), mask = context->mask |= unblocked;
+    bool own = is_summons(a) || (is_fault(a) && position.state & READS_FRAMES);
+    bool unseen = own || unblocked & SIGNAL_BIT(a->signal);
+    if (unseen && !own) keep_out(a);
 
     if (is_in_gate(rip)) {
         bool made = rip == (u64)syscall_gate_return;
@@ -202,22 +191,19 @@ static void handle(Thread *thread, void *argument) {
         if (made) end_syscall(thread);
         else abandon_syscall(thread);
         if (interrupted) mask = mask_during_syscall(thread, mask);
-        if (interrupted && is_summons(a))
+        if (interrupted && unseen)
             thread->registers[RAX] = thread->syscall_number, position.pc = thread->syscall_pc;
     } else if (!position.fragment) {
         bring_in(thread, rip);
         if (is_summons(a)) position.pc = undo_interruption(thread, rip, a->info);
     }
     denormals_end_probe_in(thread, &context->floating->mxcsr);
-    python_forget(thread);
     if (position.fragment) correct_counts(thread, position);
     store_registers(thread, context);
     context->rip = position.pc;
-    check_lent_stack(thread);
 
     if (is_summons(a)) STORE(thread->session, session);
-    if (is_summons(a) || (is_fault(a) && position.state & READS_FRAMES))
-        resume_at_pc(thread, context);
+    if (unseen) resume_at_pc(thread, context);
     if (a->info->code > 0 && a->info->address == raised_at) a->info->address = position.pc;
     deliver(thread, a, mask);
 }
@@ -240,6 +226,5 @@ _Noreturn void serve_sigreturn(Thread *thread) {
     Context *context = (Context *)thread->registers[RSP];
     hold_signals(thread);
     thread->stepping = false;
-    if (context->stack.size) thread->lent_stack.size = 0;
     resume_at_pc(thread, context);
 }

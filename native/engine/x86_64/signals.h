@@ -11,13 +11,20 @@ typedef struct {
     u64 address, value;
     u64 rest[12];
 } SignalInfo;
-#define CODE_QUEUED (-1)
+enum { CODE_TO_THREAD = -6, CODE_QUEUED = -1, CODE_TRACE = 2 };
 #define SUMMONS_MARK 0x666c6f70ul
 
-struct Context;
-void on_signal(int signal, SignalInfo *info, struct Context *context);
+/* The kernel's ucontext. */
+typedef struct {
+    u64 context_flags, link;
+    SignalStack stack;
+    u64 registers[REGISTERS], rip, flags, segments, error, trap, old_mask, fault_address;
+    struct {
+        u8 x87[24];
+        u32 mxcsr;
+    } *floating;
+    u64 reserved[8], mask;
+} Context;
+
+void on_signal(int signal, SignalInfo *info, Context *context);
 _Noreturn void serve_sigreturn(Thread *thread);
-/* Gives the kernel the alternate stack back if a handler has jumped off it. */
-void check_lent_stack(Thread *thread);
-/* Serves sigaltstack while the stack is lent. */
-long serve_sigaltstack(Thread *thread);

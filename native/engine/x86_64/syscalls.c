@@ -6,9 +6,10 @@
 #include "actions.h"
 #include "control.h"
 #include "dispatch.h"
+#include "faults.h"
 #include "mappings.h"
 #include "processes.h"
-#include "signals.h"
+#include "signal_stack.h"
 #include "switch.h"
 #include "workers.h"
 
@@ -37,8 +38,8 @@ static void complete(Thread *thread, long result) {
 
 void begin_syscall(Thread *thread, u64 pc) {
     u64 *registers = thread->registers;
+    long result;
     thread->syscall_pc = pc, thread->syscall_number = registers[RAX];
-    check_lent_stack(thread);
     if (!LOAD(running)) return (void)(thread->next = pc);
     switch (registers[RAX]) {
     case __NR_mmap: case __NR_munmap: case __NR_mremap: case __NR_mprotect:
@@ -46,15 +47,14 @@ void begin_syscall(Thread *thread, u64 pc) {
         return complete(thread, change_memory(thread));
     case __NR_rt_sigaction: return complete(thread, serve_sigaction(thread));
     case __NR_rt_sigreturn: serve_sigreturn(thread);
+    case __NR_rt_sigprocmask: faults_block_again(thread); break;
     case __NR_sigaltstack:
-        if (thread->lent_stack.size) return complete(thread, serve_sigaltstack(thread));
+        if (serve_sigaltstack(thread, &result)) return complete(thread, result);
         break;
-    case __NR_clone: case __NR_clone3: case __NR_fork: case __NR_vfork: {
-        long result;
+    case __NR_clone: case __NR_clone3: case __NR_fork: case __NR_vfork:
         if (serve_clone(thread, &result)) return complete(thread, result);
         return (void)(thread->next = pc);
-    }
-    case __NR_exit: serve_exit(thread);
+    case __NR_exit: return serve_exit(thread);
     case __NR_exit_group: note_exit(thread); break;
     case __NR_execve: case __NR_execveat: before_exec(thread); break;
     case __NR_futex: before_futex(thread); break;

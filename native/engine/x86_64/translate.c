@@ -219,8 +219,7 @@ static Fragment *translate(u64 key, Mapping *mapping, bool warm) {
     if (region && !enters_region && branch_to_start(end)) start = aligned(start, 64, 0);
     Fragment *fragment = &cache.fragments[cache.fragment_count];
     *fragment = (Fragment){.key = key, .start = cache_offset(start), .span = end_of(end - 1) - pc,
-                           .first_mark = cache.mark_count, .mapping = mapping->number,
-                           .verifies = mapping->writable, .warm = warm};
+                           .mapping = mapping->number, .verifies = mapping->writable, .warm = warm};
     out = (Output){.at = start, .fragment = fragment, .mapping = mapping, .pc = pc};
     mark();
     if (mode == MODE_INDIRECT) emit_landing_pad();
