@@ -5,7 +5,7 @@ Usage: python benchmarks/transparency.py [SUITE...]
 A name selects every suite that starts with it: `numpy`, `cpython-signal`, `quick`. By default all
 but the quick ones run, which takes tens of minutes. NumPy's tests need hypothesis, CPython's need
 its `test` package, and `distilgpt2` needs transformers and downloads the model from Hugging Face.
-Exits with 1 if any outcome differs.
+Exits with 1 if any outcome differs, or a suite cannot run.
 """
 
 import json
@@ -100,13 +100,16 @@ def outcomes(arguments, counting):
 
 def compare_suite(name):
     native, native_seconds = outcomes(SUITES[name], counting=False)
+    tally = Counter(outcome for outcome, _ in native.values())
+    if not tally["passed"]:
+        print(f"{name}: NOT COMPARED, because no test passes natively. Does this Python have it?")
+        return False
     counted, counted_seconds = outcomes(SUITES[name], counting=True)
     absent = ("absent", "")
     pairs = {
         test: (native.get(test, absent), counted.get(test, absent)) for test in native | counted
     }
     differing = {test: pair for test, pair in pairs.items() if pair[0][0] != pair[1][0]}
-    tally = Counter(outcome for outcome, _ in native.values())
     print(
         f"{name}: {len(native):,} tests ({', '.join(f'{n:,} {o}' for o, n in tally.items())}), "
         f"{len(differing):,} differ; "
@@ -114,7 +117,7 @@ def compare_suite(name):
     )
     for test, (before, after) in list(differing.items())[:50]:
         print(f"  {test}: {before[0]} natively, {after[0]} counted. {after[1]:.200}")
-    return tally["passed"] > 0 and not differing
+    return not differing
 
 
 def compare_distilgpt2():
