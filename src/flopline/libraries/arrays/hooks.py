@@ -152,12 +152,12 @@ class ArrayHooks:
     def live_events(self) -> dict[Site | None, int]:
         """Completed OpenCL events that the program still holds, by launching line."""
         opencl: Any = self.libraries.get("pyopencl")
-        return opencl.events.held() if opencl else {}
+        return opencl.commands.events.held() if opencl else {}
 
     def transfers(self) -> tuple[int, int]:
         """The count and bytes of OpenCL's transfers so far."""
         opencl: Any = self.libraries.get("pyopencl")
-        return opencl.transfers if opencl else (0, 0)
+        return opencl.commands.transfers if opencl else (0, 0)
 
     def snapshot(self, call: Call, operand: Any) -> Any:
         """A NumPy copy of an operand, or None if it has none. It waits for the device."""

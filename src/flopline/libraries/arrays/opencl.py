@@ -4,15 +4,14 @@ import math
 import weakref
 from collections import Counter
 from functools import partial
-from time import monotonic_ns
 from types import ModuleType
 from typing import Any
 
 from flopline._native import numpy_hooks as native
 from flopline.libraries.arrays.calls import Call, Site, site_of
-from flopline.libraries.arrays.library import Elapsed, Library, Slot, public_functions
+from flopline.libraries.arrays.library import Library, Slot, public_functions
 from flopline.libraries.arrays.names import OPERATORS, numpy_name
-from flopline.libraries.arrays.opencl_events import Events, EventTimer, is_complete
+from flopline.libraries.arrays.opencl_commands import Commands, profiles, transfer_size
 from flopline.libraries.arrays.opencl_kernels import ALLOCATION, Kernels, allocation_of
 from flopline.libraries.arrays.opencl_recipes import numpy_recipe, read_back
 from flopline.libraries.arrays.recipes import NotReplayable, Recipe
@@ -48,34 +47,26 @@ def _here() -> Site | None:
     return site_of(frame) if frame else None
 
 
-def _transfer_size(args: Any, kwargs: dict[str, Any]) -> int:
-    if "buffer_origin" in kwargs:
-        return int(math.prod(kwargs["region"]))
-    host = next((each for each in reversed(args[2:5]) if not isinstance(each, tuple | int)), b"")
-    return int(getattr(host, "nbytes", None) or memoryview(host).nbytes)
-
-
 class OpenCL(Library):
     name = "pyopencl"
 
     def install(self) -> dict[str, Callback]:
         cl = self.module
         self.array_types = (cl.MemoryObjectHolder,)
-        self.events, self._kernels = Events(), Kernels(cl)
-        self.transfers = (0, 0)  # their count and bytes
+        commands = self.commands = Commands(cl, self.reporter)
+        self._kernels = Kernels(cl)
         self._memory: Counter[Site | None] = Counter()
-        self._gates: list[Any] = []
         self._labels: dict[int, str] = {}
         unbilled = self.reporter.unbilled
 
         # The inner hook sees every command. The outer makes an operation of one that stands alone.
         for function, name in {**_COMMANDS, "enqueue_nd_range_kernel": ""}.items():
-            idle = None if name else self.events.note_launch
-            self._hook_function(function, partial(self._on_any_command, name), True, idle)
+            idle = None if name else commands.events.note_launch
+            self._hook_function(function, partial(commands.on_command, name), True, idle)
             self._hook_function(
                 function, partial(self._on_command, name) if name else self._on_launch
             )
-        self._hook_function("wait_for_events", self._on_any_wait, always=True)
+        self._hook_function("wait_for_events", commands.on_wait, always=True)
         self._hook_function("wait_for_events", self._on_wait)
         self.hook(cl.CommandQueue, "finish", self._on_wait)
         self.hook(cl.Event, "wait", self._on_wait)
@@ -84,7 +75,7 @@ class OpenCL(Library):
         native.hook_slot(cl.CommandQueue, Slot.CONSTRUCT, lambda *_: self._add_profiling, True)
         count_buffer = partial(unbilled, self._count_buffer)
         native.hook_slot(cl.Buffer, Slot.CONSTRUCT, lambda *_: count_buffer, True)
-        native.hook_slot(cl.UserEvent, Slot.CONSTRUCT, lambda *_: self._note_gate, True)
+        native.hook_slot(cl.UserEvent, Slot.CONSTRUCT, lambda *_: commands.note_gate, True)
         self.hook(cl.MemoryObject, "release", self._on_release, always=True)
         self.hook(cl.Program, "build", self._on_build, always=True)
         self.hook(cl.Kernel, "set_arg", partial(unbilled, self._kernels.on_set_arg), always=True)
@@ -114,7 +105,7 @@ class OpenCL(Library):
 
     def _add_profiling(self, queue: Any) -> Any:
         listener, flag = self.reporter.listener, self.module.command_queue_properties
-        if queue is NotImplemented or listener is None or not listener.timed or _profiles(queue):
+        if queue is NotImplemented or listener is None or not listener.timed or profiles(queue):
             return None
         return type(queue)(queue.context, queue.device, queue.properties | flag.PROFILING_ENABLE)
 
@@ -127,77 +118,12 @@ class OpenCL(Library):
     def _on_release(self, _: Any, args: Any, kwargs: Any) -> None:
         getattr(args[0], "__dict__", {}).pop(ALLOCATION, None)
 
-    def _note_gate(self, event: Any) -> None:
-        if event is not NotImplemented:
-            self._gates[:] = [each for each in self._gates if not is_complete(each)] + [event]
-
     def _on_build(self, _: Any, args: Any, kwargs: dict[str, Any]) -> Finisher:
         compiled = self.reporter.compiling(self.name, "build")
 
         def finish(result: Any) -> None:
             compiled(result)
             self._kernels.note_source(args[0], args[1] if len(args) > 1 else kwargs.get("options"))
-
-        return finish
-
-    def _on_any_command(self, name: str, _: Any, args: Any, kwargs: Any) -> Finisher:
-        listener = self.reporter.listener
-        if listener and listener.timed and (call := self.reporter.thread.call):
-            finisher: Finisher = self.reporter.unbilled(self._time, call, name, args, kwargs)
-            return finisher
-        return partial(self._follow, name, args, kwargs)
-
-    def _follow(self, name: str, args: Any, kwargs: Any, result: Any) -> None:
-        if result is NotImplemented:
-            return
-        self.events.note_launch(args[0] if args else kwargs["queue"], self._event_of(name, result))
-        if name in TRANSFERS:
-            count, size = self.transfers
-            self.transfers = (count + 1, size + _transfer_size(args, kwargs))
-
-    def _event_of(self, name: str, result: Any) -> Any:
-        event = result[1] if name == "map" else result
-        if type(event) is self.module.Event:
-            return event
-        # Dropping the event of a host transfer waits for it, and programs rely on that.
-        return self.module.Event.from_int_ptr(event.int_ptr)
-
-    def _time(self, call: Call, name: str, args: Any, kwargs: Any) -> Finisher:
-        queue = args[0] if args else kwargs.get("queue")
-        if not _profiles(queue) and self.can_wait():
-            queue.finish()
-        start = monotonic_ns()
-
-        def finish(result: Any) -> None:
-            if result is not NotImplemented:
-                returned = monotonic_ns()
-                self._follow(name, args, kwargs, result)
-                self._add_timer(call, queue, self._event_of(name, result), start)
-                call.excluded_nanoseconds += monotonic_ns() - returned
-
-        return finish
-
-    def _add_timer(self, call: Call, queue: Any, event: Any, start: int) -> None:
-        if _profiles(queue):
-            call.timers.append(EventTimer(event, self._gates))
-        elif not self.can_wait():
-            call.timers.append(Elapsed(None))
-        else:  # a queue from before the hooks
-            event.wait()
-            call.timers.append(Elapsed(monotonic_ns() - start))
-            call.clock = "waited"
-
-    def can_wait(self) -> bool:
-        return all(map(is_complete, self._gates))
-
-    def _on_any_wait(self, *_: Any) -> Finisher | None:
-        """An array waits for its oldest events now and then, which is not its operation's cost."""
-        call, start = self.reporter.thread.call, monotonic_ns()
-        if call is None or call.waits:
-            return None
-
-        def finish(_: Any) -> None:
-            call.excluded_nanoseconds += monotonic_ns() - start
 
         return finish
 
@@ -216,7 +142,7 @@ class OpenCL(Library):
         call = self.new_call(name, function, args, kwargs)
         call.waits = name in (*TRANSFERS, "map") and kwargs.get("is_blocking", True)
         if name in TRANSFERS:
-            call.bytes = _transfer_size(args, kwargs)
+            call.bytes = transfer_size(args, kwargs)
             call.source, call.destination = args[1:3] if name == "to_host" else args[2:0:-1]
         elif name == "copy":
             call.source, call.destination = args[1:3]
@@ -285,6 +211,9 @@ class OpenCL(Library):
                 call.is_view = results[0].base_data is call.operands[0].base_data
         return super().complete(call)
 
+    def can_wait(self) -> bool:
+        return self.commands.can_wait()
+
     def stop_timing(self, call: Call) -> None:
         if call.clock == "host":
             call.clock = "events"
@@ -308,11 +237,7 @@ class OpenCL(Library):
         return self._kernels.recipe(call) if call.kernel else numpy_recipe(call)
 
     def pending(self) -> dict[Site | None, int] | None:
-        return self.events.pending()
+        return self.commands.events.pending()
 
     def device_memory(self) -> dict[Site | None, int] | None:
         return +self._memory.copy()
-
-
-def _profiles(queue: Any) -> bool:
-    return bool(queue.properties & 2)  # CL_QUEUE_PROFILING_ENABLE
