@@ -5,6 +5,7 @@
 
 #include "actions.h"
 #include "counts.h"
+#include "files.h"
 #include "python.h"
 #include "summons.h"
 #include "x86_64/cache.h"
@@ -136,6 +137,7 @@ static bool read_settings(char *folder) {
     *end = 0;
     if (FAILED(file)) return false;
     long got = SYS(read, file, &settings, sizeof settings);
+    files_note_start(file);
     SYS(close, file);
     return got == sizeof settings;
 }

@@ -56,15 +56,25 @@ static void note_list(Elf elf, const Elf64_Sym *symbol, const char *name, const 
     for (u64 number = 0; (each = section(elf, number)); number++) {
         if (!(each->sh_flags & SHF_EXECINSTR) || list_count == LENGTH(list_heads)) continue;
         u64 load_bias = code->start - code->file_offset + each->sh_offset - each->sh_addr;
-        list_heads[list_count++] = load_bias + symbol->st_value + LIST_HEAD_OFFSET;
+        u64 head = load_bias + symbol->st_value + LIST_HEAD_OFFSET;
+        for (u32 list = 0; list < list_count; list++)
+            if (list_heads[list] == head) return;
+        list_heads[list_count++] = head;
         return;
     }
 }
 
-/* llvmlite does not export the list, so its file has to be read. */
+static bool has_llvm(const char *path) {
+    static const char *const names[] = {"/libllvmlite", "/libLLVM", "/libjax_common", "/xla_extension"};
+    for (size_t at = 0; at < LENGTH(names); at++)
+        if (contains(path, names[at])) return true;
+    return false;
+}
+
+/* llvmlite and JAX do not export the list, so the file has to be read. */
 void find_object_list(const Mapping *library, const char *path) {
     enum { FROM_END = 2 };
-    if (!contains(path, "libllvmlite") && !contains(path, "libLLVM")) return;
+    if (!has_llvm(path)) return;
     long file = SYS(open, path, O_RDONLY | O_CLOEXEC);
     if (FAILED(file)) return;
     long size = SYS(lseek, file, 0, FROM_END);

@@ -1,5 +1,5 @@
-/* Names generated code. LLVM, and so Numba, hands each object file that it loads to debuggers
- * through a list in the process's memory: GDB's JIT interface. Both functions need the lock. */
+/* Names generated code. LLVM, and so Numba and JAX, hands each object file that it loads to
+ * debuggers through a list in the process's memory: GDB's JIT interface. These need the lock. */
 #pragma once
 #include "mappings.h"
 

@@ -3,6 +3,7 @@
 #include <linux/fcntl.h>
 
 #include "counts.h"
+#include "files.h"
 #include "generated.h"
 #include "python.h"
 #include "workers.h"
@@ -78,9 +79,12 @@ static Pool *make_pool(const char *path) {
 /* Memory that is mapped and unmapped again and again keeps one record. */
 static u32 mapping_number(const Line *line, bool generated) {
     static Map known;
-    MappingRecord entry = {generated ? 0 : line->start, generated ? 0 : line->file_offset, {0, 0}};
+    MappingRecord entry = {0};
+    if (!generated)
+        entry = (MappingRecord){line->start, line->file_offset, files_keep(line->path), {0, 0}};
     size_t length = generated ? 0 : text_length(line->path);
-    u64 *number = map_slot(&known, hash_bytes(entry.start + line->inode, line->path, length));
+    u64 key = hash_bytes(hash_bytes(0, &entry, sizeof entry), line->path, length);
+    u64 *number = map_slot(&known, key);
     if (number && !*number) {
         entry.path = record_text(line->path, length);
         *number = (u64)record(MAPPINGS, &entry, sizeof entry) + 1;
@@ -110,8 +114,7 @@ static void add_mapping(const Line *line, u64 address) {
     if (python && line->inode && !mapping->generated && !mapping->interpreter)
         mapping->pool = make_pool(line->path);
     first_mapping = mapping;
-    if (anonymous) record_new_objects();
-    else find_object_list(mapping, line->path);
+    if (!anonymous) find_object_list(mapping, line->path);
 }
 
 static bool add_if_there(const Line *line, u64 address) {

@@ -40,7 +40,12 @@ typedef struct {
 } Header;
 
 typedef struct {
+    u64 inode, size, modified;
+} FileVersion;
+
+typedef struct {
     u64 start, file_offset;
+    FileVersion version;
     Text path;
 } MappingRecord;
 

@@ -30,6 +30,15 @@ def test_openmp(tmp_path, source, compiler, function):
     assert summary["complete"]
 
 
+@pytest.mark.parametrize("megabytes", [1, 2100])
+def test_a_program_at_a_fixed_address_keeps_the_low_gigabytes(tmp_path, megabytes):
+    flags = "-no-pie", "-mcmodel=medium", f"-DMEGABYTES={megabytes}"
+    program = compile_c(PROGRAMS / "fixed_address.c", tmp_path / "program", *flags)
+    if native("--", program).stdout != "20 0\n":
+        pytest.skip("this machine has too little memory to promise 4 GB")
+    assert succeeds_unchanged("--", program).summary["totals"]["flops"] == 1
+
+
 def check_uncounted(program, shell):
     result = succeeds_unchanged("--", *(["sh", "-c", '"$0"; true'] if shell else []), program)
     assert not result.summary["complete"]

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from programs_under_engine.harness import PROGRAMS, needs, succeeds_unchanged
+from programs_under_engine.harness import PROGRAMS, counted, needs, succeeds_unchanged
 from support import compile_c, needs_exact_engine
 
 pytestmark = needs_exact_engine
@@ -34,11 +34,31 @@ def test_unloaded_libraries_keep_their_counts_and_names(tmp_path):
     ]
 
 
+def test_a_rebuilt_library_never_lends_its_names_to_another_version(tmp_path):
+    libraries = []
+    for flops, name in enumerate(["first", "second", "third"], 1):
+        (source := tmp_path / f"{name}.c").write_text(
+            f"volatile double x; void {name}(void) {{ {'x += 1.5;' * flops} }}"
+        )
+        libraries.append(compile_c(source, tmp_path / f"{name}.so", "-shared", "-fPIC"))
+    rows = counted(PROGRAMS / "rebuilding.py", *libraries).summary["functions"]
+    found = {row["name"]: row["flops"] for row in rows if row["library"] == str(libraries[0])}
+    # The first is older than the run, so no copy of it was kept.
+    assert {name.partition("+")[0]: flops for name, flops in found.items() if flops} == {
+        "first.so": 1,
+        "second": 2,
+        "third": 3,
+    }
+
+
 @needs("numba")
 def test_numba():
     result = succeeds_unchanged(PROGRAMS / "with_numba.py", env={"NUMBA_NUM_THREADS": "2"})
     assert result.flops_at("with_numba.py", "serial") == 2_000_000
     assert result.flops_at("with_numba.py", "parallel") == pytest.approx(2_000_000, abs=100)
+    serial, parallel = sorted(row["name"] for row in result.summary["functions"][:2])[::-1]
+    assert serial == "__main__.axpy"
+    assert parallel.startswith("<Numba parallel loop ")
 
 
 @needs("jax")
@@ -46,6 +66,8 @@ def test_jax():
     result = succeeds_unchanged(PROGRAMS / "with_jax.py", env={"JAX_PLATFORMS": "cpu"})
     assert result.flops_at("with_jax.py", "warm") == pytest.approx(2 * 512**3, rel=0.1)
     assert result.summary["totals"]["flops"] == pytest.approx(2 * 2 * 512**3, rel=0.1)
+    generated = [row for row in result.summary["functions"] if row["library"] == "[jit]"]
+    assert any("fusion" in row["name"] and row["flops"] >= 512**2 for row in generated)
 
 
 @needs("torch")

@@ -46,12 +46,26 @@ static void emit_shared_stubs(void) {
     cache.cold = (u8 *)ROUND_UP((u64)out.at, 64);
 }
 
+/* The kernel's own choice is above 1 GB. There the table would be in the way of the data and heap
+ * of a program that is linked to a fixed address, so it goes just below such a program: under 4 MB
+ * for GNU's linkers, or 2 MB for LLVM's. */
+static long map_lookup(void) {
+    const u64 size = BUCKETS * sizeof(u8 *), access = PROT_READ | PROT_WRITE;
+    const u64 flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    bool low_heap = (u64)SYS(brk, 0) < 1ul << 44;
+    for (u64 program = 4 * MEGABYTE; low_heap && program >= 2 * MEGABYTE; program /= 2) {
+        u64 start = SYS(mmap, program - size, size, access, flags, -1, 0);
+        if (start == program - size) return start;
+        SYS(munmap, start, size);
+    }
+    return SYS(mmap, 0, size, access, flags | MAP_32BIT, -1, 0);
+}
+
 bool cache_open(unsigned shrink) {
     u64 hot = 192 * MEGABYTE >> shrink, cold = hot / 2, literals = hot / 16;
     long start = SYS(mmap, 0, hot + cold + literals, PROT_READ | PROT_WRITE | PROT_EXEC,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    long lookup = SYS(mmap, 0, BUCKETS * sizeof(u8 *), PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT | MAP_POPULATE, -1, 0);
+    long lookup = map_lookup();
     cache.most_fragments = hot / 128, cache.most_marks = hot / 16;
     cache.fragments = reserve(cache.most_fragments * sizeof(Fragment));
     cache.marks = reserve(cache.most_marks * sizeof(Mark));
@@ -94,40 +108,26 @@ Fragment *cache_find(u64 key) {
     return NULL;
 }
 
-static u64 checksum(const Fragment *fragment) {
-    return hash_bytes(0, (void *)key_pc(fragment->key), fragment->span);
+u64 *cache_version(u64 key, u64 span, const Mapping *mapping) {
+    static Map versions;
+    u64 where[] = {key, mapping->number, mapping->writable};
+    return map_slot(&versions, hash_bytes(hash_bytes(0, where, sizeof where), (void *)key_pc(key), span));
 }
 
-static void list_in(Mapping *mapping, Fragment *fragment) {
-    if (fragment->listed) return;
-    fragment->listed = true;
-    fragment->next_in_mapping = mapping->fragments;
-    mapping->fragments = fragment - cache.fragments;
-}
-
-Fragment *cache_revive(u64 key, Mapping *mapping) {
-    for (u32 at = *chain_of(key); at; at = cache.fragments[at].next_by_pc) {
-        Fragment *each = &cache.fragments[at];
-        if (each->key == key && each->mapping == mapping->number &&
-            each->verifies == mapping->writable && key_pc(key) + each->span <= mapping->end &&
-            each->checksum == checksum(each)) {
-            each->dead = false;
-            list_in(mapping, each);
-            return each;
-        }
-    }
-    return NULL;
+void cache_revive(Fragment *fragment, Mapping *mapping) {
+    u32 number = fragment - cache.fragments;
+    if (!fragment->listed) fragment->next_in_mapping = mapping->fragments, mapping->fragments = number;
+    fragment->listed = true, fragment->dead = false;
+    fragment->next_by_pc = *chain_of(fragment->key);
+    STORE(*chain_of(fragment->key), number);
 }
 
 void cache_add(Fragment *fragment, Mapping *mapping) {
     if (key_mode(fragment->key) == MODE_INDIRECT && ++pads % PADS_BETWEEN_RESETS == 0)
         reset_lookup();
-    if (mapping->generated) fragment->checksum = checksum(fragment);
-    list_in(mapping, fragment);
-    fragment->next_by_pc = *chain_of(fragment->key);
     fragment->marks_end = cache.mark_count;
     STORE(cache.fragment_count, cache.fragment_count + 1);
-    STORE(*chain_of(fragment->key), fragment - cache.fragments);
+    cache_revive(fragment, mapping);
 }
 
 void cache_link(Exit *exit, Fragment *target) {
@@ -160,9 +160,17 @@ void cache_add_to_lookup(Fragment *fragment) {
     }
 }
 
+static void remove_from_chain(Fragment *fragment) {
+    u32 *link = chain_of(fragment->key);
+    while (&cache.fragments[*link] != fragment) link = &cache.fragments[*link].next_by_pc;
+    STORE(*link, fragment->next_by_pc);
+}
+
 /* The code stays, since a thread may be inside it. It only becomes unreachable. */
 void cache_drop(Fragment *fragment) {
+    if (fragment->dead) return;
     fragment->dead = true;
+    remove_from_chain(fragment);
     if (key_mode(fragment->key) == MODE_INDIRECT) reset_bucket(key_pc(fragment->key) % BUCKETS);
     while (fragment->incoming) {
         Exit *exit = (Exit *)(cache.start + fragment->incoming);
@@ -172,18 +180,11 @@ void cache_drop(Fragment *fragment) {
     }
 }
 
-static void remove_from_chain(Fragment *fragment) {
-    u32 *link = chain_of(fragment->key);
-    while (&cache.fragments[*link] != fragment) link = &cache.fragments[*link].next_by_pc;
-    STORE(*link, fragment->next_by_pc);
-}
-
 void cache_drop_all(Mapping *mapping) {
     for (u32 at = mapping->fragments; at; at = cache.fragments[at].next_in_mapping) {
         Fragment *each = &cache.fragments[at];
         cache_drop(each);
         each->listed = false;
-        if (!mapping->generated) remove_from_chain(each);
     }
 }
 

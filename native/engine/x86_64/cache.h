@@ -38,15 +38,14 @@ typedef struct {
 /* Straight code up to a jump, call or return. Conditional branches leave it from the side. */
 typedef struct {
     u64 key;
-    u64 checksum; /* of the program's bytes, for generated code */
-    u32 start;    /* in the cache */
+    u32 start;     /* in the cache */
     u32 marks_end; /* they start where those of the fragment before end */
     u32 mapping;
     u32 next_by_pc, next_in_mapping, next_in_bucket; /* fragments' numbers; 0 ends a list */
     u32 incoming;                                    /* the first exit that is linked to it */
     u16 span;                                        /* of the program's bytes */
     u8 entry;                                        /* past the landing pad, if it has one */
-    bool dead : 1, listed : 1, verifies : 1;
+    bool dead : 1, listed : 1;
     bool counts : 1; /* it has a counted block */
     bool warm : 1;   /* it counts, or was first reached from code that does */
 } Fragment;
@@ -103,8 +102,11 @@ extern Cache cache;
 bool cache_open(unsigned shrink);
 bool cache_has_room(void);
 Fragment *cache_find(u64 key);
-/* A dead fragment whose bytes are in place again, brought back to life. */
-Fragment *cache_revive(u64 key, Mapping *mapping);
+/* Where generated code keeps the number of the fragment for the bytes that it has now, so that code
+ * which changes back and forth is translated once. NULL if memory ran out. */
+u64 *cache_version(u64 key, u64 span, const Mapping *mapping);
+/* Brings a dead fragment back to life. */
+void cache_revive(Fragment *fragment, Mapping *mapping);
 /* Makes the fragment being built, which is the one past the last, visible. */
 void cache_add(Fragment *fragment, Mapping *mapping);
 void cache_link(Exit *exit, Fragment *target);

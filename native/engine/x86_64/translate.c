@@ -3,6 +3,7 @@
 #include "branches.h"
 #include "classify.h"
 #include "emit.h"
+#include "generated.h"
 #include "probes.h"
 #include "python.h"
 #include "switch.h"
@@ -206,20 +207,16 @@ static u8 *aligned(u8 *at, int unit, int offset) {
     return (u8 *)ROUND_UP((u64)at + offset, unit) - offset;
 }
 
-static Fragment *translate(u64 key, Mapping *mapping, bool warm) {
+static Fragment *translate(u64 key, const Instruction *end, Mapping *mapping, bool warm) {
     u64 pc = key_pc(key);
     u32 mode = key_mode(key), region = key_region(key);
     bool enters_region = region && mode == entry_mode(region);
-    out.mapping = mapping;
-    Instruction *end = gather(pc, mapping, region ? BLOCKS_IN_A_LOOP : BLOCKS_IN_A_FRAGMENT);
-    if (end == instructions) return NULL;
-
     u8 *start = cache.hot;
     if (mode == MODE_INDIRECT) start = aligned(start, 16, pad_start());
     if (region && !enters_region && branch_to_start(end)) start = aligned(start, 64, 0);
     Fragment *fragment = &cache.fragments[cache.fragment_count];
     *fragment = (Fragment){.key = key, .start = cache_offset(start), .span = end_of(end - 1) - pc,
-                           .mapping = mapping->number, .verifies = mapping->writable, .warm = warm};
+                           .mapping = mapping->number, .warm = warm};
     out = (Output){.at = start, .fragment = fragment, .mapping = mapping, .pc = pc};
     mark();
     if (mode == MODE_INDIRECT) emit_landing_pad();
@@ -235,9 +232,18 @@ static Fragment *translate(u64 key, Mapping *mapping, bool warm) {
 Fragment *fragment_for(u64 key, bool warm) {
     Fragment *fragment = cache_find(key);
     if (fragment) return fragment;
-    Mapping *mapping = mapping_at(key_pc(key));
+    u64 pc = key_pc(key);
+    Mapping *mapping = out.mapping = mapping_at(pc);
     if (!mapping) return NULL;
-    if (mapping->generated && (fragment = cache_revive(key, mapping))) return fragment;
+    Instruction *end = gather(pc, mapping, key_region(key) ? BLOCKS_IN_A_LOOP : BLOCKS_IN_A_FRAGMENT);
+    if (end == instructions) return NULL;
+
+    u64 *version = mapping->generated ? cache_version(key, end_of(end - 1) - pc, mapping) : NULL;
+    if (version && *version) {
+        cache_revive(fragment = &cache.fragments[*version], mapping);
+        return fragment;
+    }
     if (!cache_has_room()) return give_up(GAP_CACHE_FULL), NULL;
-    return translate(key, mapping, warm);
+    if (version) *version = cache.fragment_count, record_new_objects();
+    return translate(key, end, mapping, warm);
 }

@@ -1,6 +1,7 @@
 """Runs a target as a shell would: same streams, descriptors, environment and signals."""
 
 import ctypes
+import errno
 import os
 import signal
 import subprocess
@@ -42,9 +43,10 @@ class Child:
                 preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
             )
         except OSError as error:
-            raise FloplineError(
-                f"cannot run {command[0]}: {error.strerror}; give an executable's name or path"
-            ) from None
+            remedy = "give an executable's name or path"
+            if error.errno == errno.ENOEXEC:
+                remedy = "if it is a script, give it a #! line or put its interpreter before it"
+            raise FloplineError(f"cannot run {command[0]}: {error.strerror}; {remedy}") from None
         self.pid = self._process.pid
 
     def poll(self) -> int | None:

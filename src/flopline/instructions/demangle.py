@@ -5,11 +5,13 @@ from collections.abc import Callable
 from functools import cache
 
 # Numba mangles as C++ does, with a serial number as the first ABI tag.
-_NUMBA = re.compile(r"(?:cfunc\.)?_ZN(\w+?)B\d+v\d+[BE]")
+_NUMBA = re.compile(r"(?:cfunc\.|__g?ufunc__\.)*_ZN(\w+?)B\d+v(\d+)[BE]")
 
 
 def demangle(name: str) -> str:
     if numba := _NUMBA.match(name):
+        if "__numba_parfor_gufunc_" in numba[1]:  # the rest of that name is an address
+            return f"<Numba parallel loop {numba[2]}>"
         return _python_name(numba[1]) or name
     return _cxx_demangler()(name) if name.startswith("_Z") else name
 

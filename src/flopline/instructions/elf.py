@@ -7,6 +7,7 @@ and parsing them one by one takes longer than the run that is being reported.
 import mmap
 import os
 import re
+import stat
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -156,15 +157,18 @@ class Elf:
         return range(start, start + size)
 
 
-@lru_cache(maxsize=256)  # each keeps a file descriptor open
 def open_elf(path: str) -> Elf | None:
     """None for a file that is missing, unreadable or not ELF."""
-    if not os.path.isfile(path):  # opening a pipe would wait
-        return None
     try:
-        with open(path, "rb") as file:
-            status = os.fstat(file.fileno())
-            identity = f"{status.st_dev:x}-{status.st_ino:x}-{status.st_ctime_ns:x}"
-            return Elf(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), identity)
+        status = os.stat(path)
+        identity = f"{status.st_dev:x}-{status.st_ino:x}-{status.st_ctime_ns:x}"
+        # Opening a pipe would wait.
+        return _mapped(path, identity) if stat.S_ISREG(status.st_mode) else None
     except (OSError, *DAMAGE):
         return None
+
+
+@lru_cache(maxsize=256)  # each keeps a file descriptor open
+def _mapped(path: str, identity: str) -> Elf:
+    with open(path, "rb") as file:
+        return Elf(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), identity)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from itertools import compress
+from typing import NamedTuple
 
 import msgspec
 
@@ -25,6 +26,12 @@ _WORTH_CACHING = 50_000 * _SYMBOL.size
 _NEW_NAMES, _MOST_NAMES = 200, 50_000
 
 _Named = dict[int, tuple[int, str]]  # by place in the sorted table, a function's end and name
+
+
+class CodeFile(NamedTuple):
+    path: str
+    source: str | None  # where its symbols can be read, if anywhere
+    version: int = 0  # tells apart the files that had that name
 
 
 class _SymbolTable:
@@ -111,21 +118,25 @@ def _unnamed(path: str, offset: int) -> Function:
 
 
 @lru_cache(maxsize=256)
-def _library(path: str) -> _Library | None:
+def _library(file: CodeFile) -> _Library | None:
     with suppress(*DAMAGE):
-        if elf := open_elf(path):
-            return _Library(path, elf)
+        if file.source and (elf := open_elf(file.source)):
+            return _Library(file.path, elf)
     return None
 
 
 def function_at(path: str, file_offset: int) -> Function:
+    return function_in(CodeFile(path, path), file_offset)
+
+
+def function_in(file: CodeFile, file_offset: int) -> Function:
     """Code with no symbol goes by its function's offset or, failing that, by its page's."""
-    library = _library(path)
+    library = _library(file)
     try:
         function = library and library.function_at(file_offset)
     except DAMAGE:
         function = None
-    return function or _unnamed(path, file_offset - file_offset % _PAGE)
+    return function or _unnamed(file.path, file_offset - file_offset % _PAGE)
 
 
 class GeneratedFunctions:

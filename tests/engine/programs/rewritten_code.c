@@ -37,5 +37,11 @@ int main(void) {
     /* incb 1(%rip), which changes the next instruction; mov $0, %eax; ret */
     memcpy(open, "\xfe\x05\x01\0\0\0\xb8\0\0\0\0\xc3", 12);
     for (int round = 1; round < 5; round++) CHECK(call(open) == round);
+    /* So many versions that a search through the earlier ones would take many minutes. */
+    write_function(open, 0);
+    for (int value = 0; value < 300000; value++) {
+        memcpy(open + 1, &value, 4);
+        CHECK(call(open) == value);
+    }
     return executed(total);
 }

@@ -1,11 +1,13 @@
 """What a record's blocks do, and which native function each is in."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, cached_property
 
+from flopline.capture.exact.files import find_version
 from flopline.capture.exact.records import Record, Stream
 from flopline.capture.exact.vectors import pack
-from flopline.instructions.symbols import GeneratedFunctions, PerfMap, function_at
+from flopline.instructions.symbols import CodeFile, GeneratedFunctions, PerfMap, function_in
 from flopline.profile.code import JIT, Function
 from flopline.profile.counts import Work
 
@@ -45,13 +47,16 @@ def _one_lane(code: bytes, lanes: int) -> Work:
 
 
 class Blocks:
-    def __init__(self, record: Record, parent: "Blocks | None" = None) -> None:
+    def __init__(
+        self, record: Record, parent: "Blocks | None" = None, copies: str | None = None
+    ) -> None:
+        self._copies = copies
         self._record = record
         self._parent = parent
         self._first = FIRST_BLOCK + record.own_range(Stream.BLOCKS).start
         self._vectors: dict[int, int] = {}
         self._described: dict[int, tuple[int, Function | None]] = {}
-        self._mappings: dict[int, tuple[str, int]] = {}
+        self._mappings: dict[int, tuple[CodeFile, int]] = {}
         self._published, self._symbols_read = GeneratedFunctions(), 0
 
     def vector(self, block: int) -> int:
@@ -78,22 +83,27 @@ class Blocks:
         )
         function = None
         if vector := self._vector(start, size, kind, lanes):
-            library, offset = self.locate(pc, mapping)
-            published = self.published_name(pc) if library == JIT else None
-            function = published or function_at(library, offset)
+            file, offset = self.locate(pc, mapping)
+            published = self.published_name(pc) if file.path == JIT else None
+            function = published or function_in(file, offset)
         known = self._described[block] = vector, function
         return known
 
-    def locate(self, pc: int, mapping: int) -> tuple[str, int]:
+    def locate(self, pc: int, mapping: int) -> tuple[CodeFile, int]:
         """The library and the offset in its file; for generated code, the address."""
         if mapping not in self._mappings:
-            try:
-                start, offset, *path = self._record.entry(Stream.MAPPINGS, mapping)
-            except IndexError:
-                start, offset, path = 0, 0, [0, 0]
-            self._mappings[mapping] = self._record.text(*path), offset - start
-        library, bias = self._mappings[mapping]
-        return (library, pc + bias) if library else (JIT, pc)
+            self._mappings[mapping] = self._file_and_bias(mapping)
+        file, bias = self._mappings[mapping]
+        return file, pc + bias
+
+    def _file_and_bias(self, mapping: int) -> tuple[CodeFile, int]:
+        with suppress(IndexError):
+            start, offset, inode, size, modified, *text = self._record.entry(
+                Stream.MAPPINGS, mapping
+            )
+            if path := self._record.text(*text):
+                return find_version(path, inode, size, modified, self._copies), offset - start
+        return CodeFile(JIT, None), 0
 
     @cached_property
     def _perf_map(self) -> PerfMap:

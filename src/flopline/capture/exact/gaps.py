@@ -16,9 +16,10 @@ _SMALLER = "Count a smaller part of the program, and lift any limit on its addre
 _ENGINE_GAPS = (
     Gap("The engine's code cache filled up, so the rest of {who} ran uncounted.", _SMALLER),
     Gap(
-        "The engine had no room for its records, so the rest of {who} ran uncounted.",
+        "The engine could not add to its records, so the rest of {who} ran uncounted.",
         "Set TMPDIR to a folder with more free space, and lift any limit on file size or open "
-        "files; or count a smaller part of the program.",
+        "files; or count a smaller part of the program. A program that changes its user or root "
+        "folder loses access to them: start it as that user.",
     ),
     Gap("The engine ran out of memory or threads, so the rest of {who} ran uncounted.", _SMALLER),
     Gap(

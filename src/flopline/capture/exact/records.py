@@ -21,7 +21,7 @@ class Stream(Enum):
     """Its place in the header, and the form of an entry."""
 
     BYTES = 0, "B"
-    MAPPINGS = 1, "QQ II"  # start, file offset; path
+    MAPPINGS = 1, "QQ QQQ II"  # start, file offset; inode, size, modification time; path
     PLACES = 2, "Q I I"  # pc, cache offset, mapping
     BLOCKS = 3, "Q II I HH"  # pc; code; mapping; kind, lanes
     COUNTERS = 4, "I I"  # block, tag

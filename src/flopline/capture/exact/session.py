@@ -21,6 +21,7 @@ from flopline.capture.exact.tally import Tally
 from flopline.capture.mpi import rank_in
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
+from flopline.instructions.symbols import CodeFile
 from flopline.profile.builder import Builder
 from flopline.profile.code import Function
 from flopline.profile.model import Gap, Process
@@ -33,10 +34,12 @@ _SECONDS_FOR_STRAGGLERS = 2.0
 class _Image:
     """One program in one process: a process gets a new record with each exec."""
 
-    def __init__(self, record: Record, user_code: UserCode, parent: "_Image | None") -> None:
+    def __init__(
+        self, record: Record, user_code: UserCode, parent: "_Image | None", copies: str
+    ) -> None:
         self.record, self.parent = record, parent
         self.header = record.header
-        self.blocks: Blocks = Blocks(record, parent.blocks if parent else None)
+        self.blocks: Blocks = Blocks(record, parent.blocks if parent else None, copies)
         folder = record.text(*self.header.folder)
         self.contexts: Contexts = Contexts(
             record, user_code, folder, parent.contexts if parent else None
@@ -47,7 +50,7 @@ class _Image:
     def _places(self) -> range:
         return self.record.own_range(Stream.PLACES)
 
-    def locate(self, address: int) -> tuple[str, int] | None:
+    def locate(self, address: int) -> tuple[CodeFile, int] | None:
         offset = address - self.header.cache_start
         at = bisect_right(
             self._places, offset, key=lambda index: self.record.entry(Stream.PLACES, index)[1]
@@ -107,7 +110,8 @@ class Session:
         if header.pid != pid:  # killed before it had written its header
             return None
         parent = self._image(header.parent_pid, header.forked_from) if header.forked_from else None
-        return _Image(Record(memory, parent.record if parent else None), self._user_code, parent)
+        record = Record(memory, parent.record if parent else None)
+        return _Image(record, self._user_code, parent, str(self._folder))
 
     def _images_of(self, pid: int) -> Iterator[_Image]:
         number = 1
@@ -115,7 +119,7 @@ class Session:
             yield image
             number += 1
 
-    def locate(self, pid: int, address: int) -> tuple[str, int] | None:
+    def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None:
         """The library and offset whose translation lies at an address; None outside the cache."""
         for image in self._images_of(pid):
             if image.header.cache_start <= address < image.header.cache_end:

@@ -1,4 +1,4 @@
-"""Names generated code from the object files that LLVM, and so Numba, lists for debuggers."""
+"""Names generated code from the object files that LLVM (Numba, JAX) lists for debuggers."""
 
 import re
 import struct
@@ -10,7 +10,7 @@ from flopline.capture.sampling.memory import read_memory
 from flopline.instructions.elf import DAMAGE, Elf, open_elf
 from flopline.instructions.symbols import GeneratedFunctions
 
-_LLVM = re.compile(r"/lib(llvmlite|LLVM)[^/]*$")
+_LLVM = re.compile(r"/(libllvmlite|libLLVM|libjax_common|xla_extension)[^/]*$")
 _LIST = b"__jit_debug_descriptor"
 # As in GDB's manual, under "JIT Interface".
 _DESCRIPTOR = struct.Struct("=16xQ")  # the first entry

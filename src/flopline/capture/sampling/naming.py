@@ -8,7 +8,7 @@ from flopline.capture.sampling.process import WatchedProcess
 from flopline.capture.sampling.spinning import is_pool_library
 from flopline.capture.sampling.threads import BLOCKED, IN_KERNEL, QUEUED, UNSEEN, Place
 from flopline.instructions.classify import classify, classify_in_file
-from flopline.instructions.symbols import PerfMap, function_at
+from flopline.instructions.symbols import CodeFile, PerfMap, function_in
 from flopline.profile.code import FLOPLINE, JIT, KERNEL, Function
 from flopline.profile.samples import State
 
@@ -18,7 +18,7 @@ COUNTING = Function("counting", FLOPLINE)
 class Translator(Protocol):
     """What the exact engine knows of the code that a process ran."""
 
-    def locate(self, pid: int, address: int) -> tuple[str, int] | None: ...
+    def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None: ...
 
     def generated_function(self, pid: int, address: int) -> Function | None: ...
 
@@ -61,26 +61,27 @@ class Namer:
 
     def _name(self, place: Place) -> Named:
         address, mapping = place
-        where = mapping and (mapping.path, mapping.offset_of(address))
+        where = mapping and (self._file(mapping.path), mapping.offset_of(address))
         if self._translator:
             original = self._translator.locate(self._process.pid, address)
-            if not original and where and _is_engine(where[0]):
+            if not original and where and _is_engine(where[0].path):
                 return Named(COUNTING, "native")
             where = original or where
         if not where:
             return Named(None, "running")
-        path, offset = where
+        file, offset = where
+        path = file.path
         state: State = "interpreter" if path in self._process.interpreters else "native"
         # The exact engine's counts tell the instruction sets better.
         instructions = None if self._translator else self._instructions(address, path, offset)
-        return Named(self._function(path, offset), state, instructions)
+        return Named(self._function(file, offset), state, instructions)
 
-    def _function(self, path: str, offset: int) -> Function:
-        if path == JIT:
-            return self._generated(offset) or function_at(path, offset)
-        if not path.startswith("/"):
-            return function_at(path, offset)
-        return Function(function_at(self._process.root + path, offset).name, path)
+    def _file(self, path: str) -> CodeFile:
+        return CodeFile(path, self._process.root + path if path.startswith("/") else None)
+
+    def _function(self, file: CodeFile, offset: int) -> Function:
+        published = self._generated(offset) if file.path == JIT else None
+        return published or function_in(file, offset)
 
     def _generated(self, address: int) -> Function | None:
         if self._translator:

@@ -1,0 +1,37 @@
+#include "files.h"
+
+#include <asm/stat.h>
+#include <linux/fcntl.h>
+#include <linux/resource.h>
+
+#define LARGEST_COPY (16 * MEGABYTE)
+#define NANOSECONDS(status, time) ((status).time * 1000000000ul + (status).time##_nsec)
+
+static u64 run_started = UINT64_MAX;
+
+void files_note_start(long descriptor) {
+    struct stat status;
+    if (!SYS(fstat, descriptor, &status)) run_started = NANOSECONDS(status, st_ctime);
+}
+
+/* flopline/capture/exact/files.py looks for this name, and passes over a copy that is cut short. */
+static void copy_to_folder(const char *path, FileVersion version) {
+    char name[PAGE], *end = append_text(append_text(name, records_folder()), "/copy-");
+    append_number(append_text(append_number(end, version.inode), "-"), version.modified);
+    struct rlimit limit;
+    SYS(getrlimit, RLIMIT_FSIZE, &limit);
+    if (version.size > LARGEST_COPY || version.size > limit.rlim_cur) return;
+    long copy = SYS(open, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (FAILED(copy)) return;
+    long original = SYS(open, path, O_RDONLY | O_CLOEXEC);
+    if (SYS(sendfile, copy, original, NULL, version.size) != (long)version.size) SYS(unlink, name);
+    SYS(close, original), SYS(close, copy);
+}
+
+FileVersion files_keep(const char *path) {
+    struct stat status;
+    if (*path != '/' || SYS(stat, path, &status)) return (FileVersion){0, 0, 0};
+    FileVersion version = {status.st_ino, status.st_size, NANOSECONDS(status, st_mtime)};
+    if (records_folder() && NANOSECONDS(status, st_ctime) >= run_started) copy_to_folder(path, version);
+    return version;
+}
