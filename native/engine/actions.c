@@ -40,12 +40,18 @@ void actions_take_over(void) {
     }
 }
 
-/* A summons may still be on its way, so that one handler stays. */
+/* A summons may still be on its way, so that one handler stays. The others now run natively, even
+ * on a thread that has yet to leave the engine or sleeps in its gate. The next summons must wait
+ * for such a handler to return, or it would overwrite the state that the thread returns to. */
 void actions_give_back(void) {
     taken_over = false;
-    for (int signal = 1; signal <= LAST_SIGNAL; signal++)
-        if (signal != SIGNAL_SUMMONS && is_intercepted(signal, &process_actions[signal]))
-            action_set(process_actions, signal, process_actions[signal]);
+    for (int signal = 1; signal <= LAST_SIGNAL; signal++) {
+        Action action = process_actions[signal];
+        if (signal == SIGNAL_SUMMONS || !is_intercepted(signal, &action)) continue;
+        if (action.handler > HANDLER_IGNORE && thread_count > 1)
+            action.mask |= SIGNAL_BIT(SIGNAL_SUMMONS);
+        action_set(process_actions, signal, action);
+    }
 }
 
 void actions_clear(Action *table) {

@@ -86,6 +86,10 @@ static u64 harvest(void) {
     return (u64)totals;
 }
 
+static void mute(Thread *thread, bool muted) {
+    if (thread) thread->muted = muted, python_forget(thread);
+}
+
 u64 serve_request(Thread *thread, u64 request, u64 argument) {
     switch (request) {
     case REQUEST_START: return (u64)header;
@@ -93,21 +97,32 @@ u64 serve_request(Thread *thread, u64 request, u64 argument) {
         if (!preloaded) stop();
         return 0;
     case REQUEST_HARVEST: return harvest();
-    case REQUEST_MUTE:
-        python_forget(thread);
-        return __atomic_exchange_n(&thread->muted, argument, __ATOMIC_RELAXED);
+    case REQUEST_MUTE: return mute(thread, argument), 0;
     default: return 0;
     }
 }
 
+/* After a fork that the engine did not see. The parent's threads are retired with the others that
+ * have ended. A record in a file stays the parent's. */
+static bool adopt_process(void) {
+    u64 pid = SYS(getpid);
+    if (header->pid == pid) return true;
+    if (preloaded) return false;
+    header->pid = pid;
+    unlock(); /* whoever held it is not here */
+    return true;
+}
+
 Entered request_natively(u64 request, u64 argument) {
+    /* Another thread's block may have ended since this one was muted. */
+    if (request == REQUEST_MUTE) mute(thread_find(SYS(gettid)), argument);
     if (request == REQUEST_HARVEST && header) {
         u64 mask = set_signal_mask(HELD_SIGNALS), totals = harvest();
         return set_signal_mask(mask), (Entered){totals, NULL};
     }
     if (request != REQUEST_START) return (Entered){0, NULL};
     if (!header) settings = *(Settings *)argument;
-    Thread *thread = header || open_engine(NULL) ? start() : NULL;
+    Thread *thread = (header ? adopt_process() : open_engine(NULL)) ? start() : NULL;
     if (thread) summon_all(thread);
     return (Entered){thread ? (u64)header : 0, thread};
 }

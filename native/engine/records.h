@@ -117,7 +117,8 @@ void records_restart_in_child(void);
 const char *records_folder(void);
 /* Maps the next thread area, at `where` unless that is NULL. */
 void *records_add_thread_area(void *where, size_t size);
-/* Gives untouched pages their disk space now, since a later store could only raise SIGBUS. */
+/* Gives untouched pages their disk space now, since a later store could only raise SIGBUS.
+ * On tmpfs so could the launcher's read, so the header must count nothing that lacks its space. */
 bool records_back(void *start, size_t size);
 
 /* These need the lock. On failure they give up counting. `record` returns the entry's index. */

@@ -26,7 +26,8 @@ u32 thread_count;
 static Thread *add_area(void) {
     Private *private = thread_count < MOST_THREADS ? reserve(sizeof *private) : NULL;
     Thread *thread = private ? records_add_thread_area(NULL, sizeof *thread) : NULL;
-    if (!thread || !counts_prepare(thread)) {
+    if (thread && !counts_prepare(thread)) header->thread_areas--, thread = NULL;
+    if (!thread) {
         give_up(private ? GAP_RECORDS_FULL : GAP_NO_MEMORY);
         return NULL;
     }
@@ -70,7 +71,8 @@ void threads_restart_in_child(Thread *thread, const void *saved) {
     threads[0] = thread, thread_count = 1;
     thread->index = 0;
     thread->leader = NULL;
-    if (!header->thread_areas || !counts_prepare(thread)) give_up(GAP_RECORDS_FULL);
+    if (!header->thread_areas || !counts_prepare(thread))
+        header->thread_areas = 0, give_up(GAP_RECORDS_FULL);
 }
 
 Thread *thread_find(u32 tid) {

@@ -111,6 +111,7 @@ static void serve(Thread *thread, Exit *exit) {
     case EXIT_CODE_FREED: return lock(), python_code_freed(registers[RDI]), unlock();
     case EXIT_CHANGED: return retranslate(thread);
     case EXIT_REQUEST:
+        if (!LOAD(running)) return (void)(thread->next = (u64)flopline_request);
         registers[RAX] = serve_request(thread, registers[RDI], registers[RSI]);
         return return_to_caller(thread);
     case EXIT_UNKNOWN:

@@ -215,7 +215,8 @@ void on_signal(int signal, SignalInfo *info, Context *context) {
     u64 rip = context->rip;
     bool translated = thread && (in_fragments(rip) || is_leaving(rip) || is_in_gate(rip));
     if (!thread && LOAD(running) && is_summons(&arrival)) thread = answer_first_summons();
-    if (!translated && !(thread && LOAD(running))) {
+    bool joins = thread && LOAD(running) && (is_summons(&arrival) || thread->escaped);
+    if (!translated && !joins) {
         if (is_summons(&arrival)) return;
         deliver_natively(&arrival);
     }

@@ -11,6 +11,18 @@ from flopline.profile.model import Gap
 _PT_INTERP = 3  # the segment that names the dynamic linker
 _SAMPLE = "Use --engine sample for this program."
 _SMALLER = "Count a smaller part of the program, and lift any limit on its address space."
+_FOLLOW = "Use `flopline run`, which follows child processes."
+
+STARTED_CHILD = Gap("The block started a child process, whose work is not in the count.", _FOLLOW)
+BUSY_CHILD = Gap("A child process ran during the block, and its work is not in the count.", _FOLLOW)
+INTERRUPTED = Gap(
+    "A signal's handler interrupted flopline while it read the counts, so some may be wrong.",
+    "Run the block again.",
+)
+RECORDS_DELETED = Gap(
+    "The folder with the engine's records was deleted while the program ran.",
+    "Start flopline with TMPDIR set to a folder that the program leaves alone.",
+)
 
 # In the order of `enum Gap` in native/engine/records.h.
 _ENGINE_GAPS = (
@@ -36,10 +48,7 @@ _ENGINE_GAPS = (
         "A thread of {who} could not be reached, and ran uncounted.",
         "Use `flopline run`, which sees every thread start.",
     ),
-    Gap(
-        "The block started a child process, whose work is not in the count.",
-        "Use `flopline run`, which follows child processes.",
-    ),
+    STARTED_CHILD,
 )
 CHILD_PROCESS = len(_ENGINE_GAPS) - 1  # no gap for a launcher, which has the child's record
 

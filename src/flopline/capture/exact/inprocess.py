@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable
 from functools import cached_property, wraps
 from typing import ParamSpec, Self, TypeVar
+from weakref import WeakSet
 
+from flopline.capture.exact import children, gaps
 from flopline.capture.exact.blocks import Blocks
 from flopline.capture.exact.contexts import Contexts
-from flopline.capture.exact.gaps import engine_gaps
 from flopline.capture.exact.library import engine
 from flopline.capture.exact.records import BLOCK_BITS, GAP_KINDS, Record, Total
 from flopline.capture.exact.tally import Tally, total_work
@@ -27,18 +28,33 @@ Returned = TypeVar("Returned")
 _OWN_FILES = (f"{OWN_FOLDER}capture/exact", f"{OWN_FOLDER}api/counting.py")
 
 
+class _Thread(threading.local):
+    muted = False
+
+
+_thread = _Thread()
+
+
 def unobserved(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
     """Keeps flopline's own work out of any count that is in progress."""
 
     @wraps(function)
     def muted(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Returned:
-        was_muted = engine().mute(True)
+        mute, was_muted = engine().mute, _thread.muted
         try:
+            _thread.muted = True
+            mute(True)
             return function(*arguments, **keywords)
-        finally:
-            engine().mute(was_muted)
+        finally:  # it enters no Python function, so Ctrl-C cannot come between
+            _thread.muted = was_muted
+            mute(was_muted)
 
     return muted
+
+
+def _set_muted(muted: bool) -> None:
+    _thread.muted = muted
+    engine().mute(muted)
 
 
 class _Shared:
@@ -48,7 +64,8 @@ class _Shared:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.active: list[Counter] = []
+        self.active: WeakSet[Counter] = WeakSet()  # Ctrl-C can keep one from ever ending
+        self._harvests = 0
         self._gaps_seen: tuple[int, ...] = (0,) * GAP_KINDS
         os.register_at_fork(after_in_child=self._replace_lock)
 
@@ -56,16 +73,24 @@ class _Shared:
         self.lock = threading.RLock()
 
     def distribute_counts(self) -> None:
-        totals = engine().harvest()
-        for counter in self.active:
-            counter._add(totals)
+        """A signal's handler can raise meanwhile, or count a block of its own."""
+        own = self._harvests = self._harvests + 1
+        whole = False
+        try:
+            totals = engine().harvest()
+            for counter in list(self.active):
+                counter._add(totals)
+            whole = own == self._harvests
+        finally:
+            for counter in [] if whole else list(self.active):
+                counter._gaps.append(gaps.INTERRUPTED)
 
     def distribute_gaps(self) -> None:
         header = self.record.header
         new = [now > seen for now, seen in zip(header.gaps, self._gaps_seen, strict=True)]
         self._gaps_seen = header.gaps
-        for counter in self.active:
-            counter._gaps += engine_gaps(new, header.gap_address, "the block")
+        for counter in list(self.active):
+            counter._gaps += gaps.engine_gaps(new, header.gap_address, "the block")
 
     # There is one record for the life of the process, so what it says is decoded once.
     @cached_property
@@ -88,31 +113,61 @@ class Counter:
         self._gaps: list[Gap] = []
         self._started: int | None = None
         self._ended: int | None = None
+        self._children: dict[int, int] = {}
+        self._was_muted = False  # only in a signal's handler that interrupted flopline's own work
 
     def __enter__(self) -> Self:
         if self._started:
             raise FloplineError("this counter has been used; call flopline.count() for a new one")
-        with _shared.lock:
-            if _shared.active:
-                _shared.distribute_gaps()
-            _shared.record = engine().start()
-            was_muted = engine().mute(True)
-            _shared.distribute_counts()
-            _shared.active.append(self)
-        self._started = time.perf_counter_ns()
-        engine().mute(was_muted)
+        start = engine().start
+        try:
+            with _shared.lock:
+                if any(counter._started for counter in list(_shared.active)):
+                    _shared.distribute_gaps()
+                _shared.active.add(self)
+                _shared.record = start()
+                self._begin()
+            if _thread.muted:
+                self._was_muted = True
+                _set_muted(False)
+        except BaseException:
+            self._leave()
+            raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        was_muted = engine().mute(True)
-        self._ended = time.perf_counter_ns()
+        try:
+            self._end()
+        finally:
+            self._leave()
+
+    @unobserved
+    def _begin(self) -> None:
+        self._children = children.cpu_times()
+        _shared.distribute_counts()
+        self._counts, self._gaps = {}, []
+        _shared.distribute_gaps()
+        self._gaps = [gap for gap in self._gaps if gap != gaps.STARTED_CHILD]  # before the block
+        self._started = time.perf_counter_ns()
+
+    @unobserved
+    def _end(self) -> None:
+        ended = time.perf_counter_ns()
         with _shared.lock:
             _shared.distribute_counts()
             _shared.distribute_gaps()
-            _shared.active.remove(self)
-            engine().mute(was_muted)
+            _shared.active.discard(self)
+        if children.have_worked(self._children):
+            self._gaps.append(gaps.BUSY_CHILD)
+        self._ended = ended
+
+    def _leave(self) -> None:
+        with _shared.lock:
+            _shared.active.discard(self)
             if not _shared.active:
                 engine().stop()
+        if self._was_muted:
+            _set_muted(True)
 
     def _add(self, totals: list[Total]) -> None:
         for key, count, threads in totals:

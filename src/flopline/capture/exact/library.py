@@ -2,8 +2,9 @@
 
 import ctypes
 import os
+from collections.abc import Callable
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 
 from flopline._native import library_path
 from flopline.capture.exact.availability import unavailable
@@ -31,6 +32,8 @@ class Engine:
         self._request = ctypes.PyDLL(os.fspath(library_path("engine"))).flopline_request
         self._request.argtypes = [ctypes.c_uint64, ctypes.c_void_p]
         self._request.restype = ctypes.c_uint64
+        # Sets whether this thread's work is left out.
+        self.mute: Callable[[bool], object] = partial(self._request, _Request.MUTE)
         self._settings = encode_settings(UserCode())
 
     def start(self) -> Record:
@@ -44,10 +47,6 @@ class Engine:
 
     def stop(self) -> None:
         self._request(_Request.STOP, None)
-
-    def mute(self, muted: bool) -> bool:
-        """Sets whether this thread's work is left out, and returns whether it was."""
-        return bool(self._request(_Request.MUTE, int(muted)))
 
     def harvest(self) -> list[Total]:
         """What all threads have counted since the last harvest."""

@@ -1,6 +1,7 @@
 """Views of the memory that records lie in."""
 
 import ctypes
+import errno
 import mmap
 import os
 import weakref
@@ -20,6 +21,9 @@ def view_at(address: int) -> memoryview:
 def view_of(path: Path) -> memoryview:
     """A file's bytes. `mmap.mmap` would hold a descriptor for each of thousands of processes."""
     with open(path, "rb") as file:
+        # On a full tmpfs, even reading a mapped page that was never written raises SIGBUS.
+        if not any(file.read(8)):
+            raise OSError(errno.ENODATA, "its first page is empty")
         size = os.fstat(file.fileno()).st_size
         address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
     if address == -1:

@@ -146,7 +146,9 @@ class Session:
         profile, tally = builder.profile, Tally(builder)
         stragglers = self._stragglers()
         found: list[Gap] = []
-        if not self._image(pid, 1):
+        if not (self._folder / "settings").exists():
+            found.append(gaps.RECORDS_DELETED)
+        elif not self._image(pid, 1):
             found.append(gaps.uncounted_program(command[0]))
         for each in sorted(self._pids(), key=lambda each: (each != pid, each)):
             if images := list(self._images_of(each)):
