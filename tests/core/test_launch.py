@@ -61,7 +61,7 @@ def test_the_target_sees_what_it_would_without_flopline():
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGXCPU, signal.SIGRTMAX])
 def test_a_signal_reaches_the_target_once(send, number):
     with start(PROGRAMS / "count_signals.py", int(number)) as launcher:
         launcher.stdout.readline()
@@ -108,6 +108,13 @@ def test_the_targets_end_is_passed_on(script, status, tmp_path):
     summary = json.loads(path.read_text())
     assert done.returncode == summary["exit_status"] == status
     assert summary["complete"] == (status > 0)
+
+
+def test_the_status_survives_an_ignored_sigchld_which_the_target_inherits():
+    code = "import signal, sys; sys.exit(3 + (signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN))"
+    with start("-c", code, prepare=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN)) as run:
+        run.communicate()
+    assert run.returncode == 4
 
 
 def test_a_launchers_rank_goes_before_slurms():

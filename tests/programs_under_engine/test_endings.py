@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from programs_under_engine.harness import PROGRAMS, Counted, succeeds_unchanged, unchanged
+from programs_under_engine.harness import PROGRAMS, Counted, counted, succeeds_unchanged, unchanged
 from support import FLOPLINE, needs_exact_engine
 
 pytestmark = needs_exact_engine
@@ -74,6 +74,25 @@ def test_handlers_timers_restarts_and_masks():
 def test_signals_that_land_on_half_built_frames(faults):
     result = succeeds_unchanged(PROGRAMS / "signal_storm.py", faults)
     assert result.flops_at("signal_storm.py", "scale") == 300_000
+
+
+@pytest.mark.parametrize("pages", [1, 2, 4, 8, 16, 32])
+def test_a_full_tmpfs_costs_only_the_counts(tmp_path, pages):
+    mount = f'mount -t tmpfs -o size={4 * pages}k none "$TMPDIR" && exec "$@"'
+    inside = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    (small := tmp_path / "small").mkdir()
+    options = {"env": {**os.environ, "TMPDIR": str(small)}, "capture_output": True, "text": True}
+    if subprocess.run([*inside, "true"], **options).returncode:
+        pytest.skip("this system has no user namespaces, in which to mount a tmpfs")
+    run = [*FLOPLINE, "run", "-o", tmp_path / "summary.json", ENDINGS, "exit"]
+    done = subprocess.run([*inside, *run], **options)
+    assert done.returncode == 3, done.stderr
+    assert not json.loads((tmp_path / "summary.json").read_text())["complete"]
+
+
+def test_a_program_that_empties_tmpdir_is_told_so(tmp_path):
+    result = counted("--", "sh", "-c", 'rm -r "$TMPDIR"/*', env={"TMPDIR": str(tmp_path)})
+    assert any("was deleted" in finding["message"] for finding in result.summary["findings"])
 
 
 def test_the_program_sees_the_same_surroundings():

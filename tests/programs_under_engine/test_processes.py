@@ -1,10 +1,12 @@
 """Children are counted per process and in total, and none inherits its parent's counts."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from collections import Counter
 
 import pytest
@@ -82,3 +84,20 @@ def test_flopline_under_mpiexec(mpiexec, tmp_path):
     assert done.returncode == 0, done.stderr
     profiles = [tmp_path / f"app-{rank}.flopline" for rank in (0, 1)]
     check_ranks(Counted(done, summary_from("report", *profiles)))
+
+
+def test_ranks_that_mpiexec_kills_still_leave_their_counts(mpiexec, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    run = [*FLOPLINE, "run", "-o", "app-{rank}.flopline", PROGRAMS / "with_mpi.py", "abort"]
+    environment = {**os.environ, "TMPDIR": str(temporary)}
+    done = subprocess.run(
+        [*mpiexec, *run], cwd=tmp_path, env=environment, capture_output=True, timeout=240
+    )
+    assert done.returncode
+    deadline = time.monotonic() + 120
+    while any(temporary.glob("flopline-*")):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    profiles = [tmp_path / f"app-{rank}.flopline" for rank in (0, 1, 1)]  # a repeat adds nothing
+    result = Counted(done, summary_from("report", *profiles))
+    assert (result.spun, result.summary["complete"]) == (1_200_000, False)

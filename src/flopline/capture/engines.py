@@ -1,10 +1,12 @@
 """Picks an engine, and runs a target under it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from flopline.capture.exact import availability as exact_availability
 from flopline.capture.generated_code import COMMAND
+from flopline.capture.mpi import ranks_in
 from flopline.capture.passes import sample_run
 from flopline.capture.sampling.java import starts_jvm
 from flopline.capture.target import Target
@@ -28,8 +30,12 @@ def capture(
     native_time: bool = False,
     environment: Mapping[str, str] | None = None,
     first_pass_environment: Mapping[str, str] | None = None,
+    keeper: Callable[[Path], None] | None = None,
 ) -> Profile:
-    """Both environments add to this process's. `native_time` allows a second, uncounted pass."""
+    """Both environments add to this process's. `native_time` allows a second, uncounted pass.
+
+    `keeper` is given the folder of the exact engine's records, and must delete it.
+    """
     user_code = user_code or UserCode()
     command = target.command
     chosen, reason = choose(engine, command, kind)
@@ -51,9 +57,9 @@ def capture(
         from flopline.capture.native_pass import then_native_pass
 
         with then_native_pass(builder, user_code, command, plain):
-            _exact_run(builder, user_code, command, added)
+            _exact_run(builder, user_code, command, added, keeper)
     else:
-        _exact_run(builder, user_code, command, added)
+        _exact_run(builder, user_code, command, added, keeper)
     if target.kind == "code":
         profile.sources[COMMAND] = target.name
     keep_sources(profile)
@@ -61,7 +67,21 @@ def capture(
         f"No line of {package} was seen. --include takes the name that `import` does."
         for package in user_code.unseen(profile.frames)
     ]
+    profile.job_ranks = ranks_in(os.environ)
     survey(profile, plain)
+    return profile
+
+
+def salvage(folder: Path, command: list[str], user_code: UserCode) -> Profile:
+    """The counts in the folder that a killed capture left with its keeper."""
+    from flopline.capture.exact.gaps import LAUNCHER_KILLED
+    from flopline.capture.exact.session import Session
+
+    profile = Profile(kind="run", command=command, host=describe_host(), engine="exact")
+    profile.time_basis, profile.gaps = "counting", [LAUNCHER_KILLED]
+    Session(user_code).collect_left(folder, Builder(profile), command)
+    profile.job_ranks = ranks_in(os.environ)
+    keep_sources(profile)
     return profile
 
 
@@ -96,12 +116,16 @@ def _no_counters() -> str | None:
 
 
 def _exact_run(
-    builder: Builder, user_code: UserCode, command: list[str], added: Mapping[str, str]
+    builder: Builder,
+    user_code: UserCode,
+    command: list[str],
+    added: Mapping[str, str],
+    keeper: Callable[[Path], None] | None,
 ) -> None:
     from flopline.capture.exact.session import Session
 
     profile = builder.profile
-    with Session(user_code) as session:
+    with Session(user_code, keeper) as session:
         environment = {**session.environment(), **added}
         pid = sample_run(builder, user_code, command, environment, translator=session)
         sampled = {process.pid: process for process in profile.processes}

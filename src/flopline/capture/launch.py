@@ -14,14 +14,13 @@ from types import FrameType
 from flopline.capture import procfs
 from flopline.errors import FloplineError
 
-_RELAYED = (
-    signal.SIGHUP,
-    signal.SIGINT,
-    signal.SIGQUIT,
-    signal.SIGTERM,
-    signal.SIGUSR1,
-    signal.SIGUSR2,
-)
+# The signals that come from outside and would end this process.
+_NAMES = "HUP INT QUIT ABRT USR1 USR2 ALRM TERM XCPU VTALRM PROF IO PWR"
+_RELAYED = [
+    number
+    for number in signal.valid_signals()
+    if getattr(number, "name", "")[3:] in _NAMES.split() or number > signal.SIGSYS
+]
 _PR_SET_PDEATHSIG = 1
 _WITNESS_PATIENCE = 0.05  # seconds: `timeout` signals its child first, and then the group
 
@@ -29,18 +28,23 @@ _WITNESS_PATIENCE = 0.05  # seconds: `timeout` signals its child first, and then
 class Child:
     """A running target. `status` is negative for a fatal signal."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], ignored: Sequence[int]
+    ) -> None:
         self.status: int | None = None
         self.seconds: float | None = None  # wall time, once it has ended
         prctl = ctypes.CDLL(None).prctl
+
+        def prepare() -> None:
+            # SIGKILL cannot be relayed, and must not leave the target running.
+            prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            for number in ignored:
+                signal.signal(number, signal.SIG_IGN)
+
         self._started = time.perf_counter()
         try:
             self._process = subprocess.Popen(
-                command,
-                env=environment,
-                close_fds=False,
-                # SIGKILL cannot be relayed, and must not leave the target running.
-                preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+                command, env=environment, close_fds=False, preexec_fn=prepare
             )
         except OSError as error:
             remedy = "give an executable's name or path"
@@ -111,13 +115,18 @@ class _Relay:
 def launch(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[Child]:
     """Starts `command`, and waits for it when the block ends."""
     relay = _Relay()
-    previous = {}
+    previous, ignored = {}, []
     if threading.current_thread() is threading.main_thread():
         # A signal that the caller ignores, as `nohup` does, must be ignored in the target too.
-        heeded = [number for number in _RELAYED if signal.getsignal(number) != signal.SIG_IGN]
+        # A handler that Python did not install reads as None, and could not be put back.
+        heeded = [each for each in _RELAYED if signal.getsignal(each) not in (signal.SIG_IGN, None)]
         previous = {number: signal.signal(number, relay.handle) for number in heeded}
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:  # it would discard the exit status
+            previous[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            ignored.append(signal.SIGCHLD)
     try:
-        child = Child(command, _as_given(os.environ if environment is None else environment))
+        given = _as_given(os.environ if environment is None else environment)
+        child = Child(command, given, ignored)
         relay.child = child
         for early in relay.early:
             os.kill(child.pid, early)

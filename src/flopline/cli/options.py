@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from flopline.capture.mpi import rank_in
 from flopline.capture.target import Target, TargetKind
+from flopline.cli.messages import tell
 from flopline.cli.mistakes import check_target
 from flopline.errors import FloplineError
 from flopline.report import outputs
@@ -78,6 +79,8 @@ def add_views(parser: argparse.ArgumentParser, suffixes: Sequence[str]) -> None:
     """`-o` and `--all`. Parsing refuses a bad path, so that no work is lost to it."""
 
     def output(path: str) -> str:
+        if "{rank}" not in path and rank_in(os.environ) == 1:
+            tell(f"each MPI rank that is given {path} overwrites it; put {{rank}} in the name")
         path = path.replace("{rank}", str(rank_in(os.environ) or 0))
         outputs.check(path, suffixes)
         return path

@@ -42,11 +42,14 @@ class Merger:
             else "separate runs: their times are summed"
         )
         merged.notes = [f"Merged from {len(self._times):,} profiles, as {how}.", *self._notes]
-        if self._together and (absent := max(self._ranks) + 1 - len(self._ranks)) > 0:
-            merged.notes.append(
-                f"Of ranks 0 to {max(self._ranks)}, {absent:,} had no profile among these."
-            )
         merged.gaps = list(self._gaps)
+        if self._together:
+            ranks = max(merged.job_ranks or 0, max(self._ranks) + 1)
+            if absent := ranks - len(self._ranks):
+                message = f"Of ranks 0 to {ranks - 1}, {absent:,} had no profile among these."
+                merged.gaps.append(
+                    Gap(message, "Give every rank's file for the whole job's figures.")
+                )
         return merged
 
     def _renumber(self, profile: Profile) -> None:
@@ -64,6 +67,7 @@ class Merger:
         merged = self._merged
         merged.tags = {key: tag for key, tag in merged.tags.items() if profile.tags.get(key) == tag}
         merged.exit_status = merged.exit_status or profile.exit_status
+        merged.job_ranks = merged.job_ranks or profile.job_ranks
         merged.estimated |= profile.estimated
         if merged.time_basis != "counting":
             merged.time_basis = profile.time_basis

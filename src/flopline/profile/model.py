@@ -49,6 +49,7 @@ class Profile(Struct, omit_defaults=True, kw_only=True):
     seconds: float | None = None  # wall time; also the basis of `sampling`
     time_basis: TimeBasis | None = None
     estimated: bool = False  # the counts were scaled from multiplexed hardware counters
+    job_ranks: int | None = None  # how many the MPI job had, if this is of some of them
     gaps: list[Gap] = []  # a profile with none is complete
     notes: list[str] = []  # caveats to show, such as why this engine was chosen
 

@@ -19,6 +19,11 @@ INTERRUPTED = Gap(
     "A signal's handler interrupted flopline while it read the counts, so some may be wrong.",
     "Run the block again.",
 )
+LAUNCHER_KILLED = Gap(
+    "flopline was killed with its program, as happens when another rank fails; the counts cover "
+    "what ran until then, and there are no times.",
+    "Let the job run to its end for complete figures.",
+)
 RECORDS_DELETED = Gap(
     "The folder with the engine's records was deleted while the program ran.",
     "Start flopline with TMPDIR set to a folder that the program leaves alone.",

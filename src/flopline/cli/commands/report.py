@@ -1,8 +1,10 @@
 """Show a saved profile in any form, or merge several, such as one per MPI rank."""
 
 import argparse
+import os
 
 from flopline.cli.deliver import present
+from flopline.cli.messages import tell
 from flopline.cli.options import add_outputs
 from flopline.profile import cache, store
 from flopline.profile.merge import Merger
@@ -20,7 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    paths = args.profiles or [str(cache.latest())]
+    named = args.profiles or [str(cache.latest())]
+    paths = list({os.path.realpath(path): path for path in named}.values())
+    if len(paths) < len(named):
+        tell("a profile that is named more than once is read once")
     if len(paths) == 1:
         profile = store.load(paths[0])
     else:

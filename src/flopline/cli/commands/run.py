@@ -1,10 +1,15 @@
 """Count a program's FLOPs and time its lines and native functions."""
 
 import argparse
+import os
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from flopline.capture.ceilings import add_ceilings
 from flopline.capture.engines import ENGINES, capture
+from flopline.capture.mpi import rank_in
+from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode
 from flopline.cli.deliver import deliver
 from flopline.cli.options import add_target, target_from
@@ -35,9 +40,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     target = target_from(args)
+    if rank_in(os.environ) is None or not args.outputs:
+        return _run(args, target, None)
+    from flopline.cli.salvage import Guardian
+
+    guardian = Guardian(args, target.command)
+    try:
+        return _run(args, target, guardian.keep)
+    finally:
+        guardian.dismiss()
+
+
+def _run(args: argparse.Namespace, target: Target, keeper: Callable[[Path], None] | None) -> int:
     user_code = UserCode(args.include)
     run = partial(
-        capture, target, args.engine, user_code=user_code, native_time=args.time == "native"
+        capture,
+        target,
+        args.engine,
+        user_code=user_code,
+        native_time=args.time == "native",
+        keeper=keeper,
     )
     if args.coverage:
         from flopline.capture.coverage.recorder import recording
