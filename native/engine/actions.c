@@ -87,8 +87,13 @@ u64 set_signal_mask(u64 mask) {
     return old;
 }
 
+u64 block_signals(u64 signals) {
+    u64 old;
+    SYS(rt_sigprocmask, MASK_BLOCK, &signals, &old, 8);
+    return old;
+}
+
 void hold_signals(Thread *thread) {
-    u64 held = HELD_SIGNALS, mask;
-    SYS(rt_sigprocmask, MASK_BLOCK, &held, &mask, 8);
+    u64 mask = block_signals(HELD_SIGNALS);
     if (!LOAD(thread->held)) thread->mask = mask, thread->held = true;
 }

@@ -36,4 +36,6 @@ void actions_for_exec(Action *table, bool executing);
 long serve_sigaction(Thread *thread);
 /* Blocks signals until the thread leaves the engine. */
 void hold_signals(Thread *thread);
+/* These give the mask from before. */
 u64 set_signal_mask(u64 mask);
+u64 block_signals(u64 signals);

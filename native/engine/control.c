@@ -59,7 +59,7 @@ static bool open_engine(const char *folder) {
 
 /* Makes the calling thread, which is native, ready to go on translated. */
 static Thread *start(void) {
-    u64 mask = set_signal_mask(HELD_SIGNALS);
+    u64 mask = block_signals(HELD_SIGNALS);
     lock();
     Thread *thread = thread_find(SYS(gettid)) ?: thread_create();
     if (thread) {
@@ -117,7 +117,7 @@ Entered request_natively(u64 request, u64 argument) {
     /* Another thread's block may have ended since this one was muted. */
     if (request == REQUEST_MUTE) mute(thread_find(SYS(gettid)), argument);
     if (request == REQUEST_HARVEST && header) {
-        u64 mask = set_signal_mask(HELD_SIGNALS), totals = harvest();
+        u64 mask = block_signals(HELD_SIGNALS), totals = harvest();
         return set_signal_mask(mask), (Entered){totals, NULL};
     }
     if (request != REQUEST_START) return (Entered){0, NULL};

@@ -28,10 +28,20 @@ static void copy_to_folder(const char *path, FileVersion version) {
     SYS(close, original), SYS(close, copy);
 }
 
+static FileVersion version_of(const char *path, struct stat *status) {
+    if (*path != '/' || SYS(stat, path, status)) return (FileVersion){0, 0, 0};
+    return (FileVersion){status->st_ino, status->st_size, NANOSECONDS(*status, st_mtime)};
+}
+
 FileVersion files_keep(const char *path) {
-    struct stat status;
-    if (*path != '/' || SYS(stat, path, &status)) return (FileVersion){0, 0, 0};
-    FileVersion version = {status.st_ino, status.st_size, NANOSECONDS(status, st_mtime)};
-    if (records_folder() && NANOSECONDS(status, st_ctime) >= run_started) copy_to_folder(path, version);
+    struct stat status = {0};
+    FileVersion version = version_of(path, &status);
+    if (records_folder() && NANOSECONDS(status, st_ctime) >= run_started)
+        copy_to_folder(path, version);
     return version;
+}
+
+bool files_unchanged(const char *path, FileVersion version) {
+    FileVersion now = version_of(path, &(struct stat){0});
+    return now.inode == version.inode && now.size == version.size && now.modified == version.modified;
 }

@@ -7,3 +7,5 @@
 void files_note_start(long descriptor);
 /* All zero for a file that cannot be found. Needs the lock. */
 FileVersion files_keep(const char *path);
+/* A rebuilt file can have the old one's path and inode. */
+bool files_unchanged(const char *path, FileVersion version);

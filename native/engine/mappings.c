@@ -77,11 +77,10 @@ static Pool *make_pool(const char *path) {
 }
 
 /* Memory that is mapped and unmapped again and again keeps one record. */
-static u32 mapping_number(const Line *line, bool generated) {
+static u32 mapping_number(const Line *line, FileVersion version, bool generated) {
     static Map known;
     MappingRecord entry = {0};
-    if (!generated)
-        entry = (MappingRecord){line->start, line->file_offset, files_keep(line->path), {0, 0}};
+    if (!generated) entry = (MappingRecord){line->start, line->file_offset, version, {0, 0}};
     size_t length = generated ? 0 : text_length(line->path);
     u64 key = hash_bytes(hash_bytes(0, &entry, sizeof entry), line->path, length);
     u64 *number = map_slot(&known, key);
@@ -98,16 +97,19 @@ static void add_mapping(const Line *line, u64 address) {
     if (!mapping) return give_up(GAP_NO_MEMORY);
     if (spare) spare = spare->next;
     bool anonymous = !line->inode && !starts_with(line->path, "[vdso]");
+    FileVersion version = files_keep(line->path);
+    bool deleted = line->inode && !version.inode; /* another could take its place unnoticed */
     *mapping = (Mapping){.start = line->start, .end = line->end, .file_offset = line->file_offset,
                          .inode = line->inode, .next = first_mapping, .writable = line->writable,
-                         .generated = anonymous || line->writable};
+                         .version = version, .generated = anonymous || deleted || line->writable};
     /* The kernel joins neighbours into one line. */
     for (Mapping *each = first_mapping; each; each = each->next) {
         if (each->end <= address && each->end > mapping->start) mapping->start = each->end;
         if (each->start > address && each->start < mapping->end) mapping->end = each->start;
     }
-    mapping->number = mapping_number(line, anonymous || starts_with(line->path, "/memfd:") ||
-                                               starts_with(line->path, "/dev/zero"));
+    mapping->number = mapping_number(line, version,
+                                     anonymous || starts_with(line->path, "/memfd:") ||
+                                         starts_with(line->path, "/dev/zero"));
     if (python_evaluator >= line->start && python_evaluator < line->end)
         interpreter_inode = line->inode;
     mapping->interpreter = python && line->inode && line->inode == interpreter_inode;
@@ -156,7 +158,7 @@ static bool confirm(const Line *line, u64 unused) {
     if (mapping && mapping->start == line->start && mapping->end == line->end &&
         mapping->inode == line->inode && mapping->file_offset == line->file_offset &&
         mapping->writable == line->writable)
-        mapping->confirmed = !mapping->generated;
+        mapping->confirmed = !mapping->generated && files_unchanged(line->path, mapping->version);
     /* A pool's threads may be adopted before any code of their library has run. */
     if (!mapping && line->inode) add_mapping(line, line->start), first_mapping->confirmed = true;
     return false;

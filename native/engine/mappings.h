@@ -1,9 +1,10 @@
 /* The executable memory that code was translated from. All of this needs the lock. */
 #pragma once
-#include "system.h"
+#include "records.h"
 
 typedef struct Mapping {
     u64 start, end, file_offset, inode;
+    FileVersion version;
     struct Mapping *next;
     struct Pool *pool; /* NULL where no thread pool can live */
     u32 number;

@@ -68,14 +68,18 @@ def test_one_ranks_failure_and_a_missing_rank_show():
     profile = merged([solver(rank=0), failed])
     summary = Result(profile).summary()
     assert (summary["complete"], summary["exit_status"]) == (False, 3)
-    assert profile.gaps[-1].message == "Of ranks 0 to 2, 1 had no profile among these."
+    assert profile.gaps[-1].message == "There is no profile here for 1 of the job's 3 ranks."
 
 
 def test_the_last_ranks_are_missed_too():
     profiles = [solver(rank=0), solver(rank=1)]
     profiles[0].job_ranks = profiles[1].job_ranks = 4
     (gap,) = merged(profiles).gaps
-    assert gap.message == "Of ranks 0 to 3, 2 had no profile among these."
+    assert gap.message == "There is no profile here for 2 of the job's 4 ranks."
+
+
+def test_a_later_merge_can_bring_the_missing_rank():
+    assert merged([merged([solver(rank=0), solver(rank=2)]), solver(rank=1)]).gaps == []
 
 
 def test_unlike_profiles_are_refused():

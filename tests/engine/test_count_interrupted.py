@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from support import compile_c
 
 PRELUDE = """
 import ctypes, multiprocessing, os, random, signal, threading, time
@@ -36,7 +37,9 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert printed_by(program) == "1000 7"
 
 
-@pytest.mark.parametrize("work", [True, False], ids=["busy", "idle"])
+@pytest.mark.parametrize(
+    "work", ["pass", "pool.apply(add_up, [10**6])", "pool.close(); pool.join()"]
+)
 def test_a_pool_from_before_the_block_is_reported_if_it_works(work):
     program = f"""
 with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -45,10 +48,31 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     while ") S " not in open(f"/proc/{{worker}}/stat").read():
         pass
     with flopline.count() as counted:
-        {work} and pool.apply(add_up, [1_000_000])
+        {work}
 print(counted.profile.summary()["complete"])
 """
-    assert printed_by(program) == str(not work)
+    assert printed_by(program) == str(work == "pass")
+
+
+@pytest.mark.parametrize("deleted", [False, True], ids=["kept", "deleted once loaded"])
+def test_a_library_rebuilt_between_blocks_runs_its_new_code(tmp_path, deleted):
+    for version in (1, 2, 3):
+        source = tmp_path / "source.c"
+        source.write_text(f"int f(void) {{ return {version}; }}")
+        compile_c(source, tmp_path / f"{version}.so", "-shared", "-fPIC")
+    program = f"""
+import _ctypes, shutil
+os.chdir({str(tmp_path)!r})
+block(1).flops
+for version in (1, 2, 3):
+    library = ctypes.CDLL(shutil.copy(f"{{version}}.so", "./library.so"))
+    os.utime("library.so", (version, version))
+    {deleted} and os.remove("library.so")
+    with flopline.count():
+        print(library.f())
+    _ctypes.dlclose(library._handle)
+"""
+    assert printed_by(program).split() == ["1", "2", "3"]
 
 
 def test_threads_whose_blocks_overlap_and_who_read_them_meanwhile():

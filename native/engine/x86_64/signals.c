@@ -182,8 +182,10 @@ static void handle(Thread *thread, void *argument) {
     secure_frame(thread, a), context = a->context;
     u64 unblocked = faults_forget(thread), mask = context->mask |= unblocked;
     bool own = is_summons(a) || (is_fault(a) && position.state & READS_FRAMES);
-    bool unseen = own || unblocked & SIGNAL_BIT(a->signal);
-    if (unseen && !own) keep_out(a);
+    bool blocked = !own && unblocked & SIGNAL_BIT(a->signal);
+    bool ignored = thread->actions[a->signal].handler == HANDLER_IGNORE && !is_fault(a);
+    bool unseen = own || blocked || ignored;
+    if (blocked) keep_out(a);
 
     if (is_in_gate(rip)) {
         bool made = rip == (u64)syscall_gate_return;

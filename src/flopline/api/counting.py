@@ -1,6 +1,5 @@
 """`flopline.count()`."""
 
-from functools import cached_property
 from typing import Self
 
 from flopline.analysis.measures import flops_in
@@ -26,6 +25,7 @@ class Count:
 
     def __init__(self) -> None:
         self._counter = Counter()
+        self._profile: Result | None = None
 
     def __enter__(self) -> Self:
         self._counter.__enter__()
@@ -61,11 +61,13 @@ class Count:
     def time_basis(self) -> str:
         return "counting"
 
-    @cached_property
+    @property
     @unobserved
     def profile(self) -> Result:
         """The work by line and by native function, and whatever went uncounted."""
-        return _UnobservedResult(self._counter.profile())
+        if self._profile is None:
+            self._profile = _UnobservedResult(self._counter.profile())
+        return self._profile
 
     @unobserved
     def __repr__(self) -> str:

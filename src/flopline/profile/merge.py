@@ -7,6 +7,7 @@ from flopline.profile.model import Gap, Profile
 from flopline.profile.references import referrers
 
 _MERGEABLE = ("run", "isa", "attach", "ops", "watch")
+_EVERY_RANK = "Give every rank's file for the whole job's figures."
 
 
 class Merger:
@@ -42,14 +43,13 @@ class Merger:
             else "separate runs: their times are summed"
         )
         merged.notes = [f"Merged from {len(self._times):,} profiles, as {how}.", *self._notes]
-        merged.gaps = list(self._gaps)
+        # These may bring the ranks that an earlier merge among them lacked.
+        merged.gaps = [gap for gap in self._gaps if gap.remedy != _EVERY_RANK or not self._together]
         if self._together:
             ranks = max(merged.job_ranks or 0, max(self._ranks) + 1)
             if absent := ranks - len(self._ranks):
-                message = f"Of ranks 0 to {ranks - 1}, {absent:,} had no profile among these."
-                merged.gaps.append(
-                    Gap(message, "Give every rank's file for the whole job's figures.")
-                )
+                message = f"There is no profile here for {absent:,} of the job's {ranks:,} ranks."
+                merged.gaps.append(Gap(message, _EVERY_RANK))
         return merged
 
     def _renumber(self, profile: Profile) -> None:

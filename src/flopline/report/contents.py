@@ -31,4 +31,4 @@ def title_of(profile: Profile) -> str:
 
 def is_of_a_block(profile: Profile) -> bool:
     """Whether it covers a stretch of a program that then went on."""
-    return profile.kind == "run" and profile.exit_status is None
+    return profile.kind == "run" and profile.exit_status is None and profile.seconds is not None

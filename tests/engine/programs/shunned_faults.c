@@ -57,11 +57,23 @@ static void execute_self(void) {
     execl("/proc/self/exe", "", "inherited", NULL);
 }
 
+static void execute_with_one_waiting(void) {
+    raise(SIGBUS);
+    execl("/proc/self/exe", "", "waiting", "signal", NULL);
+}
+
+static void check_sleep_goes_on(void) {
+    pid_t parent = getpid();
+    if (!fork()) usleep(20000), _exit(kill(parent, SIGSEGV));
+    CHECK(!usleep(100000) && wait(NULL) > 0);
+}
+
 int main(int count, char **words) {
     (void)words;
-    if (count > 1) return check_blocked(NULL), signal(SIGSEGV, SIG_DFL) != SIG_IGN;
     pthread_t thread;
     sigset_t pending;
+    if (count == 2) return check_blocked(NULL), signal(SIGSEGV, SIG_DFL) != SIG_IGN;
+    if (count == 3) return sigpending(&pending) || !sigismember(&pending, SIGBUS);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     sigemptyset(&faults), sigaddset(&faults, SIGSEGV), sigaddset(&faults, SIGBUS);
     handle(SIGUSR1, on_signal, 0), handle(SIGSEGV, never_called, 0);
@@ -80,9 +92,11 @@ int main(int count, char **words) {
 
     signal(SIGSEGV, SIG_IGN);
     CHECK(status_of(execute_self, 3) == 0);
+    CHECK(status_of(execute_with_one_waiting, 0) == 0);
     sigprocmask(SIG_UNBLOCK, &faults, NULL);
     make_the_engine_fault();
     CHECK(!raise(SIGSEGV));
+    check_sleep_goes_on();
     CHECK(WTERMSIG(status_of(fault, 1)) == SIGSEGV);
     return executed(made);
 }

@@ -17,7 +17,7 @@ def cpu_times() -> dict[int, int]:
         return {}
     times, parents = {}, [os.getpid()]
     for parent in parents:
-        for pid in procfs.children(parent, procfs.threads(parent)):
+        for pid in filter(procfs.is_alive, procfs.children(parent, procfs.threads(parent))):
             parents.append(pid)
             with suppress(OSError):
                 times[pid] = time.clock_gettime_ns(~pid << 3 | 2)  # as clock_getcpuclockid gives
@@ -25,5 +25,6 @@ def cpu_times() -> dict[int, int]:
 
 
 def have_worked(before: dict[int, int]) -> bool:
+    """One that has ended since may have."""
     now = cpu_times() if before else {}
-    return any(now.get(pid, 0) - then > _IDLE_NANOSECONDS for pid, then in before.items())
+    return any(pid not in now or now[pid] - before[pid] > _IDLE_NANOSECONDS for pid in before)

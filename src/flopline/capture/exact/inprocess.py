@@ -113,6 +113,7 @@ class Counter:
         self._gaps: list[Gap] = []
         self._started: int | None = None
         self._ended: int | None = None
+        self._work: Work | None = None
         self._children: dict[int, int] = {}
         self._was_muted = False  # only in a signal's handler that interrupted flopline's own work
 
@@ -192,10 +193,12 @@ class Counter:
     def seconds(self) -> float:
         return self._require_ended() / 1e9
 
-    @cached_property
+    # Not a cached_property: in Python 3.11 that holds a lock, which a fork would leave held.
+    @property
     @unobserved
     def work(self) -> Work:
-        return total_work(self._totals(), _shared.blocks)
+        self._work = self._work or total_work(self._totals(), _shared.blocks)
+        return self._work
 
     @property
     def flops(self) -> int:
