@@ -54,6 +54,15 @@ print(counted.profile.summary()["complete"])
     assert printed_by(program) == str(work == "pass")
 
 
+def test_timeit_keeps_its_count_beside_a_busy_pool_and_says_so():
+    program = """
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    timed = flopline.timeit(lambda: (add_up(5000), pool.apply(add_up, [10**6])))
+print(5000 <= timed.flops < 6000, "child process" in str(timed.profile))
+"""
+    assert printed_by(program) == "True True"
+
+
 @pytest.mark.parametrize("deleted", [False, True], ids=["kept", "deleted once loaded"])
 def test_a_library_rebuilt_between_blocks_runs_its_new_code(tmp_path, deleted):
     for version in (1, 2, 3):

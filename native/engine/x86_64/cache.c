@@ -111,7 +111,8 @@ Fragment *cache_find(u64 key) {
 u64 *cache_version(u64 key, u64 span, const Mapping *mapping) {
     static Map versions;
     u64 where[] = {key, mapping->number, mapping->writable};
-    return map_slot(&versions, hash_bytes(hash_bytes(0, where, sizeof where), (void *)key_pc(key), span));
+    u64 seed = hash_bytes(0, where, sizeof where);
+    return map_slot(&versions, hash_bytes(seed, (void *)key_pc(key), span));
 }
 
 void cache_revive(Fragment *fragment, Mapping *mapping) {

@@ -81,7 +81,7 @@ def _time(
             run.split_host_from_device(budget)
     # Last, so that nothing the engine does to the process can touch a timing.
     for run in runs if count else ():
-        if reason := run.count():
+        if reason := run.count(profile.notes):
             profile.notes.append(f"FLOPs were not counted: {reason}")
     return [run.timing for run in runs]
 
@@ -173,7 +173,7 @@ class _Run:
         self.timing.host_samples.append(perf_counter() - start)
         return result
 
-    def count(self) -> str | None:
+    def count(self, notes: list[str]) -> str | None:
         """Counts one more call. Gives the reason if that cannot be done."""
         from flopline.capture.exact.availability import unavailable
 
@@ -182,6 +182,7 @@ class _Run:
             return on_gpu
         if reason := unavailable():
             return reason
+        from flopline.capture.exact.gaps import BUSY_CHILD
         from flopline.capture.exact.inprocess import Counter
 
         try:
@@ -190,8 +191,13 @@ class _Run:
             counted = counter.profile()
         except FloplineError as error:
             return str(error)
-        if counted.gaps:
-            return counted.gaps[0].message
+        for gap in counted.gaps:
+            if gap != BUSY_CHILD:
+                return gap.message
+            # It may have nothing to do with the call, so the count stands.
+            notes.append(
+                "A child process was busy during the counted call; its FLOPs are left out."
+            )
         if any(os.path.basename(f.library).startswith(_GPU_DRIVERS) for f in counted.functions):
             return on_gpu
         self.timing.work = counter.work
