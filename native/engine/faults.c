@@ -24,9 +24,8 @@ u64 faults_forget(Thread *thread) {
 }
 
 void faults_block_again(Thread *thread) {
-    if (thread->unblocked) hold_signals(thread);
-    u64 unblocked = faults_forget(thread);
-    if (unblocked) thread->mask |= unblocked;
+    if (thread->unblocked) hold_signals(thread), thread->mask |= thread->unblocked;
+    faults_forget(thread);
 }
 
 /* Not inlined, so that no caller keeps a value in a register across the jump. */

@@ -105,7 +105,7 @@ Fragment *cache_find(u64 key);
 /* Where generated code keeps the number of the fragment for the bytes that it has now, so that code
  * which changes back and forth is translated once. NULL if memory ran out. */
 u64 *cache_version(u64 key, u64 span, const Mapping *mapping);
-/* Brings a dead fragment back to life. */
+/* Lets a dead fragment be found again; `cache_add` ends with the same step. */
 void cache_revive(Fragment *fragment, Mapping *mapping);
 /* Makes the fragment being built, which is the one past the last, visible. */
 void cache_add(Fragment *fragment, Mapping *mapping);

@@ -1,9 +1,10 @@
 """Picks an engine, and runs a target under it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+from flopline.capture.exact import Keeper
 from flopline.capture.exact import availability as exact_availability
 from flopline.capture.generated_code import COMMAND
 from flopline.capture.mpi import ranks_in
@@ -30,18 +31,14 @@ def capture(
     native_time: bool = False,
     environment: Mapping[str, str] | None = None,
     first_pass_environment: Mapping[str, str] | None = None,
-    keeper: Callable[[Path], None] | None = None,
+    keeper: Keeper | None = None,
 ) -> Profile:
-    """Both environments add to this process's. `native_time` allows a second, uncounted pass.
-
-    `keeper` is given the folder of the exact engine's records, and must delete it.
-    """
+    """Both environments add to this process's. `native_time` allows a second, uncounted pass."""
     user_code = user_code or UserCode()
     command = target.command
     chosen, reason = choose(engine, command, kind)
-    profile = Profile(kind=kind, command=command, host=describe_host(), engine=chosen)
+    profile = _new_profile(kind, command, chosen)
     profile.notes += [reason] if reason else []
-    profile.time_basis = "counting" if chosen == "exact" else "native"
     if target.kind == "script":  # it may be edited while it runs
         keep_sources(profile, [os.path.abspath(target.name)])
     builder = Builder(profile)
@@ -67,7 +64,6 @@ def capture(
         f"No line of {package} was seen. --include takes the name that `import` does."
         for package in user_code.unseen(profile.frames)
     ]
-    profile.job_ranks = ranks_in(os.environ)
     survey(profile, plain)
     return profile
 
@@ -77,12 +73,22 @@ def salvage(folder: Path, command: list[str], user_code: UserCode) -> Profile:
     from flopline.capture.exact.gaps import LAUNCHER_KILLED
     from flopline.capture.exact.session import Session
 
-    profile = Profile(kind="run", command=command, host=describe_host(), engine="exact")
-    profile.time_basis, profile.gaps = "counting", [LAUNCHER_KILLED]
+    profile = _new_profile("run", command, "exact")
+    profile.gaps.append(LAUNCHER_KILLED)
     Session(user_code).collect_left(folder, Builder(profile), command)
-    profile.job_ranks = ranks_in(os.environ)
     keep_sources(profile)
     return profile
+
+
+def _new_profile(kind: Kind, command: list[str], engine: Engine) -> Profile:
+    return Profile(
+        kind=kind,
+        command=command,
+        host=describe_host(),
+        engine=engine,
+        time_basis="counting" if engine == "exact" else "native",
+        job_ranks=ranks_in(os.environ),
+    )
 
 
 def choose(engine: str, command: list[str], kind: Kind = "run") -> tuple[Engine, str | None]:
@@ -120,7 +126,7 @@ def _exact_run(
     user_code: UserCode,
     command: list[str],
     added: Mapping[str, str],
-    keeper: Callable[[Path], None] | None,
+    keeper: Keeper | None,
 ) -> None:
     from flopline.capture.exact.session import Session
 

@@ -12,21 +12,22 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from flopline.capture.engines import salvage
 from flopline.capture.user_code import UserCode
-from flopline.report import outputs
+from flopline.cli.deliver import present
 
 
 class Guardian:
     def __init__(self, args: argparse.Namespace, command: list[str]) -> None:
         names = ("outputs", "all", "tags", "include")
         self._request = {"command": command} | {name: getattr(args, name) for name in names}
-        self._folder: Path | None = None
+        self._temporary: TemporaryDirectory[str] | None = None
         self._shell: subprocess.Popen[bytes] | None = None
 
-    def keep(self, folder: Path) -> None:
-        self._folder = folder
+    def keep(self, temporary: TemporaryDirectory[str]) -> None:
+        self._temporary, folder = temporary, Path(temporary.name)
         with suppress(OSError):  # the run can go on without it
             (folder / "request").write_text(json.dumps(self._request))
             self._shell = subprocess.Popen(
@@ -49,8 +50,8 @@ class Guardian:
         if self._shell:
             with self._shell:
                 self._shell.kill()
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        if self._temporary:
+            self._temporary.cleanup()
 
 
 def _write_missing(folder: Path) -> None:
@@ -60,8 +61,7 @@ def _write_missing(folder: Path) -> None:
     if paths:
         profile = salvage(folder, request["command"], UserCode(request["include"]))
         profile.tags.update(request["tags"])
-        for path in paths:
-            outputs.write(profile, path, everything=request["all"])
+        present(profile, argparse.Namespace(outputs=paths, all=request["all"]), has_target=True)
 
 
 if __name__ == "__main__":

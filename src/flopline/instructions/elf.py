@@ -161,14 +161,17 @@ def open_elf(path: str) -> Elf | None:
     """None for a file that is missing, unreadable or not ELF."""
     try:
         status = os.stat(path)
-        identity = f"{status.st_dev:x}-{status.st_ino:x}-{status.st_ctime_ns:x}"
-        # Opening a pipe would wait.
-        return _mapped(path, identity) if stat.S_ISREG(status.st_mode) else None
-    except (OSError, *DAMAGE):
+    except (OSError, ValueError):
         return None
+    if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait
+        return None
+    return _mapped(path, f"{status.st_dev:x}-{status.st_ino:x}-{status.st_ctime_ns:x}")
 
 
 @lru_cache(maxsize=256)  # each keeps a file descriptor open
-def _mapped(path: str, identity: str) -> Elf:
-    with open(path, "rb") as file:
-        return Elf(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), identity)
+def _mapped(path: str, identity: str) -> Elf | None:
+    try:
+        with open(path, "rb") as file:
+            return Elf(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), identity)
+    except (OSError, *DAMAGE):
+        return None

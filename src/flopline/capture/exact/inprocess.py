@@ -82,8 +82,9 @@ class _Shared:
                 counter._add(totals)
             whole = own == self._harvests
         finally:
-            for counter in [] if whole else list(self.active):
-                counter._gaps.append(gaps.INTERRUPTED)
+            if not whole:
+                for counter in list(self.active):
+                    counter._gaps.append(gaps.INTERRUPTED)
 
     def distribute_gaps(self) -> None:
         header = self.record.header

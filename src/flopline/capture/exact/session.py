@@ -1,19 +1,17 @@
 """Counts a launched program and its children: the engine is preloaded, and writes to a folder."""
 
 import os
-import shutil
 import tempfile
 import time
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from flopline._native import library_path
 from flopline.capture import procfs
-from flopline.capture.exact import gaps
+from flopline.capture.exact import Keeper, gaps
 from flopline.capture.exact.blocks import Blocks
 from flopline.capture.exact.contexts import Contexts
 from flopline.capture.exact.memory import view_of
@@ -64,40 +62,38 @@ class _Image:
 
 
 class Session:
-    """`keeper` takes charge of the folder, which is otherwise deleted at the end."""
-
-    def __init__(self, user_code: UserCode, keeper: Callable[[Path], None] | None = None) -> None:
+    def __init__(self, user_code: UserCode, keeper: Keeper | None = None) -> None:
         self._user_code = user_code
         self._keeper = keeper
         self._images: dict[tuple[int, int], _Image | None] = {}
 
     def __enter__(self) -> Self:
         settings = encode_settings(self._user_code)
-        with ExitStack() as undo:
-            try:
-                self._folder = Path(tempfile.mkdtemp(prefix="flopline-"))
-                undo.callback(shutil.rmtree, self._folder, ignore_errors=True)
-                (self._folder / "settings").write_bytes(settings)
-                (self._folder / _PRELOAD_NAME).symlink_to(library_path("engine").absolute())
-            except OSError as error:
-                raise FloplineError(
-                    f"the engine needs a folder for its records ({error}); "
-                    "set TMPDIR to a writable one"
-                ) from None
-            if {" ", ":", "$"} & set(str(self._folder)):
-                raise FloplineError(
-                    f"the temporary folder {self._folder.parent} has a space, colon or dollar sign "
-                    "in its path, which LD_PRELOAD cannot carry; set TMPDIR to another"
-                )
-            self._undo = undo.pop_all()
+        try:
+            self._temporary = tempfile.TemporaryDirectory(
+                prefix="flopline-", ignore_cleanup_errors=True
+            )
+            self._folder = Path(self._temporary.name)
+            (self._folder / "settings").write_bytes(settings)
+            (self._folder / _PRELOAD_NAME).symlink_to(library_path("engine").absolute())
+        except OSError as error:
+            raise FloplineError(
+                f"the engine needs a folder for its records ({error}); set TMPDIR to a writable one"
+            ) from None
+        if {" ", ":", "$"} & set(str(self._folder)):
+            self._temporary.cleanup()
+            raise FloplineError(
+                f"the temporary folder {self._folder.parent} has a space, colon or dollar sign in "
+                "its path, which LD_PRELOAD cannot carry; set TMPDIR to another"
+            )
         if self._keeper:
-            self._keeper(self._folder)
+            self._keeper(self._temporary)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._images.clear()
         if not self._keeper:
-            self._undo.close()
+            self._temporary.cleanup()
 
     def collect_left(self, folder: Path, builder: Builder, command: list[str]) -> None:
         """As `collect`, from the folder of a session whose launcher was killed."""

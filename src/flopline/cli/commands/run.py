@@ -2,12 +2,11 @@
 
 import argparse
 import os
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from flopline.capture.ceilings import add_ceilings
 from flopline.capture.engines import ENGINES, capture
+from flopline.capture.exact import Keeper
 from flopline.capture.mpi import rank_in
 from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode
@@ -51,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
         guardian.dismiss()
 
 
-def _run(args: argparse.Namespace, target: Target, keeper: Callable[[Path], None] | None) -> int:
+def _run(args: argparse.Namespace, target: Target, keeper: Keeper | None) -> int:
     user_code = UserCode(args.include)
     run = partial(
         capture,
