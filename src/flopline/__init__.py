@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from flopline.api.ceilings import machine
     from flopline.api.counting import count
-    from flopline.api.instruction_sets import isa
+    from flopline.api.installed_libraries import isa
     from flopline.api.loops import watch
-    from flopline.api.operations import ops
+    from flopline.api.ops_block import ops
     from flopline.api.result import load
     from flopline.api.timings import compare, timeit
 
@@ -18,10 +18,10 @@ __all__ = ["compare", "count", "isa", "load", "machine", "ops", "timeit", "watch
 _HOMES = {
     "compare": "timings",
     "count": "counting",
-    "isa": "instruction_sets",
+    "isa": "installed_libraries",
     "load": "result",
     "machine": "ceilings",
-    "ops": "operations",
+    "ops": "ops_block",
     "timeit": "timings",
     "watch": "loops",
 }

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import flopline
-from flopline.hardware.devices import measure_devices
+from flopline.capture.device_ceilings import measure_devices
 
 pytestmark = pytest.mark.skipif(
     not any(map(os.path.exists, ("/dev/nvidiactl", "/dev/dxg"))), reason="there is no CUDA GPU"

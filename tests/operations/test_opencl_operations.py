@@ -4,7 +4,7 @@ from support import ROOT, needs_exact_engine, summary_from
 
 import flopline
 from flopline.capture.user_code import UserCode
-from flopline.libraries.arrays.hooks import ArrayHooks
+from flopline.libraries.array_hooks import ArrayHooks
 
 SOURCE = """
 kernel void churn(global float *a, int steps) {
@@ -157,10 +157,10 @@ def test_gauges_follow_events_and_buffers_without_keeping_them(cl, context, chur
         queue.finish()
         assert hooks.transfers() == (1, 64)
         assert sum(hooks.live_events().values()) == len(kept)
-        memory = hooks.device_memory()
+        memory = sum(hooks.device_memory_sites().values())
         del kept, buffer
         assert hooks.live_events() == {}
-        assert memory - hooks.device_memory() == 64
+        assert memory - sum(hooks.device_memory_sites().values()) == 64
         assert hooks.faults == []
     finally:
         hooks.close()

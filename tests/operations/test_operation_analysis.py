@@ -2,12 +2,11 @@ import pytest
 
 from flopline.analysis.summary import summary_of
 from flopline.api.result import Result
-from flopline.hardware.devices import measure_devices
+from flopline.capture.device_ceilings import measure_devices
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
-from flopline.profile.devices import Device, Devices
 from flopline.profile.model import Profile
-from flopline.profile.operations import Operation, Operations, Replay
+from flopline.profile.operations import Device, Devices, Operation, Operations, Replay
 
 GPU = Device("cuda:0", "GPU", "cupy", {"f32": 1e13, "f64": 1e11}, 1e12, 1e10, 1e10, 5e-6)
 

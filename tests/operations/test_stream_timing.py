@@ -4,9 +4,8 @@ import time
 
 import numpy as np
 
-from flopline.libraries.arrays.calls import Call
-from flopline.libraries.arrays.reporter import Reporter
-from flopline.libraries.arrays.streams import StreamLibrary
+from flopline.libraries.adapters.cuda import StreamHooks
+from flopline.libraries.hooks import Call, Reporter
 
 SOURCE = """kernel void spin(global float *a) {
     for (int i = 0; i < 100000; i++) a[0] = a[0] * 0.5f + 1;
@@ -20,7 +19,7 @@ def test_an_interval_holds_its_own_work_and_no_earlier_work(cl):
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffer = cl.Buffer(context, flags, hostbuf=np.zeros(1, np.float32))
 
-    class Markers(StreamLibrary):
+    class Markers(StreamHooks):
         def record_event(self, device):
             return cl.enqueue_marker(queue)
 

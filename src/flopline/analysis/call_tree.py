@@ -6,7 +6,7 @@ from typing import Literal
 
 from flopline.analysis.attribution import samples_of
 from flopline.analysis.once import once
-from flopline.analysis.operations import rows_of
+from flopline.analysis.operation_costs import rows_of
 from flopline.profile.lines import ELSEWHERE, label_of
 from flopline.profile.model import Profile
 

@@ -8,7 +8,7 @@ from typing import Any
 from flopline.analysis import attribution
 from flopline.analysis.gaps import gaps_of
 from flopline.analysis.moves import new_homes
-from flopline.analysis.operations import frame_of, rows_of
+from flopline.analysis.operation_costs import frame_of, rows_of
 from flopline.analysis.python_functions import python_functions
 from flopline.analysis.summary import SCHEMA_VERSION
 from flopline.analysis.timings import timing_rows

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from flopline.profile.devices import Device
 from flopline.profile.model import Profile
-from flopline.profile.operations import HOST, NEVER_REPLAYED, Operation
+from flopline.profile.operations import HOST, NEVER_REPLAYED, Device, Operation
 
 Bound = Literal["compute", "bandwidth", "launch"]
 

@@ -14,7 +14,7 @@ def fallback_products(profile: Profile) -> dict[Function, Part]:
     return {
         function: part
         for use in hot_uses(profile)
-        if use.knowledge and (pattern := use.knowledge.fallback_products)
+        if use.adapter and (pattern := use.adapter.fallback_products)
         for function, part in use.part.by_function().items()
         if re.search(pattern, function.name)
     }

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from flopline.analysis.once import once
 from flopline.analysis.part import Part, steady, whole
 from flopline.instructions.mix import Mix
-from flopline.libraries.knowledge import Knowledge, jit_makers, known
+from flopline.libraries.adapter import Adapter
+from flopline.libraries.registry import KNOWN, jit_makers
 from flopline.profile.code import FLOPLINE, JIT, KERNEL, Function
-from flopline.profile.libraries import Libraries, Library
+from flopline.profile.libraries import Libraries, LoadedLibrary
 from flopline.profile.model import Profile
 
 _EXTENSION = re.compile(r"-packages/(\w+)/(?:\w+/)*(\w+)\.(?:cpython-[^/]*|abi3)\.so$")
@@ -22,17 +23,17 @@ def libraries_of(profile: Profile) -> Libraries:
 
 @dataclass
 class Use:
-    library: Library
+    library: LoadedLibrary
     part: Part
 
     @property
-    def knowledge(self) -> Knowledge | None:
-        return known().get(self.library.name)
+    def adapter(self) -> Adapter | None:
+        return KNOWN.get(self.library.name)
 
     @property
     def name(self) -> str:
         """An installed extension module goes by its package, not by its long file name."""
-        module = _EXTENSION.search(self.library.files[0]) if not self.knowledge else None
+        module = _EXTENSION.search(self.library.files[0]) if not self.adapter else None
         return f"{module[1]} ({module[2]})" if module else self.library.name
 
     @property
@@ -45,7 +46,7 @@ class Use:
 
     @property
     def is_generated(self) -> bool:
-        return self.is_unclaimed_jit or (self.knowledge is not None and self.knowledge.jit)
+        return self.is_unclaimed_jit or (self.adapter is not None and self.adapter.jit)
 
     @property
     def dispatched(self) -> Mix:
@@ -64,7 +65,7 @@ class Use:
         if self.is_unclaimed_jit:
             makers = jit_makers(libraries_of(self.part.profile).loaded)
             return [Use(maker, self.part) for maker in makers]
-        return [self] if self.knowledge else []
+        return [self] if self.adapter else []
 
     @property
     def threads(self) -> int | None:
@@ -84,7 +85,7 @@ class Use:
 def uses(profile: Profile) -> list[Use]:
     """Each library that is known or that did vector work; the one that did most first."""
     found = uses_in(whole(profile))
-    shown = [use for use in found if use.knowledge or use.library.compiled or use.part.mix.total]
+    shown = [use for use in found if use.adapter or use.library.compiled or use.part.mix.total]
     return sorted(shown, key=lambda use: -use.part.mix.total)
 
 
@@ -102,15 +103,15 @@ def uses_in(part: Part) -> list[Use]:
 
 
 @once
-def _owners(profile: Profile) -> tuple[list[Library], list[int | None]]:
+def _owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | None]]:
     """The libraries, and for each function the index of the one that it belongs to."""
     libraries = list(libraries_of(profile).loaded)
     claims: dict[str, list[tuple[re.Pattern[str] | None, int]]] = defaultdict(list)
     for index, library in enumerate(libraries):
-        knowledge = known().get(library.name)
+        adapter = KNOWN.get(library.name)
         for file in library.files:
-            if knowledge and knowledge.functions and re.search(knowledge.hosts or "$^", file):
-                claims[file].insert(0, (re.compile(knowledge.functions), index))
+            if adapter and adapter.functions and re.search(adapter.hosts or "$^", file):
+                claims[file].insert(0, (re.compile(adapter.functions), index))
             else:
                 claims[file].append((None, index))
     # Generated code does not say who made it. With two suspects, it stands by itself.
@@ -123,7 +124,7 @@ def _owners(profile: Profile) -> tuple[list[Library], list[int | None]]:
         for pattern, index in claims[function.library]:
             if pattern is None or pattern.match(function.name):
                 return index
-        libraries.append(Library(os.path.basename(function.library), [function.library]))
+        libraries.append(LoadedLibrary(os.path.basename(function.library), [function.library]))
         claims[function.library].append((None, len(libraries) - 1))
         return len(libraries) - 1
 

@@ -96,7 +96,7 @@ def against_the_cpu(mix: Mix, newest: str) -> str:
 def _by_library(profile: Profile) -> str:
     families: dict[str, dict[str, list[str]]] = {}
     for use in uses(profile):
-        if use.knowledge and use.name != "glibc" and (labels := leading_labels(use.part.mix)):
+        if use.adapter and use.name != "glibc" and (labels := leading_labels(use.part.mix)):
             families.setdefault(_family(labels[0]), {})[use.name] = labels
     clauses = [
         f"{_and(list(ran))} ran {_in_words(chain(*ran.values()), 'or')}"

@@ -8,7 +8,7 @@ from typing import Any
 from flopline.analysis.findings.timings import find
 from flopline.analysis.timings import Crossover, TimingRow, crossovers, timing_rows
 from flopline.api.result import Result
-from flopline.capture.timings import DEFAULT_BUDGET, time_candidates
+from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
 from flopline.errors import FloplineError
 from flopline.profile.model import Profile
 from flopline.timing.candidates import Candidate, from_function

@@ -19,7 +19,7 @@ _LEAST_BYTES = 100_000_000
 
 def machine_profile(*, refresh: bool) -> Profile:
     """The ceilings of the CPU and of any device, from the cache where they are there."""
-    from flopline.hardware.devices import measure_devices
+    from flopline.capture.device_ceilings import measure_devices
 
     host = describe_host()
     ceilings = ceilings_of(host, refresh=refresh)

@@ -16,7 +16,7 @@ import flopline
 from flopline.api.cells import name_cells
 from flopline.api.result import Result
 from flopline.api.timings import Timing
-from flopline.capture.timings import DEFAULT_BUDGET, time_candidates
+from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
 from flopline.errors import FloplineError
 from flopline.profile import cache
 from flopline.profile.model import Profile

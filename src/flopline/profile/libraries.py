@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Role = Literal["blas", "openmp"]
 
 
-class Library(Struct, omit_defaults=True):
+class LoadedLibrary(Struct, omit_defaults=True):
     """A library that flopline knows by name, or else one file. None is unknown."""
 
     name: str
@@ -33,7 +33,7 @@ class Trial(Struct, omit_defaults=True):
 
 
 class Libraries(Struct, omit_defaults=True):
-    loaded: list[Library] = []
+    loaded: list[LoadedLibrary] = []
     settings: dict[str, str] = {}  # the instruction-set switches that the target was given
     widest: str | None = None  # the newest vector set that is safe to ask a library for here
     intel: bool = False  # MKL dispatches by the CPU's vendor

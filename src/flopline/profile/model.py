@@ -7,11 +7,10 @@ from msgspec import Struct
 from flopline.profile.ceilings import Ceilings
 from flopline.profile.code import Frame, Function, Stack
 from flopline.profile.counts import Count, DenormalProbe
-from flopline.profile.devices import Devices
 from flopline.profile.host import Host
 from flopline.profile.libraries import Libraries
 from flopline.profile.loops import Loops
-from flopline.profile.operations import Operations
+from flopline.profile.operations import Devices, Operations
 from flopline.profile.portability import Portability
 from flopline.profile.samples import Sampling
 from flopline.profile.timings import Timings

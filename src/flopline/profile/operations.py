@@ -1,4 +1,4 @@
-"""Array operations and their replays."""
+"""Array operations, their replays on the CPU, and the ceilings of the devices that they ran on."""
 
 from typing import Literal
 
@@ -65,3 +65,21 @@ class Operations(Struct, omit_defaults=True):
     compilations: list[Compilation] = []
     spans: list[Span] = []  # only each process's first calls
     replayed: bool = False  # a replay was asked for
+
+
+class Device(Struct, omit_defaults=True):
+    """A limit that could not be measured is None, or is left out of its map."""
+
+    label: str  # as in Operation.device
+    name: str  # the model
+    library: str  # what it was measured through
+    peak_flops: dict[str, float] = {}  # FLOP/s by precision
+    bandwidth: float | None = None  # bytes/s read and written in its own memory
+    to_device: float | None = None  # bytes/s from pageable host memory
+    to_host: float | None = None
+    launch_seconds: float | None = None  # per launch, in a run of trivial kernels
+
+
+class Devices(Struct, omit_defaults=True):
+    measured: list[Device] = []
+    notes: list[str] = []  # devices that were found but not measured, and why

@@ -1,8 +1,8 @@
 """A switch or a failed detection chose less than the CPU and the library offer."""
 
-from flopline.analysis.dispatch import Restriction, restrictions
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import libraries_of
+from flopline.analysis.switches import Restriction, restrictions
 from flopline.instructions.sets import describe, title
 from flopline.profile.model import Profile
 

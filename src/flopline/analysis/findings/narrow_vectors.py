@@ -2,11 +2,11 @@
 
 from flopline import units
 from flopline.analysis.bounds import function_points
-from flopline.analysis.dispatch import restrictions
 from flopline.analysis.fallbacks import fallback_products
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import Use, hot_uses
 from flopline.analysis.part import Part
+from flopline.analysis.switches import restrictions
 from flopline.analysis.verdict import FULL_WIDTHS, newest_vectors
 from flopline.instructions.sets import title
 from flopline.profile.code import Function
@@ -85,8 +85,8 @@ def _finding(use: Use, part: Part, newest: str, file: str | None, line: int | No
 
 
 def _remedy(use: Use, newest: str) -> str:
-    if use.knowledge and use.knowledge.widen:
-        return use.knowledge.widen
+    if use.adapter and use.adapter.widen:
+        return use.adapter.widen
     if use.is_unclaimed_jit:
         return "Give the loop unit strides, no calls or branches, and fast-math for sums."
     flags = "-O3 -march=native" + " -mprefer-vector-width=512" * (newest == "avx512")

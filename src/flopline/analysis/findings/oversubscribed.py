@@ -6,7 +6,7 @@ from flopline import units
 from flopline.analysis.attribution import samples_of, stack_lines
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import Use, hot_uses, libraries_of
-from flopline.libraries.knowledge import known
+from flopline.libraries.registry import KNOWN
 from flopline.profile.model import Profile
 
 _LEAST_QUEUED = 0.2  # of their running time
@@ -39,7 +39,7 @@ def _too_many(threads: int, cpus: float) -> bool:
 def _thread_switch(use: Use) -> str:
     """A library that is linked into another runs on its host's threads."""
     loaded = libraries_of(use.part.profile).loaded
-    sharing = [known().get(each.name) for each in loaded if each.files[0] in use.library.files]
+    sharing = [KNOWN.get(each.name) for each in loaded if each.files[0] in use.library.files]
     hosts_first = sorted(filter(None, sharing), key=lambda each: each.hosts is not None)
     return next(
         (each.thread_switch for each in hosts_first if each.thread_switch), "OMP_NUM_THREADS"
@@ -48,8 +48,8 @@ def _thread_switch(use: Use) -> str:
 
 def _sizes_itself(use: Use) -> bool:
     """Runtimes such as XLA pass work between several pools, each sized by the CPUs allowed."""
-    if use.knowledge:
-        return use.knowledge.thread_switch is None
+    if use.adapter:
+        return use.adapter.thread_switch is None
     return use.is_unclaimed_jit or use.is_interpreter
 
 

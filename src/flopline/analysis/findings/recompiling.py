@@ -4,7 +4,7 @@ from collections import Counter
 
 from flopline import units
 from flopline.analysis.finding import Finding
-from flopline.analysis.operations import Group, line_of
+from flopline.analysis.operation_costs import Group, line_of
 from flopline.profile.model import Profile
 from flopline.profile.operations import Compilation
 

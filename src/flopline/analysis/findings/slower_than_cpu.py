@@ -3,7 +3,7 @@
 from flopline import units
 from flopline.analysis.device_roofline import limit_of
 from flopline.analysis.finding import Finding
-from flopline.analysis.operations import Group, by_line, cost, is_compared, rows_of
+from flopline.analysis.operation_costs import Group, by_line, cost, is_compared, rows_of
 from flopline.profile.model import Profile
 from flopline.profile.operations import HOST, Operation
 

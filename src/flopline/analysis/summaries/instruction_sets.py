@@ -1,10 +1,9 @@
 """`isa`: the instruction sets that are supported, compiled in, selected and executed."""
 
 from flopline.analysis.attribution import Key
-from flopline.analysis.dispatch import selected_set
 from flopline.analysis.library_use import Use, libraries_of, uses
 from flopline.analysis.part import Part, whole
-from flopline.analysis.trials import Outcome, outcomes
+from flopline.analysis.switches import Outcome, outcomes, selected_set
 from flopline.analysis.verdict import has_instruction_sets, verdict
 from flopline.profile.libraries import Libraries
 from flopline.profile.model import Profile
@@ -49,7 +48,7 @@ def _library(use: Use, libraries: Libraries, total: float) -> dict[str, object]:
         "generated": use.is_generated,
         "selected": selected_set(use, libraries),
         "kernel": library.kernel,
-        "note": use.knowledge and use.knowledge.explain(library, libraries),
+        "note": use.adapter and use.adapter.explain(library, libraries),
         **measures(use.part),
         "threads": use.threads,
         "configured_threads": library.configured_threads,

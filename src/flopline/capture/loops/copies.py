@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flopline.capture.loops.buffers import Extent, extent_of, sample_of
-from flopline.libraries.arrays.calls import Call
+from flopline.libraries.hooks import Call
 from flopline.profile.operations import HOST, TRANSFERS
 
 _SMALLEST = 1024  # bytes

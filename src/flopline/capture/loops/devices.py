@@ -9,8 +9,8 @@ from flopline.capture.loops.track import Track
 from flopline.capture.loops.tracker import Tracker
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
-from flopline.libraries.arrays.calls import Site, quiet
-from flopline.libraries.arrays.hooks import ArrayHooks
+from flopline.libraries.array_hooks import ArrayHooks
+from flopline.libraries.hooks import Site, quiet
 from flopline.profile.loops import Resource
 
 _MOST_STOCKS = 256

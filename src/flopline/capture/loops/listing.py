@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from flopline.capture.loops.buffers import checksum_of, is_a
 from flopline.capture.loops.copies import Copies, Verdicts
-from flopline.libraries.arrays.calls import Call, Listener, Site
+from flopline.libraries.hooks import Call, Listener, Site
 from flopline.profile.loops import Movement, Survivors, Window
 from flopline.profile.operations import HOST
 

@@ -1,15 +1,21 @@
-"""Turns the ledgers of a program's processes into a profile's operations."""
+"""Runs a target under the tracer, and turns the ledgers of its processes into a profile."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic_ns
 from typing import Any
 
+from flopline.capture.device_ceilings import measure_devices
+from flopline.capture.generated_code import COMMAND
+from flopline.capture.inside import Inside
+from flopline.capture.launch import launch
 from flopline.capture.operations.ledger import COMPILING, Counters, WrittenLedger
 from flopline.capture.operations.replay import Budget, replay
+from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode, keep_sources
-from flopline.hardware.devices import measure_devices
-from flopline.libraries.arrays.calls import Site
+from flopline.hardware.host import describe_host
+from flopline.libraries.hooks import Site
 from flopline.profile.builder import Builder
 from flopline.profile.model import Gap, Process, Profile
 from flopline.profile.operations import (
@@ -161,3 +167,25 @@ def collect(
         libraries = {row.library for row in rows if row.device != HOST}
         profile.devices = measure_devices(libraries=sorted(libraries)) if libraries else None
     return bool(ledgers)
+
+
+_NO_PYTHON = Gap(
+    "No operation could be seen: the target started no Python that can import flopline.",
+    "Run the program with the Python that flopline is installed in, without -I, -E or -S.",
+)
+
+
+def capture_operations(target: Target, include: list[str], budget: Budget | None) -> Profile:
+    """With a budget, device operations are replayed on the CPU once the target has ended."""
+    settings = {"include": include, "replay_bytes": budget and budget.bytes}
+    profile = Profile(kind="ops", command=target.command, host=describe_host())
+    if target.kind == "code":
+        profile.sources[COMMAND] = target.name
+    with Inside("flopline.capture.operations.tracer:start", settings, children=True) as inside:
+        began = monotonic_ns()
+        with launch(target.command, inside.environment()) as child:
+            profile.exit_status = child.wait()
+        profile.seconds = child.seconds
+        if not collect(profile, inside.folder, UserCode(include), began, budget):
+            profile.gaps.append(_NO_PYTHON)
+    return profile

@@ -1,18 +1,27 @@
-"""Has saved operations replayed in another process, within a budget of time."""
+"""Replays saved operations on the CPU, in another process and within a budget of time.
+
+That process is `python -m flopline.capture.operations.replay LOG`, with "time JOB" or "count JOB"
+on each line of standard input. The program has ended by then, so a replay cannot change it.
+"""
 
 import os
+import pickle
+import statistics
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from time import perf_counter_ns
 
 from msgspec.structs import replace
 
 from flopline.capture.exact.availability import unavailable
-from flopline.capture.operations.ledger import read_entries
+from flopline.capture.operations.ledger import append_entry, read_entries
 from flopline.errors import FloplineError
+from flopline.libraries.recipes import Recipe, reason_for
 from flopline.profile.operations import Replay
 
 DEFAULT_SECONDS = 60.0
@@ -68,7 +77,7 @@ def _run_replayer(log: Path, steps: list[tuple[str, str]], seconds: float) -> in
     """Its exit status; None if it ran out of time or the user cut it short."""
     with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
         return subprocess.run(
-            [sys.executable, "-P", "-m", "flopline.capture.operations.replayer", str(log)],
+            [sys.executable, "-P", "-m", "flopline.capture.operations.replay", str(log)],
             input="".join(f"{step} {job}\n" for step, job in steps).encode(),
             env=os.environ | _ON_THE_CPU,
             stdout=subprocess.DEVNULL,
@@ -76,3 +85,53 @@ def _run_replayer(log: Path, steps: list[tuple[str, str]], seconds: float) -> in
             timeout=min(seconds, 1e6),
         ).returncode
     return None
+
+
+_FEWEST_RUNS, _MOST_RUNS = 5, 200
+_ENOUGH, _TOO_LONG = 10_000_000, 500_000_000  # nanoseconds spent on one job
+
+
+def time_once(recipe: Recipe) -> dict[str, object]:
+    """The median of some runs after a first, which may have compiled or touched fresh memory."""
+    ready = recipe.prepare()
+    ready()()
+    times: list[int] = []
+    began = perf_counter_ns()
+    while len(times) < _MOST_RUNS:
+        run = ready()
+        start = perf_counter_ns()
+        result = run()
+        end = perf_counter_ns()
+        times.append(recipe.nanoseconds(result, end - start))
+        del result
+        if end - began > (_ENOUGH if len(times) >= _FEWEST_RUNS else _TOO_LONG):
+            break
+    return {"seconds": statistics.median(times) / 1e9, "through": recipe.through}
+
+
+def count_once(recipe: Recipe) -> dict[str, object]:
+    from flopline.capture.exact.inprocess import Counter
+
+    ready = recipe.prepare()
+    ready()()
+    run = ready()
+    with Counter() as counter:
+        run()
+    return {} if counter.profile().gaps else {"flops": counter.flops}
+
+
+def main(log: Path) -> None:
+    warnings.simplefilter("ignore")
+    for step, job in map(str.split, sys.stdin.read().splitlines()):
+        append_entry(log, {"step": step, "job": job})
+        try:
+            with open(log.with_name(f"{job}.job"), "rb") as file:
+                recipe = pickle.load(file)
+            outcome = time_once(recipe) if step == "time" else count_once(recipe)
+        except Exception as error:
+            outcome = {"reason": reason_for(error)} if step == "time" else {}
+        append_entry(log, {"step": step, "job": job, "outcome": outcome})
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -34,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from flopline.capture.instruction_sets.installed import examine_installed
-    from flopline.capture.instruction_sets.target import examine
+    from flopline.capture.isa_runs import examine, examine_installed
 
     target = optional_target_from(args)
     if target is None and args.try_switches:
@@ -50,8 +49,8 @@ def execute(args: argparse.Namespace) -> int:
 
 def _try_switches(target: Target, profile: Profile) -> None:
     from flopline.analysis.once import one_report
-    from flopline.analysis.trials import executed_by_library, switchable
-    from flopline.capture.instruction_sets.trials import plan, run_trials
+    from flopline.analysis.switches import executed_by_library, switchable
+    from flopline.capture.isa_runs import plan, run_trials
 
     assert profile.libraries is not None and profile.host is not None
     with one_report():

@@ -2,7 +2,7 @@
 
 import argparse
 
-from flopline.capture.operations.command import capture_operations
+from flopline.capture.operations.collect import capture_operations
 from flopline.capture.operations.replay import DEFAULT_MEGABYTES, DEFAULT_SECONDS, Budget
 from flopline.cli.deliver import deliver
 from flopline.cli.options import add_target, target_from

@@ -11,7 +11,7 @@ import traceback
 from types import TracebackType
 from typing import Any
 
-from flopline.capture.timings import DEFAULT_BUDGET, time_candidates
+from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
 from flopline.cli.deliver import deliver
 from flopline.cli.options import add_outputs
 from flopline.errors import FloplineError

@@ -6,9 +6,9 @@ from shlex import quote
 
 from flopline import units
 from flopline.analysis.attribution import source_at
-from flopline.analysis.dispatch import selected_set
 from flopline.analysis.library_use import Use, libraries_of, uses
 from flopline.analysis.part import Part, whole
+from flopline.analysis.switches import selected_set
 from flopline.analysis.verdict import has_instruction_sets, is_of_probes, newest_vectors, verdict
 from flopline.instructions.mix import Mix
 from flopline.profile.host import Host
@@ -47,7 +47,7 @@ def _libraries(profile: Profile, host: Host, libraries: Libraries) -> Table:
         use
         for use in listed
         if (use.part.mix.total >= _LEAST_SHARE * total > 0 and not is_of_probes(profile))
-        or (use.knowledge and use.library.name != "glibc")
+        or (use.adapter and use.library.name != "glibc")
         or _is_program(profile, use)
     ]
     rows: list[list[Cell]] = [
@@ -116,7 +116,7 @@ def _notes(profile: Profile, libraries: Libraries) -> list[Paragraph]:
     if libraries.settings:
         notes.append(f"Switches: {assignments(libraries.settings)}")
     for use in uses(profile):
-        if use.knowledge and (note := use.knowledge.explain(use.library, libraries)):
+        if use.adapter and (note := use.adapter.explain(use.library, libraries)):
             notes.append(note)
     return [Paragraph(note, "note") for note in dict.fromkeys(notes)]
 

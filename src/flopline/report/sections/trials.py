@@ -3,7 +3,7 @@
 from operator import itemgetter
 
 from flopline import units
-from flopline.analysis.trials import Outcome, outcomes
+from flopline.analysis.switches import Outcome, outcomes
 from flopline.instructions.sets import title
 from flopline.profile.model import Profile
 from flopline.report.document import Cell, Paragraph, Section, Table, cell

@@ -1,0 +1,1 @@
+"""One `Adapter` for each library. `registry.py` lists them."""

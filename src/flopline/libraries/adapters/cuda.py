@@ -1,0 +1,206 @@
+"""Waits for PyTorch, CuPy and Numba CUDA alike, through the CUDA driver that they share.
+
+All three work in each GPU's primary context. Only a driver that the program has loaded is used,
+and only contexts that it has started: making one takes a second and hundreds of megabytes.
+"""
+
+import ctypes
+import os
+from collections import deque
+from collections.abc import Callable
+from ctypes import byref, c_float, c_int, c_uint, c_void_p
+from time import perf_counter
+from typing import Any
+
+from flopline.errors import FloplineError
+from flopline.libraries.adapter import Adapter
+from flopline.libraries.hooks import Call, Elapsed, LibraryHooks
+from flopline.libraries.waiting import WaitedDevice, Waiter
+from flopline.profile.operations import HOST
+
+_NOT_READY = 600  # CUDA_ERROR_NOT_READY
+_DLPACK_CUDA = 2  # kDLCUDA
+_DEFAULT_STREAM = None
+_IDLE_WAIT_SECONDS = 1e-4  # more than it takes to synchronise an idle GPU
+
+
+class _Gpu:
+    """A primary context, which is the calling thread's current one inside `with`."""
+
+    def __init__(self, driver: ctypes.CDLL, handle: c_int) -> None:
+        self._driver, self._handle, self._context = driver, handle, c_void_p()
+        self.call("cuDevicePrimaryCtxRetain", byref(self._context), handle)
+        name = ctypes.create_string_buffer(256)
+        self.call("cuDeviceGetName", name, len(name), handle)
+        self.device = WaitedDevice(name.value.decode(), is_cpu=False)
+        self.start, self.stop = c_void_p(), c_void_p()
+        with self:
+            self.call("cuEventCreate", byref(self.start), 0)
+            self.call("cuEventCreate", byref(self.stop), 0)
+
+    def call(self, function: str, *arguments: object) -> None:
+        if status := getattr(self._driver, function)(*arguments):
+            raise FloplineError(
+                f"CUDA's {function} failed with error {status}, probably because of an earlier "
+                "kernel. Run the code with CUDA_LAUNCH_BLOCKING=1 to see which."
+            )
+
+    def __enter__(self) -> None:
+        self.call("cuCtxPushCurrent_v2", self._context)
+
+    def __exit__(self, *exception: object) -> None:
+        self._driver.cuCtxPopCurrent_v2(byref(c_void_p()))
+
+    def busy(self) -> bool:
+        with self:
+            return bool(self._driver.cuStreamQuery(_DEFAULT_STREAM) == _NOT_READY)
+
+    def record(self, event: c_void_p) -> None:
+        with self:
+            self.call("cuEventRecord", event, _DEFAULT_STREAM)
+
+    def elapsed(self) -> float:
+        milliseconds = c_float()
+        with self:
+            self.call("cuEventSynchronize", self.stop)
+            self.call("cuEventElapsedTime", byref(milliseconds), self.start, self.stop)
+        return milliseconds.value / 1e3
+
+    def release(self) -> None:
+        self._driver.cuEventDestroy_v2(self.start)
+        self._driver.cuEventDestroy_v2(self.stop)
+        self._driver.cuDevicePrimaryCtxRelease_v2(self._handle)
+
+
+class CudaWaiter(Waiter):
+    def __init__(self, driver: ctypes.CDLL) -> None:
+        super().__init__()
+        self._driver = driver
+        self._gpus: dict[int, _Gpu] = {}
+
+    def refresh(self) -> None:
+        count = c_int(0)
+        self._driver.cuDeviceGetCount(byref(count))  # fails, leaving 0, until CUDA is initialised
+        for ordinal in set(range(count.value)) - set(self._gpus):
+            handle, active = c_int(), c_int(0)
+            self._driver.cuDeviceGet(byref(handle), ordinal)
+            self._driver.cuDevicePrimaryCtxGetState(handle, byref(c_uint()), byref(active))
+            if active.value:
+                self._gpus[ordinal] = _Gpu(self._driver, handle)
+                self.undo.callback(self._gpus[ordinal].release)
+        self.wait(None)
+
+    def used(self, result: Any) -> WaitedDevice | None:
+        for gpu in self._gpus.values():
+            if gpu.busy():
+                return gpu.device
+        try:
+            kind, ordinal = type(result).__dlpack_device__(result)
+        except (AttributeError, BufferError, RuntimeError, ValueError):  # no array on one device
+            return None
+        holder = self._gpus.get(ordinal) if kind == _DLPACK_CUDA else None
+        return holder.device if holder else None
+
+    def wait(self, result: object) -> None:
+        for gpu in self._gpus.values():
+            with gpu:
+                gpu.call("cuCtxSynchronize")
+
+    def clock(self, call: Callable[[], object]) -> float | None:
+        """The time between two events on the default stream, on the GPU that took longest."""
+        for gpu in self._gpus.values():
+            gpu.record(gpu.start)
+        result = call()
+        for gpu in self._gpus.values():
+            gpu.record(gpu.stop)
+        seconds = max(gpu.elapsed() for gpu in self._gpus.values())
+        stopped = perf_counter()
+        self.wait(result)
+        # Work that goes on past the second event is on a stream that the events do not see.
+        return seconds if perf_counter() - stopped < seconds + _IDLE_WAIT_SECONDS else None
+
+
+# CUDA blocks a launch once about a thousand commands are queued, and that wait would pass for the
+# launch's own cost. So the wait is done here first. Each operation queues at least three commands.
+_MOST_IN_FLIGHT = 200
+
+
+class StreamHooks(LibraryHooks):
+    """A subclass gives the five primitives below."""
+
+    def record_event(self, device: str) -> Any:
+        """A new event on the device's current stream."""
+        raise NotImplementedError
+
+    def event_is_done(self, event: Any) -> bool:
+        raise NotImplementedError
+
+    def wait_for_event(self, event: Any) -> None:
+        raise NotImplementedError
+
+    def milliseconds_between(self, first: Any, second: Any) -> float:
+        raise NotImplementedError
+
+    def is_capturing(self) -> bool:
+        """Launches are being recorded into a graph, so nothing runs and nothing may wait."""
+        raise NotImplementedError
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._in_flight: deque[Any] = deque()
+
+    def can_wait(self) -> bool:
+        return not self.is_capturing()
+
+    def start_timing(self, call: Call) -> None:
+        if call.device == HOST or call.is_view or call.name == "wait":
+            return
+        if self.is_capturing():
+            call.timers = [Elapsed(None)]
+            return
+        if len(self._in_flight) >= _MOST_IN_FLIGHT:
+            self.wait_for_event(self._in_flight.popleft())
+        if call.waits:
+            self.wait_for_event(self.record_event(call.device))
+        call.timers = [_Interval(self, self.record_event(call.device))]
+
+    def restart_timing(self, call: Call) -> None:
+        for timer in call.timers:
+            if isinstance(timer, _Interval):
+                timer.start = self.record_event(call.device)
+
+    def stop_timing(self, call: Call) -> None:
+        if call.device == HOST:
+            return
+        call.clock = "events"
+        if call.is_view:
+            call.timers = []
+        for timer in call.timers:
+            if isinstance(timer, _Interval):
+                timer.stop = self.record_event(call.device)
+                self._in_flight.append(timer.stop)
+
+
+class _Interval:
+    def __init__(self, library: StreamHooks, start: Any) -> None:
+        self._library = library
+        self.start = self.stop = start
+
+    def done(self) -> bool:
+        return not self._library.is_capturing() and self._library.event_is_done(self.stop)
+
+    def wait(self) -> None:
+        self._library.wait_for_event(self.stop)
+
+    def nanoseconds(self) -> int | None:
+        return round(self._library.milliseconds_between(self.start, self.stop) * 1e6)
+
+
+class CUDA(Adapter):
+    name = "CUDA"
+
+    def waiter(self) -> Waiter | None:
+        try:
+            return CudaWaiter(ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD))
+        except OSError:
+            return None

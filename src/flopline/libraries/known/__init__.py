@@ -1,1 +1,0 @@
-"""One module for each native library; each lists what it describes as `KNOWLEDGE`."""

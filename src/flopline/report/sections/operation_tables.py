@@ -1,0 +1,232 @@
+"""Array operations by name, line and shape; their replays on the CPU; their devices' ceilings."""
+
+from collections import Counter
+
+from flopline import units
+from flopline.analysis import operation_costs as analysis
+from flopline.analysis.device_roofline import flop_rate, limit_of
+from flopline.analysis.operation_costs import Group
+from flopline.profile.model import Profile
+from flopline.profile.operations import HOST, Device, Operations
+from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell
+
+_ORDER = 70
+_CLOCKS = {
+    "events": "Times on {} are the device's own, charged to the line that launched the work.",
+    "waited": "Each operation on {} was waited for, so its time includes its launch.",
+}
+
+
+def sections(profile: Profile) -> list[Section]:
+    return [*_operations(profile), *_replays(profile), *_devices(profile)]
+
+
+def _operations(profile: Profile) -> list[Section]:
+    operations = profile.operations
+    if operations is None:
+        return []
+    if not operations.rows and not operations.compilations:
+        nothing = "No operation of NumPy, PyTorch, JAX, CuPy or PyOpenCL was seen."
+        return [Section("Operations", _ORDER, [Paragraph(nothing)])]
+    found = [_by_name(profile, operations), _by_line(profile), _by_shape(profile)]
+    if operations.compilations:
+        found.append(_compiling(profile, operations))
+    return found
+
+
+def _columns(program: Group) -> list[str]:
+    return ["calls", "time", *["launching"] * bool(program.launch_seconds), "share", "bytes"]
+
+
+def _measures(group: Group, whole: float, columns: list[str]) -> list[Cell]:
+    share = group.cost / whole if group.seconds is not None and whole else None
+    cells = {
+        "calls": cell(group.calls, units.count),
+        "time": cell(group.seconds, units.seconds),
+        "launching": cell(group.launch_seconds, units.seconds),
+        "share": cell(share, units.share),
+        "bytes": cell(group.bytes, units.size),
+    }
+    return [cells[column] for column in columns]
+
+
+def _by_name(profile: Profile, operations: Operations) -> Section:
+    program = Group(operations.rows)
+    total, columns = program.cost, _columns(program)
+    operations_run = f"{units.count(program.calls)} array operation{'s' * (program.calls != 1)}"
+    headline = f"{operations_run} took {units.seconds(program.seconds)}"
+    if program.launch_seconds:
+        headline += f", launching them {units.seconds(program.launch_seconds)}"
+    if compiling := sum(each.seconds for each in operations.compilations):
+        headline += f", and compiling {units.seconds(compiling)}"
+    if profile.seconds is not None:
+        headline += f", in a run of {units.seconds(profile.seconds)}"
+    groups = analysis.grouped(operations.rows, lambda row: (row.name, row.library, row.device))
+    devices_used = Counter(library for library, _ in {key[1:] for key in groups})
+    rows: list[list[Cell]] = [
+        [
+            name,
+            library if devices_used[library] == 1 else f"{library} {device}",
+            *_measures(group, total, columns),
+        ]
+        for (name, library, device), group in analysis.costliest(groups)
+    ]
+    parts: list[Paragraph | Table] = [
+        Paragraph(f"{headline}.", "headline"),
+        Table(["operation", "library", *columns], rows, brief=10),
+    ]
+    for clock, text in _CLOCKS.items():
+        if devices := sorted({row.device for row in operations.rows if row.clock == clock}):
+            parts.append(Paragraph(text.format(", ".join(devices)), "note"))
+    if program.launch_seconds:
+        text = "Launching, an upper bound, overlaps running; a share is of the longer of the two."
+        parts.append(Paragraph(text, "note"))
+    if untimed := sum(row.untimed_calls for row in operations.rows):
+        text = f"Times leave out {units.count(untimed)} of the calls, such as those that compiled."
+        parts.append(Paragraph(text, "note"))
+    return Section("Operations", _ORDER, parts)
+
+
+def _by_line(profile: Profile) -> Section:
+    program = Group(analysis.rows_of(profile))
+    total, columns = program.cost, _columns(program)
+    rows: list[list[Cell]] = [
+        [Place(*line), *_measures(group, total, columns), ", ".join(group.names)]
+        for line, group in analysis.costliest(analysis.by_line(profile))
+    ]
+    table = Table(["line", *columns, "operations"], rows)
+    return Section("Operations by line", _ORDER + 1, [table])
+
+
+def _by_shape(profile: Profile) -> Section:
+    rows: list[list[Cell]] = []
+    groups = analysis.grouped(analysis.rows_of(profile), lambda row: (row.name, *row.shapes))
+    for (name, *shapes), group in groups.items():
+        timed = group.calls - sum(row.untimed_calls for row in group.rows)
+        each = group.seconds / timed if group.seconds is not None and timed else None
+        times = [cell(group.seconds, units.seconds), cell(each, units.seconds)]
+        rows.append([name, cell(group.calls, units.count), *times, " ".join(shapes)])
+    table = Table(["operation", "calls", "time", "per call", "operands"], rows, brief=5)
+    return Section("Operations by shape", _ORDER + 2, [table])
+
+
+def _compiling(profile: Profile, operations: Operations) -> Section:
+    rows: list[list[Cell]] = [
+        [
+            Place(*analysis.line_of(profile, each.stack)),
+            each.name,
+            cell(each.count, units.count),
+            cell(each.seconds, units.seconds),
+        ]
+        for each in sorted(operations.compilations, key=lambda each: -each.seconds)
+    ]
+    return Section(
+        "Compiling", _ORDER + 3, [Table(["line", "what", "times", "time"], rows, brief=4)]
+    )
+
+
+def _replays(profile: Profile) -> list[Section]:
+    operations = profile.operations
+    if not (operations and operations.replayed and operations.rows):
+        return []
+    return [*_replay(profile), *_roofline(profile), *_not_replayed(profile)]
+
+
+def _speedups(group: Group, columns: list[str]) -> list[Cell]:
+    cells = {
+        "device": cell(group.compared.cost, units.seconds),
+        "CPU": cell(group.cpu_seconds, units.seconds),
+        "kernel alone": cell(group.kernel_speedup, units.ratio),
+        "speedup": cell(group.speedup, units.ratio),
+        "+transfers": cell(group.speedup_with_transfers, units.ratio),
+    }
+    return [cells[column] for column in columns]
+
+
+def _nothing_compared(program: Group) -> str:
+    if all(row.device == HOST for row in program.rows):
+        return "Every operation ran on the host, so there is no device to compare."
+    return "No device operation has a time on the CPU."
+
+
+def _faster(speedup: float) -> str:
+    return f"{units.ratio(max(speedup, 1 / speedup))} {'faster' if speedup >= 1 else 'slower'}"
+
+
+def _replay(profile: Profile) -> list[Section]:
+    """The answer stands before the findings, and the lines after them."""
+    program = Group(analysis.rows_of(profile))
+    title, order = "Speedup over the CPU", 5
+    if program.speedup is None:
+        return [Section(title, order, [Paragraph(_nothing_compared(program))])]
+    headline = f"The device is {_faster(program.speedup)} than the CPU"
+    columns = ["device", "CPU", *["kernel alone"] * bool(program.launch_seconds), "speedup"]
+    if program.transfers.rows and program.speedup_with_transfers:
+        headline += f", and with transfers {_faster(program.speedup_with_transfers)}"
+        columns.append("+transfers")
+    headline += f". That covers {units.share(program.replayed_share)} of its operations' time."
+    singles = {id(group.rows[0]): group.transfer_share for group in analysis.singly(profile)}
+    by_name: list[list[Cell]] = [
+        [name, *_speedups(Group(group.rows, sum(singles[id(row)] for row in group.rows)), columns)]
+        for name, group in analysis.costliest(
+            analysis.grouped(program.compared.rows, lambda row: row.name)
+        )
+    ]
+    by_line: list[list[Cell]] = [
+        [Place(*line), *_speedups(group, columns)]
+        for line, group in analysis.costliest(analysis.by_line(profile))
+        if group.compared.rows
+    ]
+    routes = sorted({row.replay.through or "" for row in program.compared.rows if row.replay})
+    note = (
+        "A device time here is the longer of launching and running. "
+        f"CPU times are of replays through {', '.join(routes)}, on copies of the inputs."
+    )
+    table = Table(["operation", *columns], by_name, 6)
+    return [
+        Section(title, order, [Paragraph(headline, "headline"), table, Paragraph(note, "note")]),
+        Section("Speedup by line", 69, [Table(["line", *columns], by_line, 6)]),
+    ]
+
+
+def _roofline(profile: Profile) -> list[Section]:
+    rows: list[list[Cell]] = []
+    for row in sorted(analysis.rows_of(profile), key=analysis.cost, reverse=True):
+        limit = limit_of(profile, row)
+        if limit.bound is not None:
+            flops = row.replay.flops if row.replay else None
+            place = Place(*analysis.line_of(profile, row.stack))
+            numbers = [cell(flops, units.flops), cell(flop_rate(row), units.rate)]
+            rows.append([place, row.name, *numbers, limit.bound, cell(limit.fraction, units.share)])
+    table = Table(["line", "operation", "FLOPs", "rate", "bound", "of ceiling"], rows, brief=6)
+    note = Paragraph("FLOPs were counted in the replay on the CPU, not on the device.", "note")
+    return [Section("Device roofline", 74, [table, note])] if rows else []
+
+
+def _not_replayed(profile: Profile) -> list[Section]:
+    refused = [row for row in analysis.rows_of(profile) if row.replay and row.replay.reason]
+    reasons = analysis.grouped(refused, lambda row: row.replay and row.replay.reason)
+    parts: list[Paragraph | Table] = [
+        Paragraph(f"{', '.join(group.names)} ({units.seconds(group.seconds)}): {reason}.")
+        for reason, group in reasons.items()
+    ]
+    return [Section("Not replayed", 75, parts)] if parts else []
+
+
+def _devices(profile: Profile) -> list[Section]:
+    if profile.devices is None:
+        return []
+    parts: list[Paragraph | Table] = []
+    for device in profile.devices.measured:
+        name = device.name if device.name == device.label else f"{device.label}, {device.name}"
+        parts += [Paragraph(f"{name}, through {device.library}:"), _ceilings(device)]
+    parts += [Paragraph(note, "note") for note in profile.devices.notes]
+    return [Section("Devices", 101, parts, detail=profile.kind != "machine")] if parts else []
+
+
+def _ceilings(device: Device) -> Table:
+    row: list[Cell] = [cell(device.peak_flops.get(each), units.rate) for each in ("f32", "f64")]
+    rates = (device.bandwidth, device.to_device, device.to_host)
+    row += [cell(each, units.bandwidth) for each in rates]
+    row.append(cell(device.launch_seconds, units.seconds))
+    return Table(["f32", "f64", "memory", "to device", "to host", "launch"], [row])
