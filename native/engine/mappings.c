@@ -71,8 +71,7 @@ static Pool *make_pool(const char *path) {
         if (starts_with(name, runtimes[at])) return NULL;
     Pool *pool = allocate(sizeof *pool);
     if (!pool || !(pool->tag = add_tag())) return NULL;
-    pool->openmp = starts_with(name, "libgomp") || starts_with(name, "libiomp") ||
-                   starts_with(name, "libomp");
+    classify_pool(pool, name);
     return pool;
 }
 

@@ -7,10 +7,28 @@
 #include "mappings.h"
 #include "python.h"
 
-/* The Python thread behind the last wake-up, by a hash of the futex's address. */
-static Thread *wakers[1024];
+/* What is known of each futex, by a hash of its address. */
+static struct Futex {
+    Thread *waker;      /* the Python thread behind the last wake-up */
+    u64 worker_address; /* the whole address, if a worker of `pool` sleeps on it */
+    Pool *pool;
+    Pool *waking_pool; /* the asynchronous pool whose worker made the last wake-up, if any */
+} futexes[1024];
 
-static Thread **waker_of(u64 address) { return &wakers[(mix(address) >> 40) % LENGTH(wakers)]; }
+static struct Futex *futex_of(const Thread *thread) {
+    return &futexes[(mix(thread->registers[RDI]) >> 40) % LENGTH(futexes)];
+}
+
+void classify_pool(Pool *pool, const char *name) {
+    pool->openmp = starts_with(name, "libgomp") || starts_with(name, "libiomp") ||
+                   starts_with(name, "libomp");
+    pool->asynchronous = starts_with(name, "libpocl") || starts_with(name, "libjax_common") ||
+                         starts_with(name, "xla_extension");
+}
+
+static Pool *asynchronous_home(const Thread *thread) {
+    return thread->home && thread->home->asynchronous ? thread->home : NULL;
+}
 
 /* A thread's home is the library of its start routine, which is the only pointer to a
  * library's code in the descriptor that glibc keeps at the FS base. */
@@ -32,6 +50,9 @@ const volatile u64 *worker_context(Thread *thread) {
     static const u64 none = CONTEXT_NONE;
     if (!thread->leader) return &none;
     if (!thread->home_known) find_home(thread);
+    Pool *queue = asynchronous_home(thread);
+    if (queue && !queue->queued_from) queue->queued_from = thread->leader->published;
+    if (queue) return &queue->queued_from;
     Thread *publisher = thread->home && !thread->home->openmp ? thread->home->publisher : NULL;
     return &(publisher ?: thread->leader)->published;
 }
@@ -51,6 +72,20 @@ static void clear_tags(Thread *thread) {
     while (thread->tag_count) thread->counters[thread->tags[--thread->tag_count]] = CONTEXT_INVALID;
 }
 
+static void forget_callers(Pool *pool) { memset(pool->callers, 0, sizeof pool->callers); }
+
+/* A pool that is awake needs no waking. But a context that comes back again and again, with no wait in
+ * between, is in a loop that queues work: it takes over from the line before the loop. */
+static void note_caller(Pool *pool, u64 context) {
+    enum { CALLS_OF_A_LOOP = 4 };
+    struct Caller *caller = &pool->callers[(mix(context) >> 40) % LENGTH(pool->callers)];
+    if (caller->context != context) *caller = (struct Caller){context, 0};
+    if (++caller->calls < CALLS_OF_A_LOOP) return;
+    pool->queued_from = context;
+    forget_callers(pool);
+    *caller = (struct Caller){context, 1};
+}
+
 void publish(Thread *thread, Pool *pool) {
     u64 context = python_context(thread);
     bool changed = has_frames(thread) && thread->published != context;
@@ -58,7 +93,9 @@ void publish(Thread *thread, Pool *pool) {
     if (changed) thread->published = context;
     if (!pool) return;
     thread->counters[thread->tags[thread->tag_count++] = pool->tag] = context;
-    if (has_frames(thread)) take_pool(thread->last_pool = pool, thread);
+    if (!has_frames(thread)) return;
+    take_pool(thread->last_pool = pool, thread);
+    if (pool->asynchronous && changed) note_caller(pool, context);
 }
 
 void adopt_leader(Thread *thread, Thread *starter) {
@@ -71,30 +108,68 @@ static bool waits(const Thread *thread) {
     return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
 }
 
+/* glibc waits for a mutex in this way, which says nothing of a queue. */
+static bool waits_for_mutex(const Thread *thread) {
+    enum { CONTENDED = 2 };
+    return (thread->registers[RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+           (u32)thread->registers[RDX] == CONTENDED;
+}
+
+static bool all_asleep(const Pool *pool) {
+    for (u32 index = 0; index < LOAD(thread_count); index++) {
+        const Thread *each = threads[index];
+        if (each->tid && each->home == pool && !each->waiting) return false;
+    }
+    return true;
+}
+
+static void before_wake(Thread *thread) {
+    struct Futex *futex = futex_of(thread);
+    futex->waker = has_frames(thread) ? thread : thread->leader;
+    futex->waking_pool = asynchronous_home(thread);
+    Pool *pool = futex->worker_address == thread->registers[RDI] ? futex->pool : NULL;
+    if (pool && !pool->busy && has_frames(thread)) {
+        pool->queued_from = thread->published, pool->busy = true;
+        forget_callers(pool);
+    }
+}
+
 void before_futex(Thread *thread) {
     if (!python) return;
     publish(thread, NULL);
-    if (!waits(thread)) {
-        *waker_of(thread->registers[RDI]) = has_frames(thread) ? thread : thread->leader;
-        return;
-    }
+    if (!waits(thread)) return before_wake(thread);
     /* A thread that has to queue for a shared pool leaves it to the one that is using it. */
     Pool *pool = thread->last_pool;
     Thread *other = pool && pool->publisher == thread ? pool->previous : NULL;
     if (other && !other->waiting && other->last_pool == pool) take_pool(pool, other);
+    Pool *queue = asynchronous_home(thread);
+    if (queue && waits_for_mutex(thread)) return;
     thread->waiting = true;
+    if (!queue) return;
+    struct Futex *futex = futex_of(thread);
+    futex->worker_address = thread->registers[RDI], futex->pool = queue;
+    if (all_asleep(queue)) queue->busy = false;
 }
 
 void after_futex(Thread *thread) {
     if (!python || !waits(thread)) return;
     thread->waiting = false;
-    Thread *waker = *waker_of(thread->registers[RDI]);
+    struct Futex *futex = futex_of(thread);
+    /* A worker may be slow to fall asleep after its last job, but its caller knows of the end. */
+    if (futex->waking_pool && has_frames(thread) && !waits_for_mutex(thread)) {
+        futex->waking_pool->busy = false;
+        forget_callers(futex->waking_pool);
+    }
+    Thread *waker = futex->waker;
     if (waker && thread->leader && !has_frames(thread) && has_frames(waker))
         adopt_leader(thread, waker);
 }
 
 void workers_restart_in_child(void) {
-    memset(wakers, 0, sizeof wakers);
+    memset(futexes, 0, sizeof futexes);
     for (Mapping *each = first_mapping; each; each = each->next)
-        if (each->pool) each->pool->publisher = each->pool->previous = NULL;
+        if (each->pool) {
+            each->pool->publisher = each->pool->previous = NULL;
+            each->pool->queued_from = CONTEXT_NONE, each->pool->busy = false;
+        }
 }

@@ -2,15 +2,26 @@
  *
  * Work is handed over through an atomic instruction or a futex, so a Python thread publishes its
  * context at those. An OpenMP team belongs to one thread, and follows the one that started or last
- * woke it. Other pools are shared, and follow the thread that last published in their library. */
+ * woke it. Other pools are shared, and follow the thread that last published in their library.
+ *
+ * An asynchronous pool (PoCL's, XLA's) goes on working after the call that queued the work has
+ * returned, so it cannot follow a live context. It keeps the context in which a Python thread woke
+ * it, until it has fallen asleep or has been waited for, or until a loop keeps adding work. */
 #pragma once
 #include "thread.h"
 
 typedef struct Pool {
     Thread *publisher, *previous;
     u32 tag; /* each thread's counter that holds its context, once it has published that here */
-    bool openmp, has_workers;
+    bool openmp, asynchronous, has_workers;
+    /* For an asynchronous pool: who queued its work, and whether that work may be unfinished. */
+    volatile u64 queued_from;
+    bool busy;
+    struct Caller { u64 context, calls; } callers[64]; /* into its library since then, by hash */
 } Pool;
+
+/* Tells the kind of pool from the file name of its library. */
+void classify_pool(Pool *pool, const char *name);
 
 /* The word that holds the context of a thread without frames. */
 const volatile u64 *worker_context(Thread *thread);

@@ -190,3 +190,19 @@ def test_without_pandas_it_names_the_extra():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 2 and "pip install 'flopline[p3]'" in done.stderr
+
+
+@pytest.mark.parametrize("place", range(5))
+@pytest.mark.parametrize("remarks", [("new driver", ""), ("2 sockets used", "-"), ("old", "new")])
+def test_a_column_of_remarks_is_left_out_with_a_note(p3, place, remarks):
+    rows = [line.split(",") for line in WIDE.splitlines()]
+    for row, text in zip(rows, ("Remarks", *remarks), strict=True):
+        row.insert(place, text)
+    rows, report = p3("\n".join(map(",".join, rows)))
+    assert pp_of(rows) == pytest.approx(PP)
+    assert "'Remarks' in table.csv is text" in report
+
+
+def test_a_column_of_figures_with_units_is_not_taken_for_remarks(p3):
+    rows, error = p3(WIDE.replace("3.0", "3.0 s").replace("2.0", "2.0 s"))
+    assert rows is None and "without a unit" in error

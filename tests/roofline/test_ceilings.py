@@ -26,11 +26,11 @@ def measurements(empty_cache, monkeypatch):
     """Replaces the kernels, whose noise a test cannot control, and lists each measurement."""
     made = []
 
-    def instead(host):
+    def instead(host, tries=5):
         time.sleep(0.02)
-        rates = {"L1": 1e9 + len(made)}
+        rates = {"L1": float(os.environ.get("RATE", 1e9 + len(made)))}
         limits = Limits(1, {"f64": {"scalar": 1e9}}, rates, rates, rates)
-        made.append(Ceilings(limits, limits, noise=os.environ.get("NOISE")))
+        made.append(Ceilings(limits, limits, noise=os.environ.get("NOISE"), measuring_seconds=1))
         return made[-1]
 
     monkeypatch.setattr(measure, "measure_ceilings", instead)
@@ -38,8 +38,9 @@ def measurements(empty_cache, monkeypatch):
     return made
 
 
-def run_with_ceilings(flops=10**9):
+def run_with_ceilings(flops=10**9, seconds=1):
     profile = Profile(kind="run", counts=[Count(None, None, Work({"f64/scalar": flops}))])
+    profile.seconds = seconds
     add_ceilings(profile)
     return profile
 
@@ -66,8 +67,8 @@ def test_the_command_measures_every_width_and_level(empty_cache, tmp_path, monke
     assert list(machine["bandwidth"]) == ["L1", "L2", *third, "DRAM"]
     assert "measuring" in done.stderr and "FLOP/s" in done.stdout
     assert "L1" in (tmp_path / "m.svg").read_text()
-    cached = bool(list(empty_cache.glob("ceilings-v1-*.json")))
-    assert machine["noisy"] == ("too noisy" in done.stdout) == (not cached)
+    assert list(empty_cache.glob("ceilings-v1-*.json"))
+    assert machine["noisy"] == ("too noisy" in " ".join(done.stdout.split()))
 
 
 def test_parallel_runs_measure_once(measurements):
@@ -97,9 +98,23 @@ def test_a_cache_that_cannot_be_written_costs_nothing_else(measurements, empty_c
     assert [run_with_ceilings().ceilings] == measurements
 
 
-def test_a_noisy_result_is_used_and_not_cached(measurements, monkeypatch):
-    monkeypatch.setenv("NOISE", "busy")
-    assert [run_with_ceilings().ceilings, run_with_ceilings().ceilings] == measurements
+def test_noisy_ceilings_are_kept_and_only_long_runs_improve_them(measurements, monkeypatch):
+    def run(seconds, rate, noise):
+        monkeypatch.setenv("RATE", str(rate))
+        monkeypatch.setenv("NOISE", noise)
+        ceilings = run_with_ceilings(seconds=seconds).ceilings
+        return ceilings.one_core.bandwidth["L1"], ceilings.measurements, bool(ceilings.noise)
+
+    assert run(1, 5e9, "busy") == run(1, 9e9, "") == (5e9, 1, True)
+    assert run(60, 2e9, "busy") == (5e9, 2, True)
+    assert run(60, 9e9, "") == (9e9, 3, True)  # nothing confirms that yet
+    assert run(60, 8.8e9, "") == run(60, 1e10, "") == (9e9, 4, False)
+    assert len(measurements) == 4
+
+
+def test_the_script_of_a_slurm_job_measures_them(measurements, monkeypatch):
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    assert [run_with_ceilings().ceilings] == measurements
 
 
 @pytest.mark.parametrize("setting", [("PMI_RANK", "0"), ("FLOPLINE_CEILINGS", "cached")])

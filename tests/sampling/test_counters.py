@@ -115,6 +115,10 @@ def test_every_x86_weight_is_the_number_of_lanes():
         (("AuthenticAMD", 0x17, 0x50), {0x0F03, 0xF003}),
         (("AuthenticAMD", 0x19, 0x01), {0x0F03}),
         (("AuthenticAMD", 0x19, 0x11), {0x0F03, 0x1003}),
+        (("AuthenticAMD", 0x1A, 0x50), {0x2F03, 0x4F03, 0x6F03, 0x8F03, 0xAF03}),
+        (("GenuineIntel", 6, 0xB6), {0x01C8, 0x02C8}),
+        (("GenuineIntel", 6, 0xDD), {0x01C8, 0x02C8}),
+        (("GenuineIntel", 18, 1, "avx512f avx512_fp16"), {1 << b + 8 | 0xC7 for b in range(8)}),
     ],
 )
 def test_events_by_cpu(tmp_path, description, configs):
@@ -122,7 +126,7 @@ def test_events_by_cpu(tmp_path, description, configs):
     assert (core.event_type, {event.config for event in core.events}) == (4, configs)
 
 
-@pytest.mark.parametrize(("model", "kinds"), [(0xAA, 2), (0xC5, 3)])
+@pytest.mark.parametrize(("model", "kinds"), [(0xAA, 2), (0xC5, 3), (0xD5, 2), (0xE5, 2)])
 def test_a_hybrid_cpu_opens_the_unit_of_each_kind_of_core(tmp_path, model, kinds):
     units = [("cpu_core", 4), ("cpu_atom", 10), ("cpu_lowpower", 11)][:kinds]
     cores = plan(machine(tmp_path, "GenuineIntel", 6, model, units=units)).cores

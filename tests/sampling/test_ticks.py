@@ -13,40 +13,69 @@ from flopline.capture.sampling.mappings import Mapping
 from flopline.capture.sampling.process import WatchedProcess
 from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
+from flopline.profile.code import Frame
 from flopline.profile.model import Profile
 
 TICK = 0.001  # CPU seconds
 
 
-@pytest.mark.parametrize(
-    ("used", "working", "queued", "draining", "share"),
-    [
-        (2, 2, 0, 0, 0.018),
-        (2, 2, 0, 0.005, 0.018),  # samples cost the same however ticks are spaced
-        (1, 1, 0, 0, 0.098),
-        (2, 1, 0, 0, 0.098),  # a worker spins
-        (1, 1, 0.1, 0, 0.018),
-    ],
-)
-def test_the_share_of_a_core_that_ticks_use(monkeypatch, used, working, queued, draining, share):
+@pytest.fixture
+def share(monkeypatch):
+    """The share of one core that ticks come to use on two CPUs, under a steady load."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
     monkeypatch.setattr(pacing, "cpu_quota", lambda: None)
-    monkeypatch.setattr(time, "thread_time", itertools.count(0, TICK + draining).__next__)
     monkeypatch.setattr(random, "uniform", lambda low, high: (low + high) / 2)
-    pacer = pacing.Pacer()
-    for ticks in range(1, 200):
-        pacer.ticked(pacing.Load(1, used, working, queued), ticks * draining)
-    assert TICK / pacer.interval(age=60) == pytest.approx(share)
+
+    def settle(used=2, working=2, queued=0, processes=1, draining=0, youngest=60):
+        monkeypatch.setattr(time, "thread_time", itertools.count(0, TICK + draining).__next__)
+        pacer = pacing.Pacer()
+        for ticks in range(1, 200):
+            pacer.ticked(pacing.Load(1, used, working, queued, processes), ticks * draining)
+        return TICK / pacer.interval(60, youngest)
+
+    return settle
+
+
+def test_ticks_take_more_only_where_the_target_loses_nothing(share):
+    full = share()
+    assert full < 0.03  # as docs/time.md promises
+    assert share(used=1, working=1) == pytest.approx(share(used=2, working=1))  # a worker spins
+    assert 3 * full < share(used=1, working=1) < 0.12
+    assert share(used=1, working=1, queued=0.1) == pytest.approx(full)
+    assert share(draining=0.005) == pytest.approx(full)  # fewer ticks would not save that
+
+
+def test_each_busy_process_gets_its_share_and_a_new_one_more(share):
+    assert share(processes=2) == pytest.approx(2 * share()) == share(processes=50)
+    assert share(processes=2, youngest=0) > 2 * share(processes=2)
+
+
+def process_with_stacks():
+    builder = Builder(Profile(kind="run"))
+    stacks = [builder.stack(None, Frame("/app.py", line, "f", 1, True)) for line in (1, 2)]
+    process = WatchedProcess(0, 0.0, builder, UserCode())
+    process._callers = [process.thread(1)]
+    return process, *stacks
 
 
 def test_a_workers_samples_go_to_a_call_that_ended_between_two_ticks():
     blas, python = ((0, Mapping(0, 1, 0, path)) for path in ("/blas.so", "/python"))
-    product, loop = 1, 2  # stacks
-    process = WatchedProcess(0, 0.0, Builder(Profile(kind="run")), UserCode())
+    process, product, loop = process_with_stacks()
     caller, worker = process.thread(1), process.thread(2)
-    process._callers = [caller]
     for stack, places in [(product, [blas]), (loop, [blas, python]), (loop, [python])]:
         caller.walk, caller.fresh, caller.place = Walk([()], [stack]), places, places[-1]
         worker.fresh = [blas]
         process.settle(0.0, 1.0, period=1.0)
     assert {spot.stack: n for spot, n in worker.samples.items()} == {product: 2, loop: 1}
+
+
+@pytest.mark.parametrize("moves", [True, False])
+def test_a_tick_that_is_a_second_late_does_not_blame_a_new_line(moves):
+    process, first, second = process_with_stacks()
+    caller = process.thread(1)
+    for stack, elapsed, late in [(first, 0.01, 0), (second if moves else first, 1.01, 1)]:
+        caller.walk = Walk([()], [stack])
+        process.settle(0.0, elapsed, period=None, late=late)
+    seconds = {spot.stack: each for spot, each in caller.seconds.items()}
+    assert sum(caller.seconds.values()) == pytest.approx(1.02)
+    assert seconds[second] < 0.1 if moves else seconds == {first: pytest.approx(1.02)}

@@ -1,15 +1,16 @@
 import json
 
 import pytest
-from support import ROOT, needs_exact_engine, run_flopline
+from support import ROOT, compile_c, needs_exact_engine, run_flopline
 
 from flopline.analysis.changes import diff
-from flopline.analysis.moves import file_pairs
+from flopline.analysis.renames import file_pairs
 from flopline.profile import store
 from flopline.profile.builder import Builder
-from flopline.profile.code import Frame
+from flopline.profile.code import Frame, Function
 from flopline.profile.counts import Count, Work
 from flopline.profile.model import Gap, Profile
+from flopline.profile.samples import Sample, Sampling
 from flopline.profile.timings import Timing, Timings
 
 
@@ -98,6 +99,70 @@ def test_timings_are_matched_by_name():
         ("a", 1, None),
         ("c", None, 0.5),
     ]
+
+
+def sampled(running, queued=0.0, ticks=1000):
+    profile = counted(("/x.py", 1, "f", 100), seconds=running + queued)
+    samples = [
+        Sample(0, None, "native", False, None, running, ticks),
+        Sample(0, None, "waiting", False, None, queued, 0, queued=True),
+    ]
+    profile.sampling = Sampling(0.01, samples)
+    return profile
+
+
+@pytest.mark.parametrize(
+    ("new", "line", "total"),
+    [
+        (sampled(1.1, queued=3), "no difference", "no difference"),
+        (sampled(0.9), "no difference", "no difference"),
+        (sampled(2), "slower", "slower"),
+        (sampled(0.5), "faster", "faster"),
+        (sampled(2, ticks=4), "no difference", "slower"),
+    ],
+)
+def test_a_change_in_time_must_stand_out_from_noise(new, line, total):
+    changes = diff(sampled(1), new)
+    (row,) = changes.tables["lines"]
+    assert (row.verdict, changes.totals.verdict) == (line, total)
+    assert row.time_ratio.low < row.time_ratio.value < row.time_ratio.high
+
+
+def test_timings_keep_their_spread_and_their_findings():
+    def timed(*samples):
+        return Profile(kind="timeit", timings=Timings([Timing("a", [*samples] * 8, 1, 1.0)]))
+
+    def verdict(new):
+        return diff(timed(1.0), new).tables["timings"][0].verdict
+
+    unstable = timed(1.0, 2.0, 2.0)
+    assert [verdict(timed(1.1)), verdict(unstable)] == ["no difference"] * 2
+    assert verdict(timed(1.5)) == "slower"
+    assert "varies" in diff(timed(1.0), unstable).caveats[0]
+
+
+def test_a_librarys_functions_are_followed_into_a_build_of_another_name():
+    def build(library, *functions):
+        counts = [Count(None, n, Work({"f64/128": n + 1})) for n in range(len(functions))]
+        named = [Function(name, library) for name in functions]
+        return Profile(kind="run", engine="exact", counts=counts, functions=named)
+
+    old = build("/libv1.so", "solve", "norm.isra.0", "libv1.so+0x1130")
+    new = build("/libv2.so", "norm", "libv2.so+0x1280", "solve")
+    expected = {"solve": (1, 3), "norm": (2, 1), "(unnamed code)": (3, 2)}
+    assert flops_by_name(diff(old, new), "functions") == expected
+
+
+@needs_exact_engine
+def test_two_builds_of_a_program_are_compared_function_by_function(tmp_path):
+    (tmp_path / "a.c").write_text(
+        "volatile double x;\nint main(void) { for (int i = 0; i < N; i++) x += 1; }\n"
+    )
+    for size in (1000, 3000):
+        program = compile_c(tmp_path / "a.c", tmp_path / f"build{size}", f"-DN={size}")
+        run_flopline("run", "-o", tmp_path / f"{size}.flopline", "--", program, check=True)
+    changes = diff(*(store.load(tmp_path / f"{size}.flopline") for size in (1000, 3000)))
+    assert flops_by_name(changes, "functions")["main"] == (1000, 3000)
 
 
 def run_diff(folder, old, new, *arguments):

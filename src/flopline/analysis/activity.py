@@ -1,15 +1,17 @@
 """What the roofline needs to know of a line, a native function or a whole program."""
 
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from flopline.analysis.attribution import Key, samples_of, split, stack_lines, target_samples
+from flopline.analysis.attribution import Key, split, stack_lines, target_samples
 from flopline.analysis.measures import Measures
 from flopline.analysis.once import once
 from flopline.analysis.part import set_up_stacks
+from flopline.analysis.thread_time import has_asynchronous_work, samples_of, working_wall_seconds
 from flopline.profile.code import Function
 from flopline.profile.counts import Count
 from flopline.profile.lines import Location
@@ -102,8 +104,9 @@ def function_activities(profile: Profile) -> dict[Function, Activity]:
 
 def program_activity(profile: Profile) -> Activity:
     activity = _activity(profile, profile.counts or [], samples_of(profile), wall=True)
-    activity.seconds, activity.footprint = profile.seconds, None
-    busy = round((activity.cpu_seconds or 0) / profile.seconds) if profile.seconds else 1
+    activity.seconds = activity.working_seconds = seconds = working_wall_seconds(profile)
+    activity.footprint = None
+    busy = round((activity.cpu_seconds or 0) / seconds) if seconds else 1
     activity.threads = activity.most_threads = max(activity.most_threads, busy)
     return activity
 
@@ -166,13 +169,15 @@ def _of_calling_threads(profile: Profile, counts: list[Count], samples: list[Sam
     wall = activity.seconds or 0.0
     running = wall - activity.states.get("waiting", 0.0)
     workers = (activity.cpu_seconds or 0.0) - running
-    activity.samples = sum(sample.samples for sample in samples if sample.state != "waiting")
-    if workers > 0.1 * wall and wall:
+    activity.samples = activity.working_samples
+    longest = math.inf if has_asynchronous_work(profile) else wall
+    if workers > 0.1 * wall and longest:
         # The caller may sleep while its workers run, but their time is no less than this.
         cpus = profile.host.allowed_cpus if profile.host else activity.most_threads
         activity.threads = max(min(activity.most_threads, cpus), 1)
-        activity.seconds = min(wall, max(running, (running + workers) / activity.threads))
+        activity.seconds = min(longest, max(running, (running + workers) / activity.threads))
     else:
         # Several Python threads or processes on one line each bring their own seconds.
         activity.threads, activity.seconds = 1, running
+    activity.working_seconds = activity.seconds
     return activity

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from flopline.analysis.measures import Measures
 from flopline.analysis.once import once
+from flopline.analysis.thread_time import recorded_samples, samples_of, working_wall_seconds
 from flopline.profile.code import FLOPLINE
 from flopline.profile.counts import Count
 from flopline.profile.lines import user_lines
@@ -35,10 +36,6 @@ Key = TypeVar("Key", bound=Hashable)
 stack_lines = once(user_lines)
 
 
-def samples_of(profile: Profile) -> list[Sample]:
-    return profile.sampling.samples if profile.sampling else []
-
-
 def target_samples(profile: Profile) -> list[Sample]:
     """Without those that fell in flopline's own code."""
     own = {i for i, function in enumerate(profile.functions) if function.library == FLOPLINE}
@@ -61,9 +58,9 @@ def has_attribution(profile: Profile) -> bool:
 
 
 def overall_rate(profile: Profile) -> float | None:
-    """FLOP/s over the capture's wall time."""
-    flops = totals(profile).flops
-    return flops / profile.seconds if flops is not None and profile.seconds else None
+    """FLOP/s over the capture's wall time, without the time lost to other programs."""
+    flops, seconds = totals(profile).flops, working_wall_seconds(profile)
+    return flops / seconds if flops is not None and seconds else None
 
 
 @once
@@ -73,6 +70,7 @@ def totals(profile: Profile) -> Measures:
     total.add_counts(profile, profile.counts or [])
     total.add_samples(profile, samples_of(profile), wall=True)
     total.seconds = profile.seconds
+    total.queued_seconds = _queued(recorded_samples(profile))
     return total
 
 
@@ -80,12 +78,18 @@ def totals(profile: Profile) -> Measures:
 def lines(profile: Profile) -> list[LineRow]:
     line_of = stack_lines(profile)
     groups = split(profile.counts or [], samples_of(profile), lambda each: line_of[each.stack])
+    recorded = split([], recorded_samples(profile), lambda each: line_of[each.stack])
     rows = []
     for location, (counts, samples) in groups.items():
         rows.append(row := LineRow(*location))
         row.add_counts(profile, counts)
         row.add_samples(profile, samples, wall=True)
+        row.queued_seconds = _queued(recorded[location][1]) if location in recorded else 0.0
     return _largest_first(rows)
+
+
+def _queued(samples: list[Sample]) -> float:
+    return sum(sample.seconds for sample in samples if sample.queued and not sample.worker)
 
 
 @once

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from flopline.analysis.attribution import samples_of
 from flopline.analysis.once import once
 from flopline.analysis.operation_costs import rows_of
+from flopline.analysis.thread_time import samples_of
 from flopline.profile.lines import ELSEWHERE, label_of
 from flopline.profile.model import Profile
 

@@ -3,19 +3,25 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from os.path import basename
-from typing import Any
+from typing import Any, NamedTuple
 
-from flopline.analysis import attribution
+from flopline.analysis import attribution, time_ranges
+from flopline.analysis.finding import findings_of
 from flopline.analysis.gaps import gaps_of
-from flopline.analysis.moves import new_homes
+from flopline.analysis.once import one_report
 from flopline.analysis.operation_costs import frame_of, rows_of
 from flopline.analysis.python_functions import python_functions
+from flopline.analysis.renames import lasting_name, library_pairs, new_files
 from flopline.analysis.summary import SCHEMA_VERSION
-from flopline.analysis.timings import timing_rows
+from flopline.analysis.thread_time import working_wall_seconds
+from flopline.analysis.timings import timing_rows, timings_of
 from flopline.errors import FloplineError
 from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Profile
+from flopline.timing import statistics
+from flopline.timing.statistics import Estimate, Verdict
 
+_KEYS = ("name", "function", "library", "file", "line", "old", "new")
 _VISIBLE = 0.01  # of the largest row
 
 Amounts = dict[str, float | None]  # by measure: "flops", "calls" or "seconds"
@@ -33,6 +39,15 @@ class Change:
     old: Amounts = field(default_factory=dict)
     new: Amounts = field(default_factory=dict)
     user: bool = True
+    time_ratio: Estimate | None = None  # new over old
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None without two times and an interval."""
+        ratio = self.time_ratio
+        if ratio is None or ratio.low is None or ratio.high is None:
+            return None
+        return "slower" if ratio.low > 1 else "faster" if ratio.high < 1 else "no difference"
 
 
 @dataclass(frozen=True)
@@ -42,17 +57,29 @@ class Diff:
     caveats: list[str]
 
 
-_Rows = Iterator[tuple[Change, Amounts]]
+class _Row(NamedTuple):
+    """What one profile has for one place."""
+
+    place: Change
+    amounts: Amounts
+    samples: int | None = None  # behind its time, if that was sampled
+    time: Estimate | None = None  # if it has an interval of its own
 
 
+_Rows = Iterator[_Row]
+
+
+@one_report()
 def diff(old: Profile, new: Profile) -> Diff:
-    homes = new_homes(old, new)
+    files, libraries = new_files(old, new), library_pairs(old, new)
     tables = {}
     for name, rows in _TABLES.items():
         before, after = list(rows(old)), list(rows(new))
         if before and after:
-            tables[name] = _matched(name, before, after, homes, _nothing(old), _nothing(new))
-    totals = Change(None, old=_totals(old), new=_totals(new))
+            tables[name] = _matched(name, (old, before), (new, after), files, libraries)
+    old_total, new_total = (_Row(Change(None), _totals(each)) for each in (old, new))
+    ratio = _time_ratio(_time(old, old_total), _time(new, new_total))
+    totals = Change(None, old=old_total.amounts, new=new_total.amounts, time_ratio=ratio)
     if not tables and not any(known(totals, measure) for measure in totals.new):
         raise FloplineError(
             f"a `{old.kind}` profile and a `{new.kind}` profile share no measurement; "
@@ -73,7 +100,7 @@ def _totals(profile: Profile) -> Amounts:
     if timed and None not in timed:
         flops = sum(filter(None, timed))
     calls = sum(row.calls for row in profile.operations.rows) if profile.operations else None
-    return {"flops": flops, "calls": calls, "seconds": profile.seconds}
+    return {"flops": flops, "calls": calls, "seconds": working_wall_seconds(profile)}
 
 
 def _nothing(profile: Profile) -> Amounts:
@@ -88,14 +115,15 @@ def _nothing(profile: Profile) -> Amounts:
 def _python_functions(profile: Profile) -> _Rows:
     for row in python_functions(profile):
         change = Change(row.name, file=row.file, line=row.line, user=row.user)
-        yield change, {"flops": row.flops, "seconds": row.seconds}
+        yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
 
 
 def _functions(profile: Profile) -> _Rows:
     for row in attribution.functions(profile):
         library = row.library and basename(row.library)
         if library != FLOPLINE:
-            yield Change(row.name, library=library), {"flops": row.flops, "seconds": row.seconds}
+            change = Change(row.name and lasting_name(row.name), library=library)
+            yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
 
 
 def _lines(profile: Profile) -> _Rows:
@@ -104,7 +132,7 @@ def _lines(profile: Profile) -> _Rows:
         if row.file and row.line:
             text = attribution.source_at(profile, row.file, row.line) or f"line {row.line}"
             change = Change(text, holders[row.file, row.line], file=row.file, line=row.line)
-            yield change, {"flops": row.flops, "seconds": row.seconds}
+            yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
 
 
 def _operations(profile: Profile) -> _Rows:
@@ -113,18 +141,19 @@ def _operations(profile: Profile) -> _Rows:
         change = Change(row.name)
         if frame := frame_of(profile, row.stack):
             change = Change(row.name, frame.function, file=frame.file, line=frame.first_line)
-        yield change, {"calls": row.calls, "seconds": row.seconds}
+        yield _Row(change, {"calls": row.calls, "seconds": row.seconds})
 
 
 def _operations_by_function(profile: Profile) -> _Rows:
-    for change, amounts in _operations(profile):
-        yield Change(change.function, file=change.file, line=change.line), amounts
+    for change, amounts, *_ in _operations(profile):
+        yield _Row(Change(change.function, file=change.file, line=change.line), amounts)
 
 
 def _timings(profile: Profile) -> _Rows:
-    for row in timing_rows(profile):
+    for row, timing in zip(timing_rows(profile), timings_of(profile), strict=True):
         name = f"{row.name} at size {row.size}" if row.size else row.name
-        yield Change(name), {"flops": row.flops, "seconds": row.seconds}
+        amounts: Amounts = {"flops": row.flops, "seconds": row.seconds}
+        yield _Row(Change(name), amounts, time=time_ranges.repeated(timing))
 
 
 _TABLES: dict[str, Callable[[Profile], _Rows]] = {
@@ -139,44 +168,62 @@ _TABLES: dict[str, Callable[[Profile], _Rows]] = {
 
 def _matched(
     table: str,
-    before: list[tuple[Change, Amounts]],
-    after: list[tuple[Change, Amounts]],
-    homes: dict[tuple[str, str], str],
-    old_nothing: Amounts,
-    new_nothing: Amounts,
+    before: tuple[Profile, list[_Row]],
+    after: tuple[Profile, list[_Row]],
+    files: dict[tuple[str, str], str],
+    libraries: dict[str, str],
 ) -> list[Change]:
-    places: dict[object, Change] = {}
-    old: dict[object, Amounts] = {}
-    new: dict[object, Amounts] = {}
-    lone_timings = table == "timings" and len(before) == len(after) == 1
-    for rows, sums, moved in ((after, new, {}), (before, old, homes)):
-        for change, amounts in rows:
-            file = moved.get((change.file or "", change.function or change.name or ""), change.file)
-            names = change.name, change.function, change.library
+    """`files` and `libraries` give the new profile's names for those of the old one."""
+    (old_profile, old_rows), (new_profile, new_rows) = before, after
+    old: dict[object, _Row] = {}
+    new: dict[object, _Row] = {}
+    lone_timings = table == "timings" and len(old_rows) == len(new_rows) == 1
+    for rows, sums in ((new_rows, new), (old_rows, old)):
+        for row in rows:
+            place = row.place
+            file, library = place.file, place.library
+            if sums is old:
+                file = files.get((file or "", place.function or place.name or ""), file)
+                library = libraries.get(library or "", library)
+            names = place.name, place.function, library
             # A script that is now imported by another still runs its own top-level lines.
-            if table == "lines" and (names, change.file) in new:
-                file = change.file
-            key = None if lone_timings else (names, file)
-            places.setdefault(key, change)
-            sums[key] = _added(sums[key], amounts) if key in sums else amounts
-    measures = list(after[0][1])
-    changes = [
-        replace(
-            change,
-            old=old.get(key) or {measure: old_nothing[measure] for measure in measures},
-            new=new.get(key) or {measure: new_nothing[measure] for measure in measures},
-        )
-        for key, change in places.items()
-    ]
+            if table == "lines" and (names, place.file) in new:
+                file = place.file
+            key: object = None if lone_timings else (names, file)
+            sums[key] = _added(sums[key], row) if key in sums else row
+    measures = list(new_rows[0].amounts)
+    old_nothing, new_nothing = (
+        _Row(Change(None), {measure: _nothing(profile)[measure] for measure in measures})
+        for profile in (old_profile, new_profile)
+    )
+    changes = []
+    for key in new | old:
+        was, now = old.get(key, old_nothing), new.get(key, new_nothing)
+        ratio = _time_ratio(_time(old_profile, was), _time(new_profile, now))
+        place = (now if key in new else was).place
+        changes.append(replace(place, old=was.amounts, new=now.amounts, time_ratio=ratio))
     return _largest_change_first(changes, measures)
 
 
-def _added(first: Amounts, second: Amounts) -> Amounts:
-    both = {measure: (amount, second[measure]) for measure, amount in first.items()}
-    return {
+def _added(first: _Row, second: _Row) -> _Row:
+    both = {measure: (amount, second.amounts[measure]) for measure, amount in first.amounts.items()}
+    amounts: Amounts = {
         measure: None if a is None and b is None else (a or 0) + (b or 0)
         for measure, (a, b) in both.items()
     }
+    samples = None if first.samples is None else first.samples + (second.samples or 0)
+    return _Row(first.place, amounts, samples)
+
+
+def _time(profile: Profile, row: _Row) -> Estimate | None:
+    if row.time or not (seconds := row.amounts["seconds"]):
+        return row.time
+    estimate = time_ranges.whole_run(profile, seconds)
+    return estimate if row.samples is None else time_ranges.sampled(estimate, row.samples)
+
+
+def _time_ratio(old: Estimate | None, new: Estimate | None) -> Estimate | None:
+    return statistics.ratio_estimate(old, new) if old and new else None
 
 
 def _largest_change_first(changes: list[Change], measures: list[str]) -> list[Change]:
@@ -186,10 +233,14 @@ def _largest_change_first(changes: list[Change], measures: list[str]) -> list[Ch
         for each in measures
     }
 
-    def size(row: Change) -> tuple[bool, float]:
+    def size(row: Change) -> tuple[bool, bool, float]:
         sizes = {m: abs((row.new[m] or 0) - (row.old[m] or 0)) / scales[m] for m in measures}
         # A change in FLOPs is certain, and one in a single run's time may be noise.
-        return sizes.get("flops", 0) >= _VISIBLE, sum(sizes.values())
+        return (
+            sizes.get("flops", 0) >= _VISIBLE,
+            row.verdict in ("faster", "slower"),
+            sum(sizes.values()),
+        )
 
     return sorted(changes, key=size, reverse=True)
 
@@ -201,6 +252,8 @@ def _caveats(old: Profile, new: Profile) -> list[str]:
             caveats.append(f"The {label} profile is incomplete. {gaps[0].message}")
         elif profile.exit_status:
             caveats.append(f"The {label} program failed, with exit status {profile.exit_status}.")
+        findings = findings_of(profile) if profile.timings else []
+        caveats += [f"In the {label} profile: {each.message}" for each in findings]
         if profile.estimated:
             caveats.append(f"The {label} profile's FLOPs are estimates from hardware counters.")
     if old.kind != new.kind:
@@ -218,10 +271,15 @@ def _caveats(old: Profile, new: Profile) -> list[str]:
 def summary_of_diff(changes: Diff) -> dict[str, Any]:
     return {
         "schema_version": SCHEMA_VERSION,
-        "totals": {"old": changes.totals.old, "new": changes.totals.new},
+        "totals": {"old": changes.totals.old, "new": changes.totals.new} | _judged(changes.totals),
         **{
-            name: [{k: v for k, v in vars(row).items() if k != "user"} for row in rows]
+            name: [{key: getattr(row, key) for key in _KEYS} | _judged(row) for row in rows]
             for name, rows in changes.tables.items()
         },
         "caveats": changes.caveats,
     }
+
+
+def _judged(row: Change) -> dict[str, object]:
+    ratio, low, high = row.time_ratio or (None, None, None)
+    return {"time_ratio": ratio, "ratio_low": low, "ratio_high": high, "verdict": row.verdict}

@@ -16,5 +16,15 @@ def fallback_products(profile: Profile) -> dict[Function, Part]:
         for use in hot_uses(profile)
         if use.adapter and (pattern := use.adapter.fallback_products)
         for function, part in use.part.by_function().items()
-        if re.search(pattern, function.name)
+        if re.search(pattern, function.name) or _is_inlined_fallback(function, part)
     }
+
+
+def _is_inlined_fallback(function: Function, part: Part) -> bool:
+    """NumPy's `DOUBLE_matmul` calls BLAS or the plain loop, which some builds inline into it.
+
+    It does arithmetic of its own only then. Without counts, most of the run must be in it.
+    """
+    if not re.fullmatch(r"C?(FLOAT|DOUBLE)_matmul", function.name):
+        return False
+    return bool(part.measures.flops) if part.profile.engine == "exact" else part.time_share > 0.5

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from flopline.analysis.thread_time import has_asynchronous_work, usable_cpus
 from flopline.profile.counts import PRECISIONS, WIDTHS, Count, Work
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
@@ -21,11 +22,13 @@ class Measures:
     stored_bytes: int = 0
     integer_operations: int = 0
     threads: int = 0  # the most that took part in one count
-    seconds: float | None = None  # wall time of a line; CPU time of a native function
+    seconds: float | None = None  # a line's own wall time; CPU time of a native function
     states: dict[str, float] = field(default_factory=dict)  # `seconds` by the sampler's state
-    queued_seconds: float = 0.0  # the part of the waiting that was for a CPU
+    queued_seconds: float = 0.0  # that the calling threads waited for a CPU
+    working_seconds: float | None = None  # what rates are over: `seconds` without any sleep
     cpu_seconds: float | None = None  # running time of all threads, workers too
     samples: int = 0  # how many stand behind `seconds`
+    working_samples: int = 0  # and behind `working_seconds`
 
     def add_counts(self, profile: Profile, counts: Iterable[Count]) -> None:
         if profile.counts is None:
@@ -48,6 +51,7 @@ class Measures:
         self.bytes = moved
 
     def add_samples(self, profile: Profile, samples: Iterable[Sample], *, wall: bool) -> None:
+        """Call it after `add_counts`, which tells how many threads shared the work."""
         if profile.sampling is None:
             return
         self.cpu_seconds = 0.0
@@ -55,12 +59,24 @@ class Measures:
             running = sample.state != "waiting"
             if running:
                 self.cpu_seconds += sample.seconds
+                self.working_samples += sample.samples
             if not sample.worker if wall else running:
                 self.states[sample.state] = self.states.get(sample.state, 0.0) + sample.seconds
                 self.samples += sample.samples
-                self.queued_seconds += sample.seconds * sample.queued
         # Work that no sample landed on took some time, but not a measured one.
         self.seconds = sum(self.states.values()) if self.states else None
+        self.working_seconds = self._working(profile) if wall else self.seconds
+
+    def _working(self, profile: Profile) -> float | None:
+        """The caller may sleep while its workers run, but they need their CPU time between them."""
+        wall, cpu = self.seconds or 0.0, self.cpu_seconds or 0.0
+        running = wall - self.states.get("waiting", 0.0)
+        cpus = usable_cpus(profile)
+        shared = cpu / max(min(self.threads, cpus), 1)
+        if not has_asynchronous_work(profile):
+            # Workers only spin beyond the line's wall time. Without counts, any number may work.
+            shared = min(shared, wall) if self.threads else wall if cpu > running else running
+        return max(running, shared) or None
 
     @property
     def by_precision(self) -> dict[str, int] | None:
@@ -76,9 +92,9 @@ class Measures:
 
     @property
     def flops_per_second(self) -> float | None:
-        if self.flops is None or not self.seconds or self.samples < LEAST_SAMPLES:
+        if self.flops is None or not self.working_seconds or self.working_samples < LEAST_SAMPLES:
             return None
-        return self.flops / self.seconds
+        return self.flops / self.working_seconds
 
     def _split(self, half: int, order: tuple[str, ...]) -> dict[str, int] | None:
         if self.flops is None:

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from flopline.analysis.attribution import samples_of
 from flopline.analysis.once import once
+from flopline.analysis.thread_time import samples_of
 from flopline.profile.model import Profile
 
 
@@ -20,10 +20,12 @@ class _Function(NamedTuple):
 class _Cost:
     flops: int = 0
     seconds: float = 0.0  # the calling thread's wall time
+    samples: int = 0
 
     def add(self, other: "_Cost") -> None:
         self.flops += other.flops
         self.seconds += other.seconds
+        self.samples += other.samples
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class PythonFunctionRow:
     self_seconds: float | None
     own_flops: int | None  # of a user's function: on its lines, with their calls to libraries
     own_seconds: float | None
+    samples: int  # behind `seconds`
 
 
 @once
@@ -74,6 +77,7 @@ def python_functions(profile: Profile) -> list[PythonFunctionRow]:
             *measured(total[top], top),
             *measured(innermost[top], top),
             *measured(own[top], top),
+            total[top].samples,
         )
         for top in sorted(total, key=lambda top: (-total[top].flops, -total[top].seconds))
         if total[top].flops or total[top].seconds
@@ -88,6 +92,7 @@ def _stack_costs(profile: Profile) -> list[_Cost]:
     for sample in samples_of(profile):
         if sample.stack is not None and not sample.worker:
             costs[sample.stack].seconds += sample.seconds
+            costs[sample.stack].samples += sample.samples
     return costs
 
 

@@ -2,9 +2,9 @@
 
 import os
 
-from flopline.capture.mpi import rank_in
+from flopline.capture.mpi import is_one_of_several
 from flopline.errors import FloplineError
-from flopline.hardware.ceilings import cached_ceilings, ceilings_of
+from flopline.hardware.ceilings import cached_ceilings, ceilings_of, improved_if_cheap
 from flopline.hardware.host import describe_host
 from flopline.profile import store
 from flopline.profile.ceilings import Ceilings
@@ -18,11 +18,12 @@ _LEAST_BYTES = 100_000_000
 
 
 def machine_profile(*, refresh: bool) -> Profile:
-    """The ceilings of the CPU and of any device, from the cache where they are there."""
+    """The ceilings of the CPU and of any device, from the cache unless those were noisy."""
     from flopline.capture.device_ceilings import measure_devices
 
     host = describe_host()
-    ceilings = ceilings_of(host, refresh=refresh)
+    known = cached_ceilings(host)
+    ceilings = ceilings_of(host, refresh=refresh or bool(known and known.noise))
     devices = measure_devices(fresh=refresh)
     return Profile(kind="machine", host=host, ceilings=ceilings, devices=devices)
 
@@ -36,14 +37,18 @@ def add_ceilings(profile: Profile, *, measure: bool = True) -> None:
             profile.ceilings = _saved_ceilings(setting, host)
             return
         profile.ceilings = cached_ceilings(host)
-        if profile.ceilings or setting or not measure or not _needs_ceilings(profile):
+        if setting or not measure or not _needs_ceilings(profile):
             return
-        if _is_a_rank():
+        if not is_one_of_several(os.environ):
+            known, seconds = profile.ceilings, profile.seconds or 0.0
+            profile.ceilings = (
+                improved_if_cheap(host, known, seconds) if known else ceilings_of(host)
+            )
+        elif not profile.ceilings:
             raise FloplineError(
                 "one rank of an MPI job cannot measure them, with the others running; run "
                 f"`flopline machine -o machine.flopline` first and set {_VARIABLE} to that file"
             )
-        profile.ceilings = ceilings_of(host)
     except (FloplineError, OSError) as error:
         profile.notes.append(f"There are no ceilings to compare with: {error}.")
 
@@ -65,10 +70,3 @@ def _needs_ceilings(profile: Profile) -> bool:
         sum(sum(work.flops.values()) for work in works) >= _LEAST_FLOPS
         or sum(work.bytes or 0 for work in works) >= _LEAST_BYTES
     )
-
-
-def _is_a_rank() -> bool:
-    environment = dict(os.environ)
-    if environment.get("SLURM_NTASKS") == "1":  # Slurm numbers the only task of a job too
-        environment.pop("SLURM_PROCID", None)
-    return rank_in(environment) is not None

@@ -1,24 +1,38 @@
-"""Tells a process's MPI rank from what its launcher put in the environment."""
+"""Tells a process's rank in a parallel job from what its launcher put in the environment."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-# The variables of a rank's number and, where there is one, of the job's size.
-# Slurm's stand last: inside an allocation, every rank of an `mpiexec` may inherit the same ones.
-_VARIABLES = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),  # Open MPI
-    ("PMI_RANK", "PMI_SIZE"),  # MPICH, Intel MPI
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),  # MVAPICH
-    ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
-    ("PALS_RANKID", ""),  # HPE Cray
-    ("ALPS_APP_PE", ""),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+
+class _Launcher(NamedTuple):
+    """The names of its variables."""
+
+    rank: str
+    size: str = ""
+    proof: str = ""  # needed as well, where the rank's variable is also set outside a job
+
+
+# Innermost first: Slurm may start `mpiexec`, either may start `torchrun`, and all are inherited.
+_LAUNCHERS = (
+    _Launcher("RANK", "WORLD_SIZE", proof="TORCHELASTIC_RUN_ID"),  # torchrun
+    _Launcher("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),  # Open MPI
+    _Launcher("PMI_RANK", "PMI_SIZE"),  # MPICH, Intel MPI
+    _Launcher("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),  # MVAPICH
+    _Launcher("RANK", "WORLD_SIZE", proof="WORLD_SIZE"),  # others that follow torch.distributed
+    _Launcher("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
+    _Launcher("PALS_RANKID"),  # HPE Cray
+    _Launcher("ALPS_APP_PE"),
+    # `sbatch` numbers its script too, but only `srun` makes a step.
+    _Launcher("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", proof="SLURM_STEP_NUM_TASKS"),
 )
 
 
 def _rank_and_size(environment: Mapping[str, str]) -> tuple[int | None, int | None]:
-    for names in _VARIABLES:
-        rank, size = (environment.get(name, "") for name in names)
-        if rank.isdecimal():
+    for launcher in _LAUNCHERS:
+        rank, size = environment.get(launcher.rank, ""), environment.get(launcher.size, "")
+        # Only a job has a process with a number above 0.
+        proven = not launcher.proof or launcher.proof in environment
+        if rank.isdecimal() and (proven or (launcher.rank == "SLURM_PROCID" and int(rank))):
             return int(rank), int(size) if size.isdecimal() else None
     return None, None
 
@@ -30,3 +44,8 @@ def rank_in(environment: Mapping[str, str]) -> int | None:
 def ranks_in(environment: Mapping[str, str]) -> int | None:
     """How many the job has."""
     return _rank_and_size(environment)[1]
+
+
+def is_one_of_several(environment: Mapping[str, str]) -> bool:
+    rank, size = _rank_and_size(environment)
+    return rank is not None and size != 1

@@ -1,7 +1,12 @@
 """The options that commands share."""
 
 import argparse
+import atexit
+import errno
+import hashlib
 import os
+import re
+import socket
 from collections.abc import Sequence
 
 from flopline.capture.mpi import rank_in
@@ -12,6 +17,7 @@ from flopline.errors import FloplineError
 from flopline.report import outputs
 
 _TARGET_FORMS = "`script.py ARGS`, `-m module ARGS`, `-c code` or `-- program ARGS`"
+_claims: dict[str, socket.socket] = {}  # by real path; held until this process ends
 
 
 def add_target(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
@@ -79,11 +85,8 @@ def add_views(parser: argparse.ArgumentParser, suffixes: Sequence[str]) -> None:
     """`-o` and `--all`. Parsing refuses a bad path, so that no work is lost to it."""
 
     def output(path: str) -> str:
-        if "{rank}" not in path and rank_in(os.environ) == 1:
-            tell(f"each MPI rank that is given {path} overwrites it; put {{rank}} in the name")
-        path = path.replace("{rank}", str(rank_in(os.environ) or 0))
-        outputs.check(path, suffixes)
-        return path
+        outputs.check(path.replace("{rank}", str(rank_in(os.environ) or 0)), suffixes)
+        return _own_path(path)
 
     parser.add_argument(
         "-o",
@@ -94,9 +97,44 @@ def add_views(parser: argparse.ArgumentParser, suffixes: Sequence[str]) -> None:
         type=output,
         metavar="FILE",
         help=f"also write FILE, in the form that its suffix picks ({', '.join(suffixes)}); "
-        "{rank} stands for the MPI rank; may repeat",
+        "{rank} stands for the rank in a parallel job; may repeat",
     )
     parser.add_argument("--all", action="store_true", help="show every section and every row")
+
+
+def _own_path(pattern: str) -> str:
+    """Fills in `{rank}`, and changes a name that another process would write too."""
+    rank = rank_in(os.environ) or 0
+    path = wanted = pattern.replace("{rank}", str(rank))
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
+        return path
+    cut = len(path) - len(outputs.suffix_of(path))
+    stem, suffix = path[:cut], path[cut:]
+    # A name with the rank's number in it is the rank's own, as from `-o out-$RANK.json`.
+    if rank and not re.search(rf"(?<!\d)0*{rank}(?!\d)", stem):
+        path = f"{stem}-{rank}{suffix}"
+    if not _claim(path):
+        path = f"{stem}-pid{os.getpid()}{suffix}"
+    if path != wanted:
+        tell(f"another process writes {wanted}, so this one writes {path}")
+    return path
+
+
+def _claim(path: str) -> bool:
+    """False if a living process on this machine has claimed that file.
+
+    The lock is a name in Linux's abstract namespace of sockets, which leaves no file behind.
+    """
+    real = os.path.realpath(path)
+    try:
+        if real not in _claims:
+            with socket.socket(socket.AF_UNIX) as lock:
+                lock.bind(b"\0flopline-" + hashlib.sha256(os.fsencode(real)).digest())
+                _claims[real] = lock.dup()
+                atexit.register(_claims[real].close)
+    except OSError as error:
+        return error.errno != errno.EADDRINUSE
+    return True
 
 
 def _tag(text: str) -> tuple[str, str]:

@@ -2,22 +2,28 @@
 
 import fcntl
 import hashlib
+import math
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from statistics import median
 
 import msgspec
+from msgspec.structs import replace
 
 from flopline.errors import FloplineError
 from flopline.hardware.host import cpu_fields
 from flopline.profile import cache
-from flopline.profile.ceilings import Ceilings
+from flopline.profile.ceilings import Ceilings, Limits
 from flopline.profile.files import write_whole
 from flopline.profile.host import Host
 
 _VERSION = 1  # of the file's form and of the method; each version has its own files
+_CHEAP = 0.1  # of a run's time
+_MOST_MEASUREMENTS = 20  # a machine that is still noisy then is always so
+_AGREEMENT = 0.9
 
 
 def cached_ceilings(host: Host) -> Ceilings | None:
@@ -28,19 +34,83 @@ def cached_ceilings(host: Host) -> Ceilings | None:
 
 
 def ceilings_of(host: Host, *, refresh: bool = False) -> Ceilings:
-    """The cached ceilings, or else new ones, which are cached unless they are noisy."""
-    if not refresh and (ceilings := cached_ceilings(host)):
-        return ceilings
+    """The cached ceilings, or else new ones. Noisy new ones only raise those that are cached."""
+    if not refresh and (known := cached_ceilings(host)):
+        return known
     from flopline.hardware.measure import measure_ceilings
 
     with _lock():
-        if not refresh and (ceilings := cached_ceilings(host)):
-            return ceilings  # from the process that held the lock
-        ceilings = measure_ceilings(host)
-        if not ceilings.noise:
-            with suppress(FloplineError):  # a read-only home
-                write_whole(_path(host), msgspec.json.encode(ceilings))
-        return ceilings
+        known = cached_ceilings(host)
+        if known and not refresh:
+            return known  # from the process that held the lock
+        new = measure_ceilings(host)
+        return _keep(host, best_of(known, new) if known and new.noise else new)
+
+
+def improved_if_cheap(host: Host, known: Ceilings, run_seconds: float) -> Ceilings:
+    """Adds one round of the kernels to noisy ceilings, if that adds little to the run's time."""
+    cost = known.measuring_seconds or math.inf
+    if not known.noise or cost > _CHEAP * run_seconds or known.measurements >= _MOST_MEASUREMENTS:
+        return known
+    from flopline.hardware.measure import measure_ceilings
+
+    with _lock():
+        return _keep(host, best_of(cached_ceilings(host) or known, measure_ceilings(host, 1)))
+
+
+def best_of(old: Ceilings, new: Ceilings) -> Ceilings:
+    """Other work only lowers a rate, so the higher one of each is nearer to the truth.
+
+    The doubt is gone once an undisturbed measurement comes close to the best.
+    """
+    one_core = _best_limits(old.one_core, new.one_core)
+    all_cores = _best_limits(old.all_cores, new.all_cores)
+    best = _rates(one_core) | _rates(all_cores)
+    agreements = [
+        median(
+            rate / best.get(key, rate)
+            for key, rate in (_rates(each.one_core) | _rates(each.all_cores)).items()
+        )
+        for each in (old, new)
+    ]
+    confirmed = not new.noise and min(agreements) >= _AGREEMENT
+    noise = None if confirmed else old.noise and (new.noise or old.noise)
+    measurements = old.measurements + new.measurements
+    return replace(
+        new, one_core=one_core, all_cores=all_cores, noise=noise, measurements=measurements
+    )
+
+
+def _best_limits(old: Limits, new: Limits) -> Limits:
+    def best(first: dict[str, float], second: dict[str, float]) -> dict[str, float]:
+        return {key: max(first.get(key, 0), second.get(key, 0)) for key in first | second}
+
+    peaks = {
+        precision: best(old.peak_flops.get(precision, {}), rates)
+        for precision, rates in new.peak_flops.items()
+    }
+    return Limits(
+        new.threads,
+        peaks,
+        best(old.bandwidth, new.bandwidth),
+        best(old.reading, new.reading),
+        best(old.updating, new.updating),
+    )
+
+
+def _rates(limits: Limits) -> dict[tuple[int, str, str], float]:
+    tables = {**limits.peak_flops, "triad": limits.bandwidth}
+    return {
+        (limits.threads, name, key): rate
+        for name, rates in tables.items()
+        for key, rate in rates.items()
+    }
+
+
+def _keep(host: Host, ceilings: Ceilings) -> Ceilings:
+    with suppress(FloplineError):  # a read-only home
+        write_whole(_path(host), msgspec.json.encode(ceilings))
+    return ceilings
 
 
 def _path(host: Host) -> Path:

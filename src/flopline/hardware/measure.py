@@ -6,6 +6,7 @@ Other work can only slow a kernel down, and seldom hits every window of a millis
 import math
 import os
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,12 +31,13 @@ _LEAST_CPU_SHARE = 0.7
 _LARGEST_SPREAD = 0.1
 
 
-def measure_ceilings(host: Host) -> Ceilings:
+def measure_ceilings(host: Host, tries: int = _ROUNDS) -> Ceilings:
+    start = time.monotonic()
     cpus = sorted(os.sched_getaffinity(0))
     caches = caches_of(cpus)
     # More threads than the quota pays for would only reach their rate in bursts.
     threads = min(len(cpus), math.ceil(host.cpu_quota or len(cpus)))
-    plans = {size: _plan(host, caches, size) for size in (1, threads)}
+    plans = {size: _plan(host, caches, size, tries) for size in (1, threads)}
     with _progress(sum(map(len, plans.values()))) as advance:
         for size, trials in plans.items():
             run_trials(trials, [*cpus] if size == len(cpus) else [None] * size, advance)
@@ -49,10 +51,11 @@ def measure_ceilings(host: Host) -> Ceilings:
             min(map(_cpu_share, plans.values())) / allowance,
             [list(map(max, each)) for rates in rounds.values() for each in rates.values()],
         ),
+        measuring_seconds=(time.monotonic() - start) / tries,
     )
 
 
-def _plan(host: Host, caches: dict[str, Cache], threads: int) -> list[Trial]:
+def _plan(host: Host, caches: dict[str, Cache], threads: int, tries: int) -> list[Trial]:
     flags = cpu_flags()
     arithmetic = best_kernels("arithmetic", host.supported, flags)
     streams = best_kernels("streams", host.supported, flags)
@@ -63,7 +66,7 @@ def _plan(host: Host, caches: dict[str, Cache], threads: int) -> list[Trial]:
     sizes = working_sets(caches, host.allowed_cpus, threads, spare_memory())
     starting = 4e-5 * threads  # threads leave a barrier one after another
     trials = []
-    for _ in range(_ROUNDS):
+    for _ in range(tries):
         trials += [Trial(*each, _TRIAL_SECONDS + starting) for each in arithmetic.items()]
         for level, size in sizes.items():
             seconds = (_DRAM_TRIAL_SECONDS if level == "DRAM" else _TRIAL_SECONDS) + starting

@@ -109,7 +109,7 @@ def _whole_run(profile: Profile) -> Row:
         activity, point = program_activity(profile), program_point(profile)
         fraction = point.fraction if point else None
         row |= {
-            "seconds": profile.seconds,
+            "seconds": activity.seconds,
             "flops": activity.flops,
             "arch eff": min(fraction, 1) if fraction else _architectural(activity, profile),
         }

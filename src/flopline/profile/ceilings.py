@@ -34,3 +34,5 @@ class Ceilings(Struct, omit_defaults=True):
     all_cores: Limits
     cache_bytes: dict[str, int] = {}  # the size of one cache of each level
     noise: str | None = None  # why these may be too low, if the machine was busy
+    measurements: int = 1  # each rate is the best of so many
+    measuring_seconds: float | None = None  # for one round of the kernels, the last time

@@ -1,5 +1,7 @@
 """Where work happened: Python stacks and native functions."""
 
+import re
+
 from msgspec import Struct
 
 # What stands in `Function.library` for code that has no file.
@@ -7,6 +9,7 @@ JIT = "[jit]"
 KERNEL = "[kernel]"
 FLOPLINE = "[flopline]"  # the exact engine at work, which is no part of the target
 
+_OPENMP = re.compile(r"/lib[gi]?omp5?[-.][^/]*$")
 _SET_UP_FILES = ("<frozen importlib._bootstrap", "/numba/core/", "/jax/_src/compiler.py")
 
 
@@ -37,3 +40,8 @@ class Function(Struct, frozen=True, array_like=True):
 
     name: str
     library: str  # the file's path, or one of the labels above
+
+
+def is_spin_loop(function: Function) -> bool:
+    """Whether it is where the threads of OpenBLAS or of OpenMP wait for work without sleeping."""
+    return function.name == "blas_thread_server" or bool(_OPENMP.search(function.library))

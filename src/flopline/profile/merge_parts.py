@@ -71,6 +71,8 @@ class Parts:
     def _add_sampling(self, sampling: Sampling) -> None:
         self._samples.take(sampling.samples)
         merged = self._merged.sampling = self._merged.sampling or sampling
+        if merged is not sampling:
+            merged.compilations += sampling.compilations
         merged.samples = self._samples.records
         merged.interval = max(merged.interval, sampling.interval)
         merged.libraries = list(dict.fromkeys([*merged.libraries, *sampling.libraries]))

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from flopline.profile.operations import Compilation
+
 # "running" is either of the first two, where the system does not let addresses be sampled.
 State = Literal["interpreter", "native", "waiting", "running"]
 
@@ -35,3 +37,5 @@ class Sampling(Struct, omit_defaults=True):
     libraries: list[str] = []  # every executable file that a process mapped
     # By library, the most threads of one process that did a real share of its work.
     threads: dict[str, int] = {}
+    # How often ticks saw a JIT compiler start, with a row for each process and stack.
+    compilations: list[Compilation] = []

@@ -12,7 +12,7 @@ _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "calls": ("calls", units.count),
     "seconds": ("time", units.seconds),
 }
-_TOTALS = {"flops": "FLOPs", "calls": "Array operations", "seconds": "Wall time"}
+_TOTALS = {"flops": "FLOPs", "calls": "Array operations", "seconds": "Time"}
 
 
 def _function(row: Change) -> str:
@@ -54,15 +54,40 @@ def percent(old: float, new: float) -> str:
     return "<0.01%" if abs(change) < 0.01 else f"{sign}{units.digits(abs(change))}%"
 
 
+def _range(row: Change) -> str:
+    ratio = row.time_ratio
+    if ratio is None or ratio.low is None or ratio.high is None:
+        return units.UNKNOWN
+    return f"{ratio.low - 1:+.0%} to {ratio.high - 1:+.0%}"
+
+
+def _verdict(row: Change) -> str:
+    """A percentage only for a change that is real."""
+    pair = known(row, "seconds")
+    if pair and not all(pair):
+        return percent(*pair)
+    if pair and row.verdict in ("faster", "slower"):
+        return f"{row.verdict} {pair[1] / pair[0] - 1:+.0%}"
+    return "in noise" if row.verdict else units.UNKNOWN
+
+
+def _time_change(row: Change) -> str:
+    return f"{_verdict(row)}; range {_range(row)}"
+
+
 def sections_of_diff(changes: Diff) -> list[Section]:
     parts: list[Paragraph | Table] = []
     for measure, title in _TOTALS.items():
         if pair := known(changes.totals, measure):
             old, new = map(_MEASURES[measure][1], pair)
-            parts.append(Paragraph(f"{title}: {old} → {new} ({percent(*pair)})", "headline"))
+            change = _time_change(changes.totals) if measure == "seconds" else percent(*pair)
+            parts.append(Paragraph(f"{title}: {old} → {new} ({change})", "headline"))
     parts += [Paragraph(caveat, "warning") for caveat in changes.caveats]
-    if known(changes.totals, "seconds"):
-        note = "Each time is from one run. `flopline timeit` tells a change from noise."
+    if any(row.time_ratio for rows in [[changes.totals], *changes.tables.values()] for row in rows):
+        note = (
+            "A change in time counts only if its range, which allows for drift between runs, "
+            "excludes 0. Two statements in one `flopline timeit` show far smaller differences."
+        )
         parts.append(Paragraph(note, "note"))
     sections = [Section("Old → new", 0, parts)]
     for name, (title, labels) in _TABLES.items():
@@ -75,17 +100,24 @@ def _table(rows: list[Change], labels: list[_Label]) -> Table:
     measures = [each for each in rows[0].new if any(known(row, each) for row in rows)]
     columns = [heading for heading, _ in labels]
     for measure in measures:
-        columns += [_MEASURES[measure][0], "change"]
+        columns += (
+            [_MEASURES[measure][0], "change"]
+            if measure != "seconds"
+            else ["time", "verdict", "range"]
+        )
     body = [
         [label(row) for _, label in labels] + [c for each in measures for c in _cells(row, each)]
         for row in rows
     ]
-    return Table(columns, body, _BRIEF)
+    return Table(columns, body, _BRIEF, optional=("range",))
 
 
 def _cells(row: Change, measure: str) -> list[Cell]:
     unit = _MEASURES[measure][1]
     amounts = Number(f"{unit(row.old[measure])} → {unit(row.new[measure])}", row.new[measure])
     pair = known(row, measure)
+    if measure == "seconds":
+        ratio = row.time_ratio.value if row.time_ratio else None
+        return [amounts, Number(_verdict(row), ratio), Number(_range(row), ratio)]
     change = Number(percent(*pair), pair[1] - pair[0]) if pair else Number(units.UNKNOWN, None)
     return [amounts, change]

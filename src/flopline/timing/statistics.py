@@ -63,6 +63,13 @@ def verdict(speedup: Estimate) -> Verdict | None:
     return "no difference"
 
 
+def ratio_estimate(old: Estimate, new: Estimate) -> Estimate:
+    """New over old, for two times that were measured apart: the extremes of their intervals."""
+    if not (old.low and old.high and new.high) or new.low is None:
+        return Estimate(new.value / old.value, None, None)
+    return Estimate(new.value / old.value, new.low / old.high, new.high / old.low)
+
+
 def spread(samples: Sequence[float]) -> float:
     """The interquartile range over the median."""
     if len(samples) < 2:

@@ -16,6 +16,7 @@ _LEAST_FLOPS = 10_000_000
 _NARROW_SHARE = 0.8
 # At this many FLOPs a byte, scalar code cannot keep up with even the slowest memory.
 _COMPUTE_INTENSITY = 0.5
+_OPENCL_KERNEL = "_pocl_kernel_"
 _INSTALLED = ("/site-packages/", "/dist-packages/", "/usr/lib", "/lib/x86_64", "/lib64/")
 
 
@@ -81,10 +82,15 @@ def _finding(use: Use, part: Part, newest: str, file: str | None, line: int | No
         "intensity": part.measures.intensity,
         "cpu_seconds": part.measures.seconds,
     }
-    return Finding("narrow-vectors", message, _remedy(use, newest), file, line, evidence)
+    return Finding("narrow-vectors", message, _remedy(use, function, newest), file, line, evidence)
 
 
-def _remedy(use: Use, newest: str) -> str:
+def _remedy(use: Use, function: Function, newest: str) -> str:
+    if function.name.startswith(_OPENCL_KERNEL):  # the driver built its file, not the user
+        return (
+            "The OpenCL driver did not vectorise this kernel. Give each work-item several "
+            "elements in a vector type such as float8."
+        )
     if use.adapter and use.adapter.widen:
         return use.adapter.widen
     if use.is_unclaimed_jit:

@@ -3,20 +3,24 @@
 import math
 
 from flopline import units
-from flopline.analysis.attribution import samples_of, stack_lines
+from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import Use, hot_uses, libraries_of
+from flopline.analysis.part import Part
+from flopline.analysis.thread_time import recorded_samples, usable_cpus
 from flopline.libraries.registry import KNOWN
+from flopline.profile.code import is_spin_loop
 from flopline.profile.model import Profile
 
 _LEAST_QUEUED = 0.2  # of their running time
+_LEAST_SPINNING = 0.1  # of the run's CPU time
 
 
 def find(profile: Profile) -> list[Finding]:
     if profile.host is None or profile.sampling is None:
         return []
     quota = profile.host.cpu_quota or math.inf
-    cpus = max(min(profile.host.allowed_cpus, quota), 1)
+    cpus = usable_cpus(profile)
     throttled = quota < profile.host.allowed_cpus
     processes = _working_processes(profile)
     # Spinning threads give an OpenMP runtime time too, so the busiest real library speaks first.
@@ -25,10 +29,58 @@ def find(profile: Profile) -> list[Finding]:
         if threads == 1 or not _too_many(processes * threads, cpus) or _sizes_itself(use):
             continue
         # Threads that took turns did not queue. The scheduler does not count a quota's pauses.
-        queued = _queued_seconds(profile, use)
+        queued = _queued_seconds(use.part)
         if throttled or queued >= _LEAST_QUEUED * (use.part.measures.cpu_seconds or math.inf):
             return [_finding(use, threads, processes, cpus, throttled, queued)]
-    return []
+    return _rival_pools(profile, cpus)
+
+
+def _rival_pools(profile: Profile, cpus: float) -> list[Finding]:
+    """Each pool fits, but the idle one spins on the CPUs that the other needs."""
+    pools = [use for use in hot_uses(profile) if use.library.role and _is_called_pool(use)]
+    if len(pools) < 2 or profile.sampling is None:
+        return []
+    sampled = profile.sampling.threads
+    sizes = [max(2, *(sampled.get(file, 0) for file in use.library.files)) for use in pools]
+    threads = 1 + sum(size - 1 for size in sizes)  # they share the calling thread
+    together = Part(
+        profile,
+        [count for use in pools for count in use.part.counts],
+        [sample for use in pools for sample in use.part.samples],
+    )
+    queued = _queued_seconds(together)
+    if threads <= cpus or queued < _LEAST_QUEUED * (together.measures.cpu_seconds or math.inf):
+        return []
+    names = [use.library.name for use in pools]
+    owners = f"copies of {names[0]}" if len(set(names)) == 1 else f"libraries ({', '.join(names)})"
+    message = (
+        f"{len(pools)} {owners} each keep a thread pool, and one spins while another works: "
+        f"{threads} threads on {cpus:g} CPU{'s' * (cpus != 1)}. "
+        f"They queued for {units.seconds(queued)} in all."
+    )
+    switches = " and ".join(dict.fromkeys(f"{_thread_switch(use)}=1" for use in pools))
+    remedy = f"Make the calls that alternate through one library, or set {switches}."
+    evidence: dict[str, object] = {
+        "library": names[0],
+        "pools": [use.library.files[0] for use in pools],
+        "threads": threads,
+        "processes": 1,
+        "cpus": cpus,
+        "queued_seconds": queued,
+    }
+    return [Finding("oversubscribed", message, remedy, *together.main_line(), evidence)]
+
+
+def _is_called_pool(use: Use) -> bool:
+    """Its own threads took a real share of the CPU time, and the program did call it.
+
+    A pool also spins for a moment after its import. A BLAS on OpenMP has no threads of its own,
+    but then its workers spin in that one runtime.
+    """
+    workers = Part(use.part.profile, samples=[each for each in use.part.samples if each.worker])
+    spinning = [part for each, part in workers.by_function().items() if is_spin_loop(each)]
+    called = use.part.measures.flops or any(not each.worker for each in use.part.samples)
+    return bool(called) and sum(part.time_share for part in spinning) >= _LEAST_SPINNING
 
 
 def _too_many(threads: int, cpus: float) -> bool:
@@ -64,9 +116,13 @@ def _working_processes(profile: Profile) -> int:
     return len(working) if overlapped else 1
 
 
-def _queued_seconds(profile: Profile, use: Use) -> float:
-    line_of, lines = stack_lines(profile), use.part.by_line()
-    return sum(s.seconds for s in samples_of(profile) if s.queued and line_of[s.stack] in lines)
+def _queued_seconds(part: Part) -> float:
+    line_of, lines, samples = (
+        stack_lines(part.profile),
+        part.by_line(),
+        recorded_samples(part.profile),
+    )
+    return sum(s.seconds for s in samples if s.queued and line_of[s.stack] in lines)
 
 
 def _finding(

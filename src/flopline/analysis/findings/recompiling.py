@@ -1,10 +1,14 @@
 """`recompiling`: a line that keeps compiling the same function or operation."""
 
+import math
 from collections import Counter
 
 from flopline import units
+from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
 from flopline.analysis.operation_costs import Group, line_of
+from flopline.analysis.thread_time import samples_of, working_wall_seconds
+from flopline.profile.lines import NO_LINE
 from flopline.profile.model import Profile
 from flopline.profile.operations import Compilation
 
@@ -12,10 +16,18 @@ _FEWEST = 5  # a few shapes, such as a last short batch, are normal
 _SHARE_OF_CALLS = 0.02
 _SHARE_OF_WORK = 0.2  # of all the time in operations and compiling
 _SHARE_OF_RUN = 0.02
+_SAMPLED_SHARE_OF_RUN = 0.1  # where the time in operations is not known
 
+# The files under which each library compiles.
+_COMPILERS = {
+    "numba": ("Numba", "/numba/core/dispatcher.py"),
+    "jax": ("JAX", "/jax/_src/compiler.py"),
+}
 _REMEDIES = {
     "jax": "Keep shapes, dtypes and static arguments the same from call to call (pad to a few "
     "sizes), and make each jitted function once, outside the loop.",
+    "numba": "Make each jitted function once, outside the loop, and pass what changes as an "
+    "argument of the same type each time.",
     "torch": "Keep shapes and Python scalars the same from call to call, or pass dynamic=True; "
     "TORCH_LOGS=recompiles names the guard that fails.",
 }
@@ -24,7 +36,7 @@ _KERNEL_REMEDY = "Build the kernel once, outside the loop, and pass what changes
 
 def find(profile: Profile) -> list[Finding]:
     if profile.operations is None:
-        return []
+        return _sampled(profile)
     rows, compilations = profile.operations.rows, profile.operations.compilations
     calls: Counter[tuple[str, int | None]] = Counter()
     for row in rows:
@@ -57,3 +69,43 @@ def find(profile: Profile) -> list[Finding]:
                 )
             )
     return findings
+
+
+def _sampled(profile: Profile) -> list[Finding]:
+    """From the starts of a compiler that the sampler saw under one and the same stack."""
+    line_at = stack_lines(profile)
+    rows = profile.sampling.compilations if profile.sampling else []
+    most = {line_at[each.stack]: each for each in sorted(rows, key=lambda each: each.count)}
+    findings = []
+    for line, worst in most.items():
+        if worst.count < _FEWEST or line == NO_LINE or worst.library not in _COMPILERS:
+            continue
+        name, file = _COMPILERS[worst.library]
+        inside = _stacks_through(profile, file)
+        seconds = sum(
+            each.seconds
+            for each in samples_of(profile)
+            if each.stack in inside and line_at[each.stack] == line and not each.worker
+        )
+        if seconds >= _SAMPLED_SHARE_OF_RUN * (working_wall_seconds(profile) or math.inf):
+            message = (
+                f"This line made {name} compile at least {worst.count:,} times, which took "
+                f"{units.seconds(seconds)}."
+            )
+            evidence: dict[str, object] = {
+                "name": None,
+                "compilations": worst.count,
+                "seconds": seconds,
+            }
+            findings.append(
+                Finding("recompiling", message, _REMEDIES[worst.library], *line, evidence)
+            )
+    return findings
+
+
+def _stacks_through(profile: Profile, file: str) -> set[int]:
+    found: set[int] = set()
+    for index, stack in enumerate(profile.stacks):
+        if stack.parent in found or profile.frames[stack.frame].file.endswith(file):
+            found.add(index)
+    return found

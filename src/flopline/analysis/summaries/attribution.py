@@ -15,6 +15,7 @@ from flopline.analysis.bounds import bound_fields, point_of, program_point
 from flopline.analysis.measures import Measures
 from flopline.analysis.processes import busiest_first
 from flopline.analysis.python_functions import python_functions
+from flopline.analysis.thread_time import working_wall_seconds
 from flopline.profile.model import Profile
 
 _STATES = ("interpreter", "native", "waiting")
@@ -27,6 +28,7 @@ def summarise(profile: Profile) -> dict[str, object]:
     return {
         "totals": {
             **_measures(totals(profile)),
+            "working_seconds": working_wall_seconds(profile),
             "flops_per_second": overall_rate(profile),
             "time_basis": profile.time_basis,
             "estimated": profile.estimated,
@@ -69,6 +71,8 @@ def _measures(row: Measures) -> dict[str, object]:
         "bytes": row.bytes,
         "intensity": row.intensity,
         "seconds": row.seconds,
+        "working_seconds": row.working_seconds,
+        "queued_seconds": row.queued_seconds if row.states else None,
         "by_state": {state: row.states.get(state, 0.0) for state in _STATES}
         if row.states
         else None,

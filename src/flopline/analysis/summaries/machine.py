@@ -13,6 +13,7 @@ def summarise(profile: Profile) -> dict[str, object]:
             "cpu": profile.host.cpu if profile.host else None,
             "cores": team.threads,
             "noisy": ceilings.noise is not None,
+            "measurements": ceilings.measurements,
             "peak_flops": {name: dict(rates) for name, rates in one.peak_flops.items()},
             "peak_flops_all_cores": {name: dict(rates) for name, rates in team.peak_flops.items()},
             "bandwidth": {level: one.bandwidth.get(level) for level in LEVELS},

@@ -91,15 +91,22 @@ _INTEL_MODELS = [
         Cpu("Alder or Raptor Lake", {"cpu_core": _INTEL, "cpu_atom": ()}, _INTEL_CAVEAT),
     ),
     (
-        {0xAA, 0xAC, 0xB5, 0xBD, 0xC5, 0xC6, 0xCC},
+        {0xAA, 0xAC, 0xB5, 0xBD, 0xC5, 0xC6, 0xCC, 0xD5, 0xE5},
         Cpu(
             "Meteor Lake or later",
             {"cpu_core": _INTEL, "cpu_atom": _CRESTMONT, "cpu_lowpower": _CRESTMONT},
             _INTEL_CAVEAT,
         ),
     ),
-    ({0xAF}, Cpu("Sierra Forest", {"": _CRESTMONT})),
+    ({0xAF, 0xB6, 0xDD}, Cpu("Sierra or Clearwater Forest, or Grand Ridge", {"": _CRESTMONT})),
 ]
+# Family 18. Linux lists no FLOP event for its small cores, and none for FP16.
+_NOVA_LAKE_MODELS = {0x01, 0x03}
+_NOVA_LAKE = Cpu(
+    "Nova Lake",
+    {"cpu_core": tuple(event for event in _INTEL if event.needs != "avx512_fp16"), "cpu_atom": ()},
+    "This CPU's events leave out x87 and FP16, and include lanes that a mask turns off.",
+)
 # By family, and ranges of model numbers.
 _AMD_MODELS = [
     (0x17, [(0x00, 0x2F), (0x50, 0x5F)], Cpu("Zen 1", {"": _ZEN_1})),
@@ -107,6 +114,12 @@ _AMD_MODELS = [
     (0x19, [(0x00, 0x0F), (0x20, 0x5F)], Cpu("Zen 3", {"": _ZEN_2})),
     (0x19, [(0x10, 0x1F), (0x60, 0xAF)], Cpu("Zen 4", {"": _ZEN_4})),
     (0x1A, [(0x00, 0x2F), (0x40, 0x4F), (0x60, 0x7F), (0xD0, 0xD7)], Cpu("Zen 5", {"": _ZEN_5})),
+    (
+        0x1A,
+        [(0x50, 0x5F), (0x80, 0xAF), (0xC0, 0xCF), (0xD8, 0xEF)],
+        # Linux gives FP16 the mask of packed f64, so it cannot be asked for.
+        Cpu("Zen 6", {"": _ZEN_5}, "This CPU's FP16 operations are left out, or counted as f64."),
+    ),
 ]
 _NEOVERSE_PARTS = {0xD40: "V1", 0xD4F: "V2", 0xD84: "V3", 0xD49: "N2", 0xD8E: "N3"}
 _FP_SCALE_OPS_SPEC, _FP_FIXED_OPS_SPEC = 0x80C0, 0x80C1
@@ -119,6 +132,8 @@ def cpu_of(fields: Mapping[str, str], sve_bytes: int = 16) -> Cpu | None:
     family, model = int(fields.get("cpu family", 0)), int(fields.get("model", 0))
     if fields.get("vendor_id") == "GenuineIntel" and family == 6:
         return next((cpu for models, cpu in _INTEL_MODELS if model in models), None)
+    if fields.get("vendor_id") == "GenuineIntel" and family == 18 and model in _NOVA_LAKE_MODELS:
+        return _NOVA_LAKE
     if fields.get("vendor_id") == "AuthenticAMD":
         for its_family, ranges, cpu in _AMD_MODELS:
             if its_family == family and any(first <= model <= last for first, last in ranges):

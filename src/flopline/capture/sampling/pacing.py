@@ -17,6 +17,8 @@ _SHORTEST, _LONGEST = 0.002, 0.25  # seconds between ticks
 _BUDGET = 0.018
 _SPARE_BUDGET = 0.08  # more, while a core is spare and the target is not kept waiting for one
 _EARLY_BUDGET, _EARLY_SECONDS = 0.14, 2.0  # more, while a core is idle: a short run needs many
+_NEW_PROCESS_BUDGET = 0.08  # more, while a pool's processes are new, and may not live long
+_MOST_BUDGET = 0.5
 _MOST_QUEUED = 0.03  # of the wall time
 _SMOOTHING = 8  # ticks
 _SWITCHING = 0.0003  # seconds to wake, drain and sleep; too many do less harm than too few
@@ -58,6 +60,7 @@ class Load(NamedTuple):
     used: float  # CPU time
     working: float  # that without spinning threads, which lose nothing to us
     queued: float  # the longest that a Python thread waited for a CPU
+    processes: float = 1  # that ran
 
 
 class Pacer:
@@ -77,9 +80,14 @@ class Pacer:
         self._load = Load(*map(_smoothed, self._load, load))
         self.pause = cost + _SWITCHING if load.queued > self._cost / 2 else 0.0
 
-    def interval(self, age: float) -> float:
+    def interval(self, age: float, youngest_age: float) -> float:
         """It is uneven, so that ticks cannot keep step with a loop of the target's."""
-        load, budget = self._load, _BUDGET
+        load = self._load
+        # Each busy process adds to a tick's cost, and bears only its part of it.
+        processes = max(min(load.processes, self._cpus), 1)
+        budget = min(_BUDGET * processes, _MOST_BUDGET)
+        if load.processes > 1:
+            budget += _NEW_PROCESS_BUDGET * math.exp(-youngest_age / _EARLY_SECONDS)
         if self._spare(load.used) > 0.5:
             budget += _EARLY_BUDGET * math.exp(-age / _EARLY_SECONDS)
         if load.queued < _MOST_QUEUED * load.elapsed:

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from flopline.capture import procfs
 from flopline.capture.mpi import rank_in
+from flopline.capture.sampling.compilers import CompilerWatch
 from flopline.capture.sampling.footprints import Catches
 from flopline.capture.sampling.frames import FrameReader
 from flopline.capture.sampling.jit_objects import JitObjects
@@ -40,6 +41,7 @@ class WatchedProcess:
         self.code: dict[int, tuple[bytes, int]] = {}  # around addresses that are in no file
         self.jit_objects = JitObjects(pid)
         self.catches = Catches(pid)
+        self.compilers = CompilerWatch(builder.profile)
         self._code_copies: dict[bytes, bytes] = {}
         self._builder = builder
         self._user_code = user_code
@@ -160,18 +162,24 @@ class WatchedProcess:
             thread.read_scheduler()
         return thread.walk is not None
 
-    def settle(self, now: float, elapsed: float, period: float | None) -> list[Charge]:
-        """Charges the time since the last tick. A sample stands for `period` of CPU time."""
+    def settle(
+        self, now: float, elapsed: float, period: float | None, late: float = 0.0
+    ) -> list[Charge]:
+        """Charges the time since the last tick, which came `late` seconds after it was due.
+
+        A sample stands for `period` of CPU time.
+        """
         charges = []
         visited = {mapping for thread in self._callers for _, mapping in thread.fresh}
         for thread in self._callers:
+            self.compilers.see(thread.tid, thread.stack)
             if thread.running:
                 thread.last_ran = now
                 self._catch(thread, thread.stack)
                 # Code in no file, such as all of it under the exact engine, tells no library.
                 if thread.fresh and (mapping := thread.fresh[-1][1]) and mapping.on_disk:
                     self._entered_from[mapping] = thread.stack
-            if used := thread.charge_tick(elapsed, sampled=period is not None):
+            if used := thread.charge_tick(elapsed, late, sampled=period is not None):
                 charges.append((thread.stack, used))
         if busy := [thread for thread in self.threads.values() if thread.fresh]:
             served, rivals = self._served()

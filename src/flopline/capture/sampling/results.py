@@ -63,6 +63,9 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
         samples=list(found.values()),
         libraries=sorted({path for each in sampler.family.everyone for path in each.libraries}),
         threads=threads,
+        compilations=[
+            each for process in sampler.family.everyone for each in process.compilers.compilations()
+        ],
     )
 
 

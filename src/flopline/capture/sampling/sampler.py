@@ -67,17 +67,22 @@ class Sampler:
         pacer = Pacer()
         with punctual(), _end_of(pid) as ending:
             while self.now < end:
-                wanted = self.now + pacer.interval(self.now - self.started)
+                wanted = self.now + pacer.interval(self.now - self.started, self._youngest_age())
                 due = self.source.aligned(wanted, pacer.pause)
                 select.select(ending, [], [], max(min(due, end) - time.monotonic(), 0))
                 if finished():
                     break
-                pacer.ticked(self._tick(read_stacks=True), self.source.draining)
-            self._tick(read_stacks=False)
+                pacer.ticked(self._tick(due, read_stacks=True), self.source.draining)
+            self._tick(end, read_stacks=False)
 
-    def _tick(self, *, read_stacks: bool) -> Load:
+    def _youngest_age(self) -> float:
+        """Of the Python processes, since each starts on lines of its own."""
+        starts = (each.started for each in self.family.living.values() if each.is_python)
+        return self.now - max(starts, default=self.started)
+
+    def _tick(self, due: float, *, read_stacks: bool) -> Load:
         before, self.now = self.now, time.monotonic()
-        elapsed = self.now - before
+        elapsed, late = self.now - before, self.now - due
         self.ticks += 1
         living = self.family.living
         if read_stacks:
@@ -87,7 +92,7 @@ class Sampler:
         period = self.source.period
         threads = [thread for each in living.values() for thread in each.threads.values()]
         samples = sum(thread.working_samples for thread in threads)
-        charges = [(each, each.settle(self.now, elapsed, period)) for each in living.values()]
+        charges = [(each, each.settle(self.now, elapsed, period, late)) for each in living.values()]
         for listener in self.listeners:
             listener(charges)
         self.family.bury()
@@ -99,7 +104,8 @@ class Sampler:
                 thread.note_affinity()
         used = sum(seconds for _, each in charges for _, seconds in each)
         queued = max((thread.queued for thread in threads if thread.walk), default=0.0)
-        return Load(elapsed, used, samples * period if period else used, queued)
+        busy = sum(bool(each) for _, each in charges)
+        return Load(elapsed, used, samples * period if period else used, queued, busy)
 
 
 @contextmanager

@@ -22,6 +22,7 @@ StackByMapping = dict[Mapping | None, int | None]
 # Samples are of user code. A thread that has run this long without one is in a system call.
 _LONG_SYSTEM_CALL = 0.015
 _STALL = 0.5  # seconds between ticks that mean the sampler itself was stopped, as by Ctrl-Z
+_PUNCTUAL = 0.05  # seconds by which a tick may be late, and still tell where the time went
 _MOST_OWED = 0.1  # seconds of queueing that may be carried over to later ticks
 
 
@@ -56,6 +57,7 @@ class Thread:
         self._unsampled = 0.0  # CPU seconds since the last sample
         self._runnable: float | None = None  # seconds since the last tick, by the scheduler
         self._slept_through = False
+        self._charged_stack: int | None = None  # at the last tick
         self._owed = 0.0  # seconds queued that no tick has been charged with
         self._undecided: list[tuple[int | None, float]] = []
 
@@ -88,7 +90,7 @@ class Thread:
         self.queued = progress[1] if progress else 0.0
         self._owed = min(self._owed, _MOST_OWED) + self.queued
 
-    def charge_tick(self, elapsed: float, *, sampled: bool) -> float:
+    def charge_tick(self, elapsed: float, late: float, *, sampled: bool) -> float:
         """Charges a Python thread's wall time to its stack, and returns the CPU time in it.
 
         Only the last address goes with the stack: earlier ones may belong to other lines.
@@ -98,6 +100,14 @@ class Thread:
         if self.running and elapsed > _STALL and self._runnable is not None:
             self._charge(Spot(self.stack, BLOCKED), max(elapsed - self._runnable, 0.0), 0)
             elapsed = min(elapsed, self._runnable)
+        moved, self._charged_stack = self.stack != self._charged_stack, self.stack
+        if moved and (unseen := min(late - _PUNCTUAL, elapsed)) > 0:
+            # The sampler was held up, and any number of lines may have run meanwhile.
+            owed = min(self._owed, unseen)
+            self._owed -= owed
+            self._charge(Spot(None, QUEUED), owed, 0)
+            self._charge(Spot(None, UNSEEN if self.running else BLOCKED), unseen - owed, 0)
+            elapsed -= unseen
         if self.running and not self.fresh and self._runnable == 0:
             # It may be queued, which the scheduler reports only once that is over.
             self._undecided.append((self.stack, elapsed))

@@ -10,7 +10,6 @@ import sys
 from fractions import Fraction
 
 from flopline.analysis.changes import Diff, diff, known, summary_of_diff
-from flopline.analysis.once import one_report
 from flopline.cli.messages import tell
 from flopline.cli.options import add_views
 from flopline.errors import FloplineError
@@ -46,8 +45,7 @@ def _percentage(word: str) -> float:
 
 
 def execute(args: argparse.Namespace) -> int:
-    with one_report():
-        changes = diff(store.load(args.old), store.load(args.new))
+    changes = diff(store.load(args.old), store.load(args.new))
     failure = None if args.fail_above is None else _failure(changes, args.fail_above)
     for path in args.outputs:
         write_whole(path, _render(changes, outputs.suffix_of(path), args))

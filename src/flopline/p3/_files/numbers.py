@@ -16,14 +16,18 @@ _FORMS = {
 _NAMES = {".": "point", ",": "comma"}
 
 
+def is_no_result(cell: str) -> bool:
+    return cell.casefold() in _NO_RESULT
+
+
 def is_figure(cell: str) -> bool:
-    return cell.casefold() in _NO_RESULT or bool(_marks(_plain(cell)))
+    return is_no_result(cell) or bool(_marks(_plain(cell)))
 
 
 def figures(sheet: Sheet, places: list[tuple[Row, int]], hint: str = "") -> list[float]:
     """The numbers in those rows and columns; NaN for no result."""
     texts = [
-        None if row.cells[column].casefold() in _NO_RESULT else _plain(row.cells[column])
+        None if is_no_result(row.cells[column]) else _plain(row.cells[column])
         for row, column in places
     ]
     mark = None

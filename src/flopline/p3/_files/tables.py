@@ -7,7 +7,7 @@ from typing import Literal
 import pandas as pd
 
 from flopline.errors import FloplineError
-from flopline.p3._files.numbers import figures, is_figure
+from flopline.p3._files.numbers import figures, is_figure, is_no_result
 from flopline.p3._files.sheets import Row, Sheet, folded
 from flopline.p3.data import projection
 
@@ -15,6 +15,8 @@ _SUMS = {"total", "totals", "grand total", "sum", "mean", "average"}
 _RATE = re.compile(
     r"/ ?s(ec|econd)?\b|per[ _]sec|flops|lups|throughput|bandwidth|speed-?up|\bfps\b", re.I
 )
+_WITH_UNIT = re.compile(r"[<>~≈$€£]?\s*[\d.,:\s]*\d\s*[^\d\s]*")
+_REMARKS = re.compile(r"\b(remark|note|comment)s?\b", re.I)
 _LONG_HINT = ". If this is a long table, name its columns with --application, --platform and --fom"
 
 
@@ -80,7 +82,15 @@ def wide_table(sheet: Sheet, request: Request) -> pd.DataFrame:
     if len(columns) > 2 and _numbers_the_rows(sheet, columns[0]):
         del columns[0]
     named = [n for n in columns if not all(is_figure(row.cells[n]) for row in sheet.rows)]
-    device = named[0] if len(named) == 1 and _is_text(sheet, named[0]) else columns[0]
+    remarks = [column for column in columns if _REMARKS.search(sheet.header[column])]
+    texts = [n for n in columns if n in remarks or (n in named and _is_text(sheet, n))]
+    device = _device_column(sheet, columns, texts)
+    # Text beside a single column of figures is more likely a key of a long table.
+    for column in texts if len(columns) - len(texts) > 1 else remarks:
+        if column != device and len(columns) > 2:
+            columns.remove(column)
+            heading = sheet.header[column] or f"Column {column + 1}"
+            request.notes.append(f"{heading!r:.40} in {sheet.source} is text, and is left out.")
     if not named and not all(row.cells[device].isalnum() for row in sheet.rows):
         raise sheet.error(sheet.rows[0], device, "it holds figures; start each row with its device")
     applications = [column for column in columns if column != device]
@@ -115,7 +125,23 @@ def coverage_table(sheet: Sheet) -> dict[str, str]:
 
 
 def _is_text(sheet: Sheet, column: int) -> bool:
-    return not any(is_figure(row.cells[column]) for row in sheet.rows)
+    """Cells such as "12 s" are figures with a unit, which must be refused and not left out."""
+    cells = [row.cells[column] for row in sheet.rows if not is_no_result(row.cells[column])]
+    return not any(map(is_figure, cells)) and not all(map(_WITH_UNIT.fullmatch, cells))
+
+
+def _device_column(sheet: Sheet, columns: list[int], texts: list[int]) -> int:
+    """The first column of text that names every row once, or else the first column."""
+
+    def names_rows(column: int) -> bool:
+        names = [folded(row.cells[column]) for row in sheet.rows]
+        return all(names) and len(set(names)) == len(names)
+
+    candidates = [column for column in texts if not _REMARKS.search(sheet.header[column])]
+    first = [row.cells[columns[0]] for row in sheet.rows]
+    if columns[0] not in texts and not all(map(is_figure, first)):
+        return columns[0]  # some devices go by a number, such as 6148
+    return next(filter(names_rows, candidates), candidates[0] if candidates else columns[0])
 
 
 def _numbers_the_rows(sheet: Sheet, column: int) -> bool:

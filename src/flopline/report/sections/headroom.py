@@ -8,6 +8,7 @@ from flopline.analysis.bounds import Point, main_points, program_point
 from flopline.analysis.roofs import TOLERANCE
 from flopline.profile.model import Profile
 from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell, table_of
+from flopline.report.sections.machine import noise_warning
 
 _SHOWN = 4
 _LEAST_SHARE = 0.01  # of the time of all lines
@@ -28,12 +29,8 @@ def sections(profile: Profile) -> list[Section]:
         table = table_of(rows, _SHOWN, ("working", "of roof"))
         found.append(Section("Headroom", 10, [table, *_unranked(profile, points[0])]))
         remarks += _sentences(points[:_SHOWN]) + _caveats(profile, points)
-    if noise := profile.ceilings.noise:
-        text = (
-            f"The ceilings may be too low, since the machine was too noisy: {noise}. "
-            "`flopline machine` caches them once it is quiet."
-        )
-        remarks.append(Paragraph(text, "warning"))
+    if profile.ceilings.noise:
+        remarks.append(Paragraph(noise_warning(profile.ceilings), "warning"))
     return [*found, Section("Advice", 12, remarks)] if remarks else found
 
 

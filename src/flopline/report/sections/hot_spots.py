@@ -116,12 +116,10 @@ def _lines(profile: Profile) -> list[Paragraph | Table]:
 
 
 def _main_state(row: LineRow) -> str:
-    """Waiting for a CPU tells of the machine's load, and nothing of the line."""
-    states = row.states | {"waiting": row.states.get("waiting", 0.0) - row.queued_seconds}
-    state = max(states, key=states.__getitem__)
-    if states[state] < 1e-9:
+    if not row.seconds:
         return ""
-    return f"{state} {units.share(states[state] / sum(states.values()))}"
+    state = max(row.states, key=row.states.__getitem__)
+    return f"{state} {units.share(row.states[state] / row.seconds)}"
 
 
 def _python_functions(profile: Profile) -> Table:

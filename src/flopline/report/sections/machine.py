@@ -17,13 +17,7 @@ def sections(profile: Profile) -> list[Section]:
         sets = ", ".join(profile.host.supported)
         parts.append(Paragraph(f"{profile.host.cpu} ({sets})", "headline"))
     if ceilings.noise:
-        parts.append(
-            Paragraph(
-                f"The machine was too noisy: {ceilings.noise}. These ceilings may be too low, and "
-                "were not cached. Run `flopline machine` when it is quiet.",
-                "warning",
-            )
-        )
+        parts.append(Paragraph(noise_warning(ceilings), "warning"))
     for columns, rows in (
         (["precision", "width", "one core", *team], _peaks(ceilings)),
         (["level", "size", "one core", *team], _bandwidths(ceilings)),
@@ -32,6 +26,15 @@ def sections(profile: Profile) -> list[Section]:
     parts.append(Paragraph("Bandwidth is what a triad's instructions load and store.", "note"))
     asked_for = profile.kind == "machine"
     return [Section("Machine", 0 if asked_for else 100, parts, detail=not asked_for)]
+
+
+def noise_warning(ceilings: Ceilings) -> str:
+    tries = ceilings.measurements
+    basis = f"the best of {tries} measurements" if tries > 1 else "from one measurement"
+    return (
+        f"The ceilings are {basis} and may be too low, since the machine was too noisy: "
+        f"{ceilings.noise}. Run `flopline machine` when it is quiet."
+    )
 
 
 def _peaks(ceilings: Ceilings) -> list[list[Cell]]:

@@ -3,14 +3,20 @@
 from collections.abc import Mapping
 
 from flopline import units
-from flopline.analysis.attribution import has_attribution, overall_rate, samples_of, totals
+from flopline.analysis.attribution import has_attribution, overall_rate, totals
 from flopline.analysis.gaps import gaps_of, signal_name
+from flopline.analysis.thread_time import (
+    has_asynchronous_work,
+    recorded_samples,
+    working_wall_seconds,
+)
 from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Profile
 from flopline.report.contents import is_of_a_block, title_of
 from flopline.report.document import Paragraph, Section, Table
 
 _STRAY_OPERATIONS = 10**8  # string routines do fewer than this in any program
+_BUSY_MACHINE = 0.05  # of the wall time
 _MOST_STATES = 4  # which fit on one line
 
 
@@ -67,7 +73,7 @@ def _headline(profile: Profile) -> str:
 def _states(profile: Profile) -> dict[str, float]:
     """Wall time by state, with what the engine and a busy machine took set apart."""
     states: dict[str, float] = {}
-    for sample in samples_of(profile):
+    for sample in recorded_samples(profile):
         if not sample.worker:
             function = None if sample.function is None else profile.functions[sample.function]
             state: str = sample.state
@@ -90,6 +96,17 @@ def _caveats(profile: Profile) -> list[str]:
     if profile.time_basis == "counting" and totals(profile).flops and profile.kind == "run":
         way = "`flopline.timeit`" if is_of_a_block(profile) else "`flopline run --time native`"
         caveats.append(f"Rates are lower bounds; {way} gives true ones.")
+    lost = (profile.seconds or 0) - (working_wall_seconds(profile) or 0)
+    if lost > _BUSY_MACHINE * (profile.seconds or 0):
+        caveats.append(
+            f"Waiting for a CPU cost {units.seconds(lost)}, which rates and lines leave out."
+        )
+    if has_asynchronous_work(profile) and totals(profile).flops:
+        caveats.append(
+            "FLOPs of JAX and OpenCL go to the line that queued them, and the wait to the line "
+            "that waited. Of several lines that queue with no wait between them, the first gets "
+            "all; `flopline ops` tells them apart."
+        )
     if profile.estimated:
         caveats.append("The counts are estimates, scaled from multiplexed hardware counters.")
     return caveats

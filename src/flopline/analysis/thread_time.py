@@ -1,0 +1,118 @@
+"""Corrects the recorded samples, so that each line has the time that is its own.
+
+A line is not to blame for other programs that keep it from a CPU. It does own the work that it
+queued for an asynchronous library, even if that ran while a later line waited.
+"""
+
+import re
+from collections import Counter, defaultdict
+
+from msgspec.structs import replace
+
+from flopline.analysis.once import once
+from flopline.profile.lines import Location, user_lines
+from flopline.profile.model import Profile
+from flopline.profile.samples import Sample
+
+# PoCL and XLA, as in native/engine/workers.c.
+_ASYNCHRONOUS = re.compile(r"/(libpocl|libjax_common|xla_extension)[^/]*$")
+
+
+def recorded_samples(profile: Profile) -> list[Sample]:
+    return profile.sampling.samples if profile.sampling else []
+
+
+@once
+def samples_of(profile: Profile) -> list[Sample]:
+    """The samples that every table is made from. None of them is `queued`."""
+    samples = _without_queueing(profile)
+    return _following_counts(profile, samples) if has_asynchronous_work(profile) else samples
+
+
+def usable_cpus(profile: Profile) -> float:
+    host = profile.host
+    return max(min(host.allowed_cpus, host.cpu_quota or host.allowed_cpus), 1) if host else 1e9
+
+
+@once
+def working_wall_seconds(profile: Profile) -> float | None:
+    """The run's wall time, less what it lost to other programs on its CPUs."""
+    if not profile.seconds:
+        return profile.seconds
+    samples = recorded_samples(profile)
+    running = [sample for sample in samples if sample.state != "waiting"]
+    queued = sum(sample.seconds for sample in samples if sample.queued and not sample.worker)
+    runnable = queued + sum(sample.seconds for sample in running if not sample.worker)
+    # Threads that queue side by side delay the run only once.
+    lost = queued / max(runnable / profile.seconds, 1)
+    # The ranks of a job may each have had a machine.
+    machines = len({process.rank for process in profile.processes}) or 1
+    least = sum(sample.seconds for sample in running) / (usable_cpus(profile) * machines)
+    return min(max(profile.seconds - lost, least), profile.seconds) or profile.seconds
+
+
+@once
+def queued_share(profile: Profile) -> float | None:
+    """The part of their runnable time for which all threads waited for a CPU."""
+    samples = recorded_samples(profile)
+    runnable = sum(each.seconds for each in samples if each.queued or each.state != "waiting")
+    return sum(each.seconds for each in samples if each.queued) / runnable if runnable else None
+
+
+def _without_queueing(profile: Profile) -> list[Sample]:
+    """A line that queued behind its own workers would do so on an idle machine too.
+
+    That part stays, as plain waiting: no line is quicker than its CPU time over all CPUs.
+    """
+    samples, line_of = recorded_samples(profile), user_lines(profile)
+    cpus = usable_cpus(profile)
+    queued: defaultdict[Location, float] = defaultdict(float)
+    own_delay: defaultdict[Location, float] = defaultdict(float)
+    for sample in samples:
+        line = line_of[sample.stack]
+        if sample.state != "waiting":
+            own_delay[line] += sample.seconds / cpus
+        if sample.queued and not sample.worker:
+            queued[line] += sample.seconds
+        elif not sample.worker:
+            own_delay[line] -= sample.seconds
+    kept = [sample for sample in samples if not sample.queued]
+    for sample in samples:
+        line = line_of[sample.stack]
+        if sample.queued and not sample.worker and min(own_delay[line], queued[line]) > 0:
+            share = min(own_delay[line] / queued[line], 1)
+            kept.append(replace(sample, queued=False, seconds=share * sample.seconds))
+    return kept
+
+
+@once
+def has_asynchronous_work(profile: Profile) -> bool:
+    """Whether the exact engine counted beside a library that works after its calls return."""
+    libraries = profile.sampling.libraries if profile.sampling else []
+    return profile.engine == "exact" and any(map(_ASYNCHRONOUS.search, libraries))
+
+
+def _following_counts(profile: Profile, samples: list[Sample]) -> list[Sample]:
+    """Shares the workers' time in each native function among the stacks that have its FLOPs.
+
+    The sampler cannot see work being queued, and the engine can.
+    """
+    flops: defaultdict[int | None, Counter[int | None]] = defaultdict(Counter)
+    for count in profile.counts or []:
+        if count.work.flops and count.function is not None:
+            flops[count.function][count.stack] += sum(count.work.flops.values())
+    kept = []
+    pooled: dict[int | None, Sample] = {}
+    for sample in samples:
+        if not sample.worker or sample.function not in flops:
+            kept.append(sample)
+        else:
+            total = pooled.setdefault(sample.function, replace(sample, seconds=0.0, samples=0))
+            total.seconds += sample.seconds
+            total.samples += sample.samples
+    for function, total in pooled.items():
+        whole = flops[function].total()
+        for stack, number in flops[function].items():
+            seconds, ticks = total.seconds * number / whole, round(total.samples * number / whole)
+            kept.append(replace(total, stack=stack, seconds=seconds, samples=ticks))
+    return kept
