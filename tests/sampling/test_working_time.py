@@ -56,7 +56,8 @@ def test_a_line_has_its_own_time_and_its_rate_is_over_working_time(case, seconds
 def flops_by_line(code):
     summary = summary_from("run", "-c", code)
     assert summary["complete"]
-    return {row["line"]: row["flops"] for row in summary["lines"]}, summary["findings"]
+    own = [row for row in summary["lines"] if row["file"] == "<string>"]
+    return {row["line"]: row["flops"] for row in own}, summary["findings"]
 
 
 @needs_exact_engine
