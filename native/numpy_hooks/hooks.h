@@ -1,5 +1,5 @@
 /* Hooks on array libraries that leave no Python frame, so that tracebacks and warnings point where
- * they always did. Everything here runs under the GIL. numpy_hooks.pyi documents the functions. */
+ * they always did. All but cupti.c's callbacks run under the GIL. See numpy_hooks.pyi. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -39,6 +39,13 @@ enum origin { LIBRARY, USER, IMPORT };
 int find_user_frame(PyFrameObject *from, PyFrameObject **found);
 void set_classifier(PyObject *classifier);
 PyObject *note_with_line(PyObject *module, PyObject *args);
+
+/* cupti.c */
+PyObject *cupti_callbacks(PyObject *module, PyObject *args);
+PyObject *take_cupti_buffers(PyObject *module, PyObject *unused);
+PyObject *open_ticket(PyObject *module, PyObject *unused);
+PyObject *close_ticket(PyObject *module, PyObject *unused);
+PyObject *find_launch(PyObject *module, PyObject *correlation);
 
 /* numpy_patches.c and tally.c */
 enum size_rule { ALL_ARRAYS, RESULT_ONLY, ALL_BUT_FIRST, NO_BYTES, FIRST_ONLY };

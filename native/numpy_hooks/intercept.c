@@ -174,9 +174,27 @@ static PyObject *hook_compare(PyObject *self, PyObject *other, int relation) {
     return PyObject_RichCompare(((Hook *)self)->original, other, relation);
 }
 
-/* Pickled by name, as a function is. */
+/* Functions are pickled by module and name. If the hook has taken that place, so is the hook; if the
+ * original is still there, the hook is pickled as `operator.getitem([original], 0)`. */
 static PyObject *hook_reduce(PyObject *self, PyObject *Py_UNUSED(protocol)) {
-    return PyObject_GetAttrString(((Hook *)self)->original, "__qualname__");
+    PyObject *original = ((Hook *)self)->original, *reduced = NULL;
+    PyObject *name = PyObject_GetAttrString(original, "__qualname__");
+    PyObject *home = name ? PyObject_GetAttrString(original, "__module__") : NULL;
+    PyObject *module = home ? PyImport_GetModule(home) : NULL;
+    PyObject *found = module ? PyObject_GetAttr(module, name) : NULL;
+    if (name) PyErr_Clear();
+    if (found == original) {
+        PyObject *operator = PyImport_ImportModule("operator");
+        if (operator) reduced = Py_BuildValue("N([O]i)", PyObject_GetAttrString(operator, "getitem"), original, 0);
+        Py_XDECREF(operator);
+    } else {
+        reduced = Py_XNewRef(name);
+    }
+    Py_XDECREF(name);
+    Py_XDECREF(home);
+    Py_XDECREF(module);
+    Py_XDECREF(found);
+    return reduced;
 }
 
 static PyMethodDef hook_methods[] = {{"__reduce_ex__", hook_reduce, METH_O, NULL}, {0}};

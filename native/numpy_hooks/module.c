@@ -43,6 +43,11 @@ static PyMethodDef functions[] = {
     {"route_numpy", route_numpy, METH_VARARGS, NULL},
     {"set_tally", set_tally, METH_VARARGS, NULL},
     {"add_call", add_call, METH_VARARGS, NULL},
+    {"cupti_callbacks", cupti_callbacks, METH_VARARGS, NULL},
+    {"take_cupti_buffers", take_cupti_buffers, METH_NOARGS, NULL},
+    {"open_ticket", open_ticket, METH_NOARGS, NULL},
+    {"close_ticket", close_ticket, METH_NOARGS, NULL},
+    {"find_launch", find_launch, METH_O, NULL},
     {0},
 };
 

@@ -30,7 +30,7 @@ typedef struct {
 
 /* The ledger's layout, as in capture/operations/ledger.py. */
 typedef struct {
-    int64_t calls, bytes, host_nanoseconds, timed_calls, device_nanoseconds;
+    int64_t calls, bytes, host_nanoseconds, timed_calls, device_nanoseconds, other_nanoseconds, quickest_nanoseconds;
 } Row;
 
 typedef struct {
@@ -132,7 +132,8 @@ static void add_to_row(Py_ssize_t index, int64_t start, int64_t nanoseconds, int
     row->bytes += bytes;
     row->host_nanoseconds += nanoseconds;
     Span *spans = span_memory.buf;
-    if (spans->row + 1 < span_memory.len / (Py_ssize_t)sizeof(Span)) {
+    /* A call with no start, such as a compilation, has no place on the timeline. */
+    if (start && spans->row + 1 < span_memory.len / (Py_ssize_t)sizeof(Span)) {
         if (!thread) thread = PyThread_get_thread_native_id();
         spans[spans->row + 1] = (Span){index, start, nanoseconds, thread};
         if (++spans->row + 1 == span_memory.len / (Py_ssize_t)sizeof(Span))

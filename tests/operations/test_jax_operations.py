@@ -1,5 +1,6 @@
 import inspect
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -98,3 +99,32 @@ def test_replay_goes_through_numpy_or_the_cpu_back_end(rows):
     routes = {row["name"]: row["replayed_through"] for row in rows(block)}
     assert routes["sin"] == "numpy"
     assert {routes[name] for name in ("step", "setitem", "normal", "tanh")} == {"jax"}
+
+
+def test_products_and_convolutions_have_formulas_and_nothing_is_traced_again(rows):
+    traces = []
+
+    @partial(jax.jit, static_argnums=2)
+    def layers(x, weights, steps):
+        traces.append(steps)
+        return jax.lax.scan(lambda y, _: (jnp.tanh(y @ weights), None), x, length=steps)[0]
+
+    @jax.jit
+    def until_small(y):
+        return jax.lax.while_loop(lambda y: y.sum() > 1, lambda y: y @ y / 99, y)
+
+    x, weights = jnp.ones((3, 5)), jnp.ones((5, 5))
+    image, filters = jnp.ones((2, 4, 9, 9)), jnp.ones((6, 4, 3, 3))
+    with flopline.ops() as block:
+        x @ weights
+        jax.lax.conv(image, filters, (2, 2), "VALID")
+        for steps in (4, 4, 6):
+            layers(x, weights, steps)
+        until_small(weights)
+    assert {row["name"]: row["formula_flops"] for row in rows(block)} == {
+        "matmul": 2 * 3 * 5 * 5,
+        "conv_general_dilated": 2 * (2 * 6 * 4 * 4) * (4 * 3 * 3),
+        "layers": (4 + 4 + 6) * 2 * 3 * 5 * 5,
+        "until_small": None,
+    }
+    assert traces == [4, 6]

@@ -8,7 +8,8 @@ from flopline.profile.code import Frame
 from flopline.profile.model import Profile
 from flopline.profile.operations import Device, Devices, Operation, Operations, Replay
 
-GPU = Device("cuda:0", "GPU", "cupy", {"f32": 1e13, "f64": 1e11}, 1e12, 1e10, 1e10, 5e-6)
+PEAKS = {"f64": 1e11, "f32": 1e13, "tf32": 8e13, "bf16": 16e13}
+GPU = Device("cuda:0", "GPU", "cupy", PEAKS, 1e12, 1e10, 1e10, 5e-6)
 
 
 def profile_of(*rows, clock="events"):
@@ -62,6 +63,9 @@ def test_speedups_with_and_without_transfers():
         ("float32", 10**11, 2.0, 0.001, 10**13, "compute", 0.5),
         ("float32", 10**11, 0.4, 0.001, 10**11, "bandwidth", 0.25),
         ("float64", 10**11, 4.0, 0.001, 10**11, "compute", 0.25),
+        ("float32", 10**11, 0.25, 0.001, 10**13, "compute", 0.5),  # past f32's peak, so TF32
+        ("bfloat16", 10**10, 0.125, 0.001, 10**13, "compute", 0.5),
+        ("float16", 10**10, 0.125, 0.001, 10**13, None, None),  # no peak was measured
         ("float32", 1000, 0.0002, 0.001, None, "launch", None),
         ("float32", 1000, 0.001, 0.0005, 100, "launch", None),
         ("float32", 10**11, 2.0, 0.001, None, None, None),
@@ -70,6 +74,15 @@ def test_speedups_with_and_without_transfers():
 def test_bounds(dtype, size, seconds, host, flops, bound, fraction):
     [row] = summary((1, "op", dtype, size, seconds, host, 9.0, flops))["operations"]
     assert (row["bound"], row["ceiling_fraction"]) == (bound, pytest.approx(fraction))
+
+
+def test_a_formula_outranks_the_replay_and_a_slow_first_launch_decides_nothing():
+    profile = profile_of((1, "matmul", "float32", 10**10, 0.5, 2.0, 9.0, 7))
+    [row] = profile.operations.rows
+    row.formula_flops, row.precision, row.quickest_launch = 10**13, "tf32", 1e-5
+    [found] = summary_of(profile)["operations"]
+    assert (found["formula_flops"], found["replay_flops"]) == (10**13, 7)
+    assert (found["bound"], found["ceiling_fraction"]) == ("compute", 0.25)
 
 
 def test_a_waited_time_that_is_mostly_launch_is_launch_bound():

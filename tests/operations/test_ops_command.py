@@ -3,6 +3,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -78,3 +79,22 @@ def test_inside_gives_back_the_environment_and_runs_the_other_sitecustomize(tmp_
     with Inside("entry:start", {"word": "ours"}) as inside:
         seen = subprocess.check_output(command, env=inside.environment(base), text=True)
     assert seen.splitlines() == ["theirs", "ours", alone[1]]
+
+
+def test_time_outside_operations_has_its_line():
+    code = "import numpy, time\nnumpy.ones(9)\ntime.sleep(0.5)\nnumpy.ones(9)"
+    uncovered = summary_from("ops", "-c", code)["uncovered"]
+    seconds = {row["line"]: row["seconds"] for row in uncovered["lines"]}
+    assert seconds[3] > 0.25 > seconds.get(2, 0) + seconds.get(4, 0)
+    assert 0.25 < uncovered["seconds"] < uncovered["total_seconds"]
+
+
+def test_a_block_is_its_operations_and_the_rest(rows):
+    large = pytest.importorskip("numpy").ones(1 << 20)
+    with flopline.ops() as block:
+        large.cumsum()
+        time.sleep(0.02)
+    uncovered, inside = block.profile.summary()["uncovered"], rows(block).one()["seconds"]
+    assert uncovered["seconds"] >= 0.02 and uncovered["lines"] is None
+    assert uncovered["seconds"] + inside == pytest.approx(uncovered["total_seconds"])
+    assert "No operation covers" in repr(block)

@@ -3,8 +3,12 @@ import threading
 import pytest
 
 import flopline
+from flopline.libraries.adapters.pytorch import TorchHooks
+from flopline.libraries.adapters.pytorch_operators import TorchRecipe
+from flopline.libraries.hooks import Reporter
 
 torch = pytest.importorskip("torch")
+functional = torch.nn.functional
 
 
 def train(device="cpu"):
@@ -108,3 +112,114 @@ def test_compile_still_compiles_and_its_time_is_apart(rows, here):
     [finding] = block.profile.summary()["findings"]
     assert (finding["id"], finding["line"]) == ("recompiling", line)
     assert finding["evidence"]["compilations"] == 6
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    ("expression", "size"),
+    [
+        ("wide.contiguous()", 2 * 4800),
+        ("wide.reshape(-1)", 2 * 4800),
+        ("tall[[0, 1, 1]]", 3 * 120),
+        ("tall[numpy.arange(3)]", 3 * 120),
+        ("functional.embedding(ids, tall)", 16 + 2 * 2 * 120),
+        ("tall.index_select(0, ids)", 16 + 2 * 2 * 120),
+        ("tall.index_add_(0, ids, two)", 16 + 2 * 2 * 120),
+        ("torch.zeros_like(tall)", 4800),
+        ("tall.add_(1)", 2 * 4800),
+        ("sparse.neg()", 2 * 40 * (4 + 2 * 8)),
+        ("tall.contiguous()", 0),
+        ("tall.reshape(-1)", 0),
+        ("tall.to(torch.float32)", 0),
+        ("tall.split(10)", 0),
+        ("tall.unsqueeze_(0)", 0),
+        ("functional.dropout(tall, training=False)", 0),
+        ("functional.dropout(tall, training=False, inplace=True)", 0),
+    ],
+)
+def test_bytes_are_of_what_is_touched(expression, size, mode, rows):
+    names = {"torch": torch, "numpy": pytest.importorskip("numpy"), "functional": functional}
+    names |= {"tall": torch.ones(40, 30), "wide": torch.ones(40, 30).t(), "two": torch.ones(2, 30)}
+    names |= {"ids": torch.tensor([3, 5]), "sparse": torch.eye(40).to_sparse()}
+    with mode(), flopline.ops() as block:
+        eval(expression, names)
+    moved = sum(row["bytes"] for row in rows(block).where(library="torch"))
+    # Outside inference mode, PyTorch makes these two of a copy, which counts once.
+    is_copy = mode is torch.no_grad and expression.startswith("wide")
+    assert moved == (size // 2 if is_copy else size)
+
+
+def test_any_accelerator_is_a_device():
+    hooks = TorchHooks(torch, Reporter())
+    devices = ["cpu", "xpu:1", "mps", "cuda:2"]
+    assert list(map(hooks._label, devices)) == ["cpu", "xpu:1", "mps:0", "cuda:2"]
+
+
+def formula_flops(rows, block):
+    return sum(row["formula_flops"] or 0 for row in rows(block))
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda: torch.nn.Linear(6, 5), (2, 3, 6)),
+        (lambda: torch.nn.Conv1d(4, 6, 3, dilation=2), (2, 4, 11)),
+        (lambda: torch.nn.Conv2d(4, 6, 3, stride=2, padding=1), (2, 4, 9, 8)),
+        (lambda: torch.nn.ConvTranspose2d(4, 6, 3, stride=2), (2, 4, 5, 5)),
+    ],
+)
+def test_formulas_equal_pytorchs_own_counter(layer, shape, rows):
+    from torch.utils.flop_counter import FlopCounterMode
+
+    layer, x = layer(), torch.ones(shape, requires_grad=True)
+    with FlopCounterMode(display=False) as forward:
+        layer(x)
+    with FlopCounterMode(display=False) as both:
+        layer(x).sum().backward()
+    with flopline.ops() as block:
+        layer(x).sum().backward()
+    assert formula_flops(rows, block) == both.get_total_flops() > 0
+    with torch.inference_mode(), flopline.ops() as block:
+        layer(x)
+    assert formula_flops(rows, block) == forward.get_total_flops()
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(5, 5), (3, 7), (7, 3)])
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_has_two_products_for_each_visible_pair(queries, keys, causal, rows):
+    visible = torch.ones(queries, keys)
+    pairs = int((visible.tril() if causal else visible).sum())
+    query, key = torch.ones(2, 3, queries, 8), torch.ones(2, 3, keys, 8)
+    with flopline.ops() as block:
+        functional.scaled_dot_product_attention(query, key, key, is_causal=causal)
+    assert formula_flops(rows, block) == 2 * 3 * pairs * 2 * (2 * 8)
+
+
+def replayed(operator, **given):
+    """The result of replaying a CUDA-only operator on the CPU."""
+    return TorchRecipe(f"aten.{operator}.default", (), given).prepare()()()
+
+
+@pytest.mark.parametrize("kind", ["flash", "efficient", "cudnn"])
+def test_fused_attention_is_replayed_with_the_same_result(kind):
+    query, key, value = (torch.rand(1, 2, 5, 4, requires_grad=True) for _ in range(3))
+    scores = (query @ key.mT / 2).masked_fill(torch.ones(5, 5).triu(1).bool(), -torch.inf)
+    expected = scores.softmax(-1) @ value
+    given = {"query": query.detach(), "key": key.detach(), "value": value.detach()}
+    name = f"_scaled_dot_product_{kind}_attention"
+    torch.testing.assert_close(replayed(name, is_causal=True, **given), expected)
+    gradients = torch.autograd.grad(expected.sum(), (query, key, value))
+    torch.testing.assert_close(replayed(f"{name}_backward", is_causal=True, **given), gradients)
+
+
+def test_cudnn_layers_are_replayed_with_the_same_result():
+    x, lstm, zeros = torch.rand(5, 3, 4), torch.nn.LSTM(4, 6, 2), torch.zeros(2, 3, 6)
+    given = {"input": x, "weight": [each.detach() for each in lstm.parameters()], "mode": 2}
+    given |= {"hx": zeros, "cx": zeros, "num_layers": 2, "dropout": 0.0, "train": True}
+    given |= {"bidirectional": False, "batch_first": False, "batch_sizes": []}
+    torch.testing.assert_close(replayed("_cudnn_rnn", **given), lstm(x)[0])
+    assert len(replayed("_cudnn_rnn_backward", **given)) == 1 + 8
+    given = {"input": x, "weight": torch.ones(3), "running_mean": None, "running_var": None}
+    normal = replayed("cudnn_batch_norm", bias=None, epsilon=1e-5, **given)
+    torch.testing.assert_close(normal, torch.nn.BatchNorm1d(3)(x))
+    assert replayed("cudnn_batch_norm_backward", epsilon=1e-5, **given)[2].tolist() == [20] * 3

@@ -65,3 +65,17 @@ def set_tally(find_row: _FindRow = ..., rows: memoryview = ..., spans: memoryvie
     """Tallies NumPy calls that have no `foreign` operand. Without arguments, stops."""
 
 def add_call(row: int, start: int, nanoseconds: int, size: int, /) -> None: ...
+def cupti_callbacks(
+    on_unhooked: Callable[[int, int], object] | None, main_thread: int, /
+) -> tuple[int, int, int]:
+    """The addresses of the callbacks for driver calls, for an empty buffer and for a full one."""
+
+def take_cupti_buffers() -> list[bytes]: ...
+def open_ticket() -> int:
+    """Until `close_ticket`, the launches of this thread's operation get the number returned."""
+
+def close_ticket() -> tuple[int, int]:
+    """The number of launches, and the nanoseconds spent waiting for the GPU."""
+
+def find_launch(correlation: int, /) -> tuple[int, int]:
+    """Its ticket, and, the first time that it is asked for, the nanoseconds that launching took."""

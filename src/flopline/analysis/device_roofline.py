@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from flopline.profile.model import Profile
-from flopline.profile.operations import HOST, NEVER_REPLAYED, Device, Operation
+from flopline.profile.operations import HOST, NEVER_REPLAYED, PRECISIONS, Device, Operation
 
 Bound = Literal["compute", "bandwidth", "launch"]
 
@@ -30,33 +30,51 @@ def limit_of(profile: Profile, row: Operation) -> Limit:
     if row.device == HOST or row.name in NEVER_REPLAYED or not row.seconds or timed_calls <= 0:
         return Limit()
     seconds = row.seconds / timed_calls
-    if row.clock == "events" and not row.waits and row.host_seconds / row.calls > seconds:
+    # A first call also loads the kernel and allocates memory, so the quickest launch decides.
+    launch = row.quickest_launch or row.host_seconds / row.calls
+    if row.clock == "events" and not row.waits and row.calls > 1 and launch > seconds:
         return Limit("launch")
     device = _device_of(profile, row)
     if device is None or not device.bandwidth:
         return Limit()
-    moved = row.bytes * (2 if row.name == "copy" else 1)  # a copy's size is both read and written
-    moving = moved / row.calls / device.bandwidth
-    flops = row.replay.flops if row.replay else None
-    is_double = any(shape.startswith(("float64", "complex128")) for shape in row.shapes)
-    peak = device.peak_flops.get("f64" if is_double else "f32")
-    computing = flops / row.calls / peak if flops is not None and peak else None
     launching = device.launch_seconds or 0.0
-    if seconds < _LAUNCH_LIKE * launching or (
-        computing is not None and max(moving, computing) < launching
-    ):
+    # A time that was waited for includes the launch, and one by the device's clock does not.
+    if seconds < (_LAUNCH_LIKE if row.clock == "waited" else 1) * launching:
         return Limit("launch")
-    if computing is None:
+    flops, peak = flops_of(row), _peak(device, row)
+    if flops is None or peak is None or row.bytes is None:
         return Limit()
+    moved = row.bytes * (2 if row.name == "copy" else 1)  # a copy's size is both read and written
+    moving, computing = moved / row.calls / device.bandwidth, flops / row.calls / peak
     fraction = max(computing, moving) / seconds
-    # A time that was waited for includes the launch, so the launch cannot be the longer of the two.
-    if row.clock == "waited" and row.host_seconds > row.seconds / 2 and fraction < _FAR_BELOW:
+    mostly_launch = row.host_seconds > row.seconds / 2 and fraction < _FAR_BELOW
+    is_tiny = max(moving, computing) < launching and seconds < _LAUNCH_LIKE * launching
+    if is_tiny or (row.clock == "waited" and mostly_launch):
         return Limit("launch")
     return Limit("compute" if computing > moving else "bandwidth", fraction)
 
 
+def _peak(device: Device, row: Operation) -> float | None:
+    """The FLOP/s that the device reaches in the precision of this operation."""
+    if row.formula_flops is not None:
+        return device.peak_flops.get(row.precision or "")
+    precisions = [PRECISIONS.get(shape.partition("[")[0]) for shape in row.shapes]
+    widest = "f64" if "f64" in precisions else next(filter(None, precisions), "f32")
+    peak = device.peak_flops.get(widest)
+    if widest == "f32" and peak and (flop_rate(row) or 0) > peak:  # only TF32 can do that
+        return device.peak_flops.get("tf32", peak)
+    return peak
+
+
+def flops_of(row: Operation) -> int | None:
+    """By formula where there is one: the replay on the CPU may use another algorithm."""
+    if row.formula_flops is not None:
+        return row.formula_flops
+    return row.replay.flops if row.replay else None
+
+
 def flop_rate(row: Operation) -> float | None:
-    """The replay's FLOPs over the device's time."""
-    if not row.replay or row.replay.flops is None or not row.seconds or not row.calls:
+    flops = flops_of(row)
+    if flops is None or not row.seconds or not row.calls:
         return None
-    return row.replay.flops * (1 - row.untimed_calls / row.calls) / row.seconds
+    return flops * (1 - row.untimed_calls / row.calls) / row.seconds

@@ -55,8 +55,10 @@ class Group:
         return sum(row.calls for row in self.rows)
 
     @property
-    def bytes(self) -> int:
-        return sum(row.bytes for row in self.rows)
+    def bytes(self) -> int | None:
+        """Of the rows whose bytes are known."""
+        sizes = [row.bytes for row in self.rows if row.bytes is not None]
+        return sum(sizes) if sizes else None
 
     @property
     def seconds(self) -> float | None:
@@ -128,6 +130,17 @@ def costliest(groups: dict[Key, Group]) -> list[tuple[Key, Group]]:
     return sorted(groups.items(), key=lambda item: -item[1].cost)
 
 
+def uncovered_lines(profile: Profile) -> list[tuple[Location, float]] | None:
+    """The seconds outside operations by line, longest first. None if the run was not sampled."""
+    uncovered = profile.operations.uncovered if profile.operations else None
+    if uncovered is None or uncovered.lines is None:
+        return None
+    seconds: defaultdict[Location, float] = defaultdict(float)
+    for line in uncovered.lines:
+        seconds[line_of(profile, line.stack)] += line.seconds
+    return sorted(seconds.items(), key=lambda item: -item[1])
+
+
 @once
 def by_line(profile: Profile) -> dict[Location, Group]:
     return grouped(rows_of(profile), lambda row: line_of(profile, row.stack))
@@ -140,6 +153,6 @@ def singly(profile: Profile) -> list[Group]:
     for line in by_line(profile).values():
         transfers, size = line.transfers.cost, line.compared.bytes
         for row in line.rows:
-            share = transfers * row.bytes / size if size and is_compared(row) else 0.0
+            share = transfers * (row.bytes or 0) / size if size and is_compared(row) else 0.0
             groups.append(Group([row], share))
     return sorted(groups, key=lambda group: (-(group.seconds or 0.0), -group.calls))

@@ -14,37 +14,60 @@ from importlib.util import find_spec
 import msgspec
 
 from flopline.errors import FloplineError
-from flopline.hardware.device_probes import measure
+from flopline.hardware.device_probes import DTYPES, measure
+from flopline.libraries.adapter import DeviceKind
 from flopline.libraries.registry import ADAPTERS
 from flopline.profile import cache
 from flopline.profile.files import write_whole
-from flopline.profile.operations import Devices
+from flopline.profile.operations import HOST, Devices
 
 _ADAPTERS = {each.hooks.name: each for each in ADAPTERS if each.hooks and each.devices}
 _CUDA_DRIVER = ("/dev/nvidiactl", "/dev/dxg")  # the second is WSL's
 _SELECTING_VARIABLES = ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS", "OCL_ICD_VENDORS", "POCL_DEVICES")
+_NO_CUDA_LIBRARY = (
+    "NVIDIA's driver is here, but no GPU was measured. That needs a visible GPU, and a CUDA build "
+    "of PyTorch, CuPy or JAX."
+)
+_SHARE_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX takes most of its memory
 _LONGEST = 180  # seconds for one library's devices
-
-
-def _installed_libraries() -> list[str]:
-    has_gpu = any(map(os.path.exists, _CUDA_DRIVER))
-    for_cuda = [name for name in ("cupy", "torch", "jax") if has_gpu and find_spec(name)]
-    return for_cuda[:1] + (["pyopencl"] if find_spec("pyopencl") else [])
 
 
 def measure_devices(*, fresh: bool = False, libraries: list[str] | None = None) -> Devices:
     """The devices of `libraries`; by default every OpenCL and CUDA device that can be reached."""
-    devices = Devices()
-    for library in _installed_libraries() if libraries is None else libraries:
-        found = _devices_of(library, fresh, may_skip=libraries is not None)
-        devices.measured += found.measured
-        devices.notes += found.notes
-    return devices
+    if libraries is None:
+        parts = [_cuda_devices(fresh), *(_devices_of(name, fresh) for name in _installed("opencl"))]
+    else:
+        parts = [_devices_of(name, fresh, may_skip=True) for name in libraries if name in _ADAPTERS]
+    measured = [device for part in parts for device in part.measured]
+    return Devices(measured, [note for part in parts for note in part.notes])
 
 
-def _devices_of(library: str, fresh: bool, may_skip: bool) -> Devices:
+def _installed(kind: DeviceKind) -> list[str]:
+    return [name for name, each in _ADAPTERS.items() if each.devices == kind and find_spec(name)]
+
+
+def _cuda_devices(fresh: bool) -> Devices:
+    """Through the first library that reaches them: an installed one may be built for CPUs only."""
+    if not any(map(os.path.exists, _CUDA_DRIVER)):
+        return Devices()
+    notes = []
+    for library in _installed("cuda"):
+        found = _devices_of(library, fresh)
+        if gpus := [device for device in found.measured if not device.label.startswith(HOST)]:
+            return Devices(gpus, found.notes)
+        notes += found.notes
+    return Devices(notes=[*notes, _NO_CUDA_LIBRARY])
+
+
+def _devices_of(library: str, fresh: bool, may_skip: bool = False) -> Devices:
     cpus = len(os.sched_getaffinity(0))
-    identity = [platform.node(), cpus, sys.prefix, *map(os.environ.get, _SELECTING_VARIABLES)]
+    identity = [
+        list(DTYPES),
+        platform.node(),
+        cpus,
+        sys.prefix,
+        *map(os.environ.get, _SELECTING_VARIABLES),
+    ]
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     path = cache.folder() / f"devices-{library}-{digest}.json"
     if not fresh:
@@ -64,7 +87,12 @@ def _measure(library: str) -> Devices:
     command = [sys.executable, "-P", "-m", __name__, library]
     try:
         probe = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LONGEST, check=True
+            command,
+            env=os.environ | _SHARE_THE_GPU,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_LONGEST,
+            check=True,
         )
         return msgspec.json.decode(probe.stdout.splitlines()[-1], type=Devices)
     except subprocess.TimeoutExpired:

@@ -1,5 +1,6 @@
 """Measures a device's ceilings with a few operations that its library's adapter supplies."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +10,18 @@ from typing import Any
 from flopline.profile.operations import Device
 
 Run = Callable[[], object]
-DTYPES = {"f32": "float32", "f64": "float64"}
+DTYPES = {
+    "f64": "float64",
+    "f32": "float32",
+    "tf32": "float32",
+    "f16": "float16",
+    "bf16": "bfloat16",
+}
 _LONG_ENOUGH = 0.02  # seconds of one run, beside which launching it is nothing
 _REPEATS = 5
 LARGEST_ARRAY = 256 << 20  # bytes; well past any cache
 _LAUNCHES = 200
+_MOST_IN_A_ROW = 20
 
 
 @dataclass
@@ -32,12 +40,16 @@ class DeviceProbe:
 
 
 def _best_time(probe: DeviceProbe, run: Run, repeats: int = _REPEATS) -> float:
+    """Short runs are launched several in a row, or launching and waiting would count too."""
     probe.wait(run())
-    times = []
+    times, in_a_row = [], 1
     for _ in range(repeats):
         start = perf_counter()
-        probe.wait(run())
-        times.append(perf_counter() - start)
+        for _ in range(in_a_row):
+            result = run()
+        probe.wait(result)
+        times.append((perf_counter() - start) / in_a_row)
+        in_a_row = min(math.ceil(_LONG_ENOUGH / min(times)), _MOST_IN_A_ROW)
     return min(times)
 
 
@@ -70,8 +82,7 @@ def measure(probe: DeviceProbe, library: str) -> Device:
     )
 
 
-def matrix_product(upload: Any, multiply: Any, precision: str, size: int) -> tuple[Run, int]:
-    import numpy as np
-
-    matrix = upload(np.full((size, size), 1 / size, DTYPES[precision]))
+def matrix_product(ones: Any, multiply: Any, precision: str, size: int) -> tuple[Run, int]:
+    """`ones` takes a shape and a precision, and sets its library to multiply in that precision."""
+    matrix = ones((size, size), precision)
     return partial(multiply, matrix, matrix), 2 * size**3

@@ -15,6 +15,7 @@ from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple, Protocol
 
 from flopline._native import numpy_hooks as native
+from flopline.libraries.formulas import Formula
 from flopline.libraries.on_import import Callback
 from flopline.libraries.operation_names import SizeRule, size_rule
 from flopline.libraries.recipes import NotReplayable, NumpyRecipe, Recipe
@@ -69,7 +70,8 @@ class Call:
     source: Any = None  # of a copy or a transfer
     destination: Any = None
     queue: Any = None
-    path: str | None = None  # where NumPy has the same function, as in "linalg.solve"
+    path: str | None = None  # where `package` has the same function, as in "linalg.solve"
+    package: str = "numpy"
 
     result: Any = None
     bytes: int = -1  # a copy's or transfer's size counts once
@@ -78,6 +80,7 @@ class Call:
     host_nanoseconds: int = 0
     excluded_nanoseconds: int = 0  # waiting for other work
     compiled: bool = False  # then its host time is charged to compiling
+    compile_nanoseconds: int = 0
     clock: Clock = "host"
     timers: list[Timer] = field(default_factory=list)
     note: Any = None  # the listener's own, from `starting` to `finished`
@@ -100,6 +103,12 @@ class Listener:
 
     def compiled(self, library: str, name: str, site: Site | None, time: int, count: int) -> None:
         """`count` compilations, or a step towards one, took `time` nanoseconds."""
+
+    def cuda_started(self) -> None:
+        pass
+
+    def profiler_starting(self) -> None:
+        """The program's own profiler needs CUPTI, which serves one client at a time."""
 
 
 @contextmanager
@@ -127,12 +136,12 @@ class Reporter:
         self.thread = _Thread()
 
     def begin(self, call: Call) -> Finisher | None:
-        """What a hook's handler returns for `call`."""
+        """Starts timing `call`. A hook's handler returns the result, which ends the timing."""
         listener = self.listener
         frame = native.user_frame(None)
         if listener is None or frame is False:
             return None
-        call.site = site_of(frame) if frame else call.adapter.borrowed_site()
+        call.site = site_of(frame) if frame else call.adapter.served_site()
         listener.starting(call)
         if listener.timed:
             call.adapter.start_timing(call)
@@ -149,6 +158,7 @@ class Reporter:
         call.result = result
         if call.compiled:
             listener.compiled(call.library, call.name, call.site, call.host_nanoseconds, 1)
+            call.compile_nanoseconds = call.host_nanoseconds
             call.excluded_nanoseconds += call.host_nanoseconds
             call.host_nanoseconds = 0
         if call.adapter.complete(call):
@@ -156,7 +166,7 @@ class Reporter:
                 call.adapter.stop_timing(call)
             listener.finished(call)
 
-    def unbilled(self, bookkeeping: Callable[..., Any], *args: Any) -> Any:
+    def untimed(self, bookkeeping: Callable[..., Any], *args: Any) -> Any:
         """Keeps flopline's own work inside an operation out of that operation's host time."""
         call = self.thread.call
         if call is None:
@@ -171,13 +181,12 @@ class Reporter:
         call = self.thread.call
         if call is not None:
             call.compiled = True
-            call.adapter.restart_timing(call)
         elif self.listener is not None and (frame := native.user_frame(None)) is not False:
             site = site_of(frame) if frame else None
             self.listener.compiled(library, name, site, nanoseconds, count)
 
     def compiling(self, library: str, name: str) -> Finisher:
-        """What the handler of a compiler's entry point returns."""
+        """Starts timing a compilation. The handler of a compiler's hook returns the result."""
         start = monotonic_ns()
         return lambda _: self.compiled(library, name, monotonic_ns() - start)
 
@@ -208,9 +217,9 @@ class Elapsed:
 
 
 class LibraryHooks:
-    """A subclass installs its hooks in `install`, and overrides what differs for its arrays."""
+    """The hooks on one array library, and how to read its arrays. Each adapter has a subclass."""
 
-    name: str
+    name: str  # the module whose import installs them
     array_types: tuple[type, ...] = ()
 
     def __init__(self, module: ModuleType, reporter: Reporter) -> None:
@@ -223,7 +232,7 @@ class LibraryHooks:
         raise NotImplementedError
 
     def listen(self, wanted: bool) -> None:
-        """Switches whatever costs time even when nobody listens."""
+        """Turns on or off those hooks that would cost time even with no listener."""
 
     def hook(
         self,
@@ -259,8 +268,8 @@ class LibraryHooks:
         inputs = [*args, *(value for key, value in kwargs.items() if key != "out")]
         return Call(self, name, function, args, kwargs, self.arrays_in(inputs))
 
-    def borrowed_site(self) -> Site | None:
-        """The line that a thread without frames of the user's is working for."""
+    def served_site(self) -> Site | None:
+        """On a library's own thread, which has no frame of the user's: the line that it serves."""
         return None
 
     def size(self, array: Any) -> int:
@@ -292,16 +301,23 @@ class LibraryHooks:
         rule = size_rule(call.name)
         if rule is SizeRule.NO_BYTES:
             return 0
+        if rule is SizeRule.GATHER:
+            return sum(map(self.size, call.operands[1:] + 2 * self.arrays_in([call.result])[:1]))
         if rule is SizeRule.FIRST_ONLY:
             return sum(map(self.size, call.operands[:1]))
         first = {SizeRule.ALL_ARRAYS: 0, SizeRule.ALL_BUT_FIRST: 1}.get(rule, len(call.operands))
         return sum(map(self.size, call.operands[first:] + self.arrays_in([call.result])))
 
+    def formula(self, call: Call) -> Formula | None:
+        """The FLOPs of a finished call, if it is a matrix product, a convolution or attention."""
+        return None
+
+    def can_trace(self, call: Call) -> bool:
+        """Whether the call launches its work through CUDA from this thread, for CUPTI to time."""
+        return False
+
     def start_timing(self, call: Call) -> None:
         pass
-
-    def restart_timing(self, call: Call) -> None:
-        """What the call has done so far was compiling."""
 
     def stop_timing(self, call: Call) -> None:
         """Sets the call's `clock` and, for work on a device, its `timers`."""
@@ -320,7 +336,8 @@ class LibraryHooks:
         """How to do on the CPU a call that is about to run. Raises NotReplayable."""
         if call.path is None:
             raise NotReplayable("NumPy has no such operation")
-        return NumpyRecipe(call.path, *self.on_host(call, (call.args, call.kwargs)))
+        args, kwargs = self.on_host(call, (call.args, call.kwargs))
+        return NumpyRecipe(call.path, args, kwargs, call.package)
 
     def finish_recipe(self, call: Call, recipe: Recipe) -> None:
         """Adds what is cheap to learn only after the call has run."""

@@ -70,16 +70,24 @@ class SizeRule(IntEnum):
     ALL_BUT_FIRST = 2  # the first is indexed or overwritten, not read as a whole
     NO_BYTES = 3
     FIRST_ONLY = 4
+    GATHER = 5  # reads as much of the first as it returns; not used from C
 
 
 _NO_BYTES = ("empty", "empty_like", "empty_strided", "shape", "ndim", "size", "item", "wait")
+_LIKE = ("zeros", "ones", "full", "rand", "randn", "randint")  # the operand gives only a shape
 _RESULT_ONLY = ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray", "copy")
 _SIZE_RULES = {
     **dict.fromkeys(_NO_BYTES, SizeRule.NO_BYTES),
     **dict.fromkeys(_RESULT_ONLY, SizeRule.RESULT_ONLY),
-    **dict.fromkeys(("zeros_like", "ones_like", "full_like"), SizeRule.RESULT_ONLY),
-    **dict.fromkeys(("getitem", "setitem", "take", "put"), SizeRule.ALL_BUT_FIRST),
-    **dict.fromkeys(("copyto", "fill"), SizeRule.FIRST_ONLY),
+    **dict.fromkeys(("new_empty", "new_empty_strided"), SizeRule.NO_BYTES),
+    **dict.fromkeys((f"{name}_like" for name in _LIKE), SizeRule.RESULT_ONLY),
+    **dict.fromkeys((f"new_{name}" for name in _LIKE), SizeRule.RESULT_ONLY),
+    **dict.fromkeys(("embedding", "gather", "index_select", "take_along_dim"), SizeRule.GATHER),
+    **dict.fromkeys(("nll_loss", "nll_loss_forward", "nll_loss_nd"), SizeRule.ALL_BUT_FIRST),
+    **dict.fromkeys(
+        ("getitem", "setitem", "take", "take_along_axis", "put"), SizeRule.ALL_BUT_FIRST
+    ),
+    **dict.fromkeys(("copyto", "fill", "zero"), SizeRule.FIRST_ONLY),
 }
 
 

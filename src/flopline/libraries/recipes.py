@@ -1,7 +1,6 @@
 """How to repeat an operation on the CPU. A recipe is pickled, and followed in another process."""
 
 import copy
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +23,7 @@ class Recipe:
     through: str  # what runs it; known after `prepare`
 
     def prepare(self) -> Callable[[], Run]:
-        """Does the set-up. The result, given no arguments, readies the inputs for one run."""
+        """Does the set-up. Each call of the result readies fresh inputs and returns one run."""
         raise NotImplementedError
 
     def nanoseconds(self, result: Any, elapsed: int) -> int:
@@ -37,15 +36,15 @@ class NumpyRecipe(Recipe):
     path: str  # as in "linalg.solve" or "ndarray.__add__"
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    through = "numpy"
+    through: str = "numpy"  # or "scipy"
 
     def prepare(self) -> Callable[[], Run]:
-        import numpy
+        from pkgutil import resolve_name
 
         try:
-            function = operator.attrgetter(self.path)(numpy)
-        except AttributeError:
-            raise NotReplayable("NumPy has no such operation") from None
+            function = resolve_name(f"{self.through}.{self.path}")
+        except (AttributeError, ImportError):
+            raise NotReplayable(f"{self.through} has no such operation") from None
         name = self.path.rpartition(".")[2]
         changes_inputs = "out" in self.kwargs or name.startswith(("__i", "sort", "partition"))
 

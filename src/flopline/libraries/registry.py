@@ -15,6 +15,7 @@ from flopline.libraries.adapters.onednn import OneDNN
 from flopline.libraries.adapters.openblas import OpenBLAS
 from flopline.libraries.adapters.opencl import PyOpenCL
 from flopline.libraries.adapters.pytorch import PyTorch
+from flopline.libraries.adapters.scipy import SciPy
 from flopline.libraries.adapters.system import (
     Glibc,
     GnuOpenMP,
@@ -41,6 +42,7 @@ ADAPTERS: tuple[Adapter, ...] = (
     PyTorch(),
     ReferenceBLAS(),
     TensorFlow(),
+    SciPy(),
     CuPy(),
     JAX(),
     PyOpenCL(),

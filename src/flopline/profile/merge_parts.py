@@ -84,6 +84,11 @@ class Parts:
             self._operations.records, self._compilations.records
         )
         merged.replayed |= operations.replayed
+        if (more := operations.uncovered) and merged.uncovered:
+            merged.uncovered.seconds += more.seconds
+            merged.uncovered.total_seconds += more.total_seconds
+            merged.uncovered.lines = [*(merged.uncovered.lines or []), *(more.lines or [])] or None
+        merged.uncovered = merged.uncovered or more
         rows = self._operations.take(operations.rows)
         self._compilations.take(operations.compilations)
         for span in operations.spans[: max(_MOST_SPANS - len(merged.spans), 0)]:
@@ -140,7 +145,11 @@ def _operation_key(each: Operation) -> Hashable:
 
 def _add_operation(total: Operation, operation: Operation) -> None:
     total.calls += operation.calls
-    total.bytes += operation.bytes
+    total.bytes = _known_sum(total.bytes, operation.bytes)
+    total.formula_flops = _known_sum(total.formula_flops, operation.formula_flops)
+    total.precision = total.precision if total.precision == operation.precision else None
+    launches = (total.quickest_launch, operation.quickest_launch)
+    total.quickest_launch = min(filter(None, launches), default=None)
     total.untimed_calls += operation.untimed_calls
     if operation.seconds is not None:  # or else all its calls are among the untimed
         total.seconds = (total.seconds or 0.0) + operation.seconds

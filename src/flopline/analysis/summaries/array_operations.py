@@ -32,6 +32,17 @@ def summarise(profile: Profile) -> dict[str, object]:
             for each in compilations
         ],
     }
+    if uncovered := profile.operations.uncovered:
+        lines = analysis.uncovered_lines(profile)
+        summary["uncovered"] = {
+            "seconds": uncovered.seconds,
+            "total_seconds": uncovered.total_seconds,
+            "lines": None
+            if lines is None
+            else [
+                {"file": file, "line": line, "seconds": seconds} for (file, line), seconds in lines
+            ],
+        }
     if profile.operations.replayed:
         program = Group(profile.operations.rows)
         summary["replay"] = {
@@ -82,6 +93,8 @@ def _operation(profile: Profile, group: Group) -> dict[str, object]:
         "replayed_through": replay and replay.through,
         "not_replayed": replay and replay.reason,
         "replay_flops": replay and replay.flops,
+        "formula_flops": row.formula_flops,
+        "precision": row.precision,
         "bound": limit.bound,
         "ceiling_fraction": limit.fraction,
     }

@@ -1,5 +1,6 @@
 """Runs a target under the tracer, and turns the ledgers of its processes into a profile."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,17 +10,19 @@ from typing import Any
 from flopline.capture.device_ceilings import measure_devices
 from flopline.capture.generated_code import COMMAND
 from flopline.capture.inside import Inside
-from flopline.capture.launch import launch
 from flopline.capture.operations.ledger import COMPILING, Counters, WrittenLedger
 from flopline.capture.operations.replay import Budget, replay
+from flopline.capture.passes import sample_run
 from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode, keep_sources
 from flopline.hardware.host import describe_host
 from flopline.libraries.hooks import Site
 from flopline.profile.builder import Builder
+from flopline.profile.lines import NO_LINE, Location, user_lines
 from flopline.profile.model import Gap, Process, Profile
 from flopline.profile.operations import (
     HOST,
+    HOST_LIBRARIES,
     NEVER_REPLAYED,
     VARIOUS,
     Compilation,
@@ -27,6 +30,8 @@ from flopline.profile.operations import (
     Operations,
     Replay,
     Span,
+    Uncovered,
+    UncoveredLine,
 )
 
 
@@ -48,6 +53,7 @@ class _Collector:
         self.spans: list[Span] = []
         self.refusals: dict[str, str] = {}
         self.faults: list[str] = []
+        self.covered: defaultdict[Location, float] = defaultdict(float)  # seconds in operations
 
     def add(self, ledger: WrittenLedger) -> None:
         process, *entries = ledger.entries
@@ -57,10 +63,14 @@ class _Collector:
                 self.refusals[entry["job"]] = entry["reason"]
             elif entry["kind"] == "fault":
                 self.faults.append(entry["message"])
+            elif entry["kind"] == "note":
+                self._profile.notes += {entry["message"]} - set(self._profile.notes)
             elif (counters := ledger.counters(entry["row"])).calls:
                 site = Site(*entry["site"]) if entry["site"] else None
                 frame = self._user_code.frame(*site, process["folder"]) if site else None
                 stack = self._builder.stack(None, frame) if frame else None
+                inside = counters.host_nanoseconds + counters.other_nanoseconds
+                self.covered[(frame.file, frame.line) if frame else NO_LINE] += inside / 1e9
                 if entry["clock"] == COMPILING:
                     self._add_compilation(entry, stack, counters)
                 else:
@@ -82,7 +92,16 @@ class _Collector:
 
     def _add_operation(self, entry: dict[str, Any], stack: int | None, row: Counters) -> int:
         name, library, device = entry["name"], entry["library"], entry["device"]
-        key = (name, library, device, stack, entry["shapes"])
+        key = (
+            name,
+            library,
+            device,
+            stack,
+            entry["shapes"],
+            entry["precision"],
+            entry["flops"] is None,
+            entry["sized"],
+        )
         if key not in self.merged:
             fresh = Operation(name, library, device, stack, list(entry["shapes"]), 0, 0, None, 0.0)
             self.merged[key] = _Merged(len(self.merged), fresh)
@@ -98,17 +117,45 @@ class _Collector:
             merged.parts.append((entry["job"], row))
         if row.timed_calls:
             operation.seconds = (operation.seconds or 0.0) + row.device_nanoseconds / 1e9
-        operation.bytes += row.bytes
+        operation.bytes = (operation.bytes or 0) + row.bytes if entry["sized"] else None
+        if entry["flops"] is not None:
+            operation.formula_flops = (operation.formula_flops or 0) + entry["flops"] * row.calls
+            operation.precision = entry["precision"]
+        if row.quickest_nanoseconds:
+            quickest = row.quickest_nanoseconds / 1e9
+            operation.quickest_launch = min(quickest, operation.quickest_launch or quickest)
         operation.host_seconds += row.host_nanoseconds / 1e9
         operation.waits |= entry["waits"]
         return merged.index
+
+    def uncovered(self, sampled: Profile | None) -> Uncovered:
+        """The time of the `sampled` run's Python threads, less that in operations."""
+        covered, total = sum(self.covered.values()), self._profile.seconds or 0.0
+        if not (sampled and sampled.sampling and any(frame.user for frame in sampled.frames)):
+            return Uncovered(max(total - covered, 0.0), max(total, covered))
+        frames = {(frame.file, frame.line): frame for frame in sampled.frames if frame.user}
+        line_of = user_lines(sampled)
+        times: defaultdict[Location, float] = defaultdict(float)
+        for sample in sampled.sampling.samples:
+            if not sample.worker:
+                times[line_of[sample.stack]] += sample.seconds
+        lines = []
+        for line, seconds in times.items():
+            rest = seconds - self.covered[line]
+            # The samples of a line with operations can pass their time by chance alone.
+            if rest > 2 * math.sqrt(self.covered[line] * sampled.sampling.interval):
+                stack = self._builder.stack(None, frames[line]) if line in frames else None
+                lines.append(UncoveredLine(stack, rest))
+        total = max(sum(times.values()), covered)
+        return Uncovered(total - covered, total, lines)
 
     def replay(self, folder: Path, budget: Budget) -> None:
         """The operations that cost most go first."""
         wanted = [
             each
             for each in self.merged.values()
-            if each.operation.library != "numpy" and each.operation.name not in NEVER_REPLAYED
+            if each.operation.library not in HOST_LIBRARIES
+            and each.operation.name not in NEVER_REPLAYED
         ]
         costs: Counter[str] = Counter()
         for each in wanted:
@@ -127,6 +174,10 @@ class _Collector:
 def _combine(merged: _Merged, replays: dict[str | None, Replay]) -> Replay:
     if merged.operation.shapes == [VARIOUS]:
         return Replay(reason="its shapes keep changing")
+    if merged.operation.library == "cuda":
+        return Replay(
+            reason="it was launched where flopline has no hook, so its inputs are unknown"
+        )
     any_timed = merged.operation.seconds is not None
     seconds, flops = 0.0, 0
     counted, through = True, None
@@ -142,8 +193,17 @@ def _combine(merged: _Merged, replays: dict[str | None, Replay]) -> Replay:
     return Replay(through, seconds, flops if counted else None)
 
 
+def _has_formula_on_gpu(row: Operation) -> bool:
+    return row.formula_flops is not None and not row.device.startswith(HOST)
+
+
 def collect(
-    profile: Profile, folder: Path, user_code: UserCode, began: int, budget: Budget | None
+    profile: Profile,
+    folder: Path,
+    user_code: UserCode,
+    began: int,
+    budget: Budget | None,
+    sampled: Profile | None = None,
 ) -> bool:
     """Fills `profile`; `began` is on the monotonic clock. False if no process left a ledger."""
     collector = _Collector(profile, user_code, began)
@@ -154,6 +214,8 @@ def collect(
     rows = [each.operation for each in collector.merged.values()]
     compilations = [each for each in collector.compilations.values() if each.seconds]
     profile.operations = Operations(rows, compilations, collector.spans, budget is not None)
+    if ledgers:
+        profile.operations.uncovered = collector.uncovered(sampled)
     profile.gaps += [
         Gap(
             f"Some operations were missed, because flopline's hooks failed with {fault}.",
@@ -164,8 +226,10 @@ def collect(
     keep_sources(profile)
     if budget is not None:
         collector.replay(folder, budget)
-        libraries = {row.library for row in rows if row.device != HOST}
-        profile.devices = measure_devices(libraries=sorted(libraries)) if libraries else None
+    # Without a replay, only a formula can place an operation on a roofline.
+    placed = [row for row in rows if row.device != HOST and (budget or _has_formula_on_gpu(row))]
+    if placed:
+        profile.devices = measure_devices(libraries=sorted({row.library for row in placed}))
     return bool(ledgers)
 
 
@@ -179,13 +243,14 @@ def capture_operations(target: Target, include: list[str], budget: Budget | None
     """With a budget, device operations are replayed on the CPU once the target has ended."""
     settings = {"include": include, "replay_bytes": budget and budget.bytes}
     profile = Profile(kind="ops", command=target.command, host=describe_host())
+    # The samples only tell where the time outside operations went, and are not kept.
+    sampled, user_code = Profile(kind="ops"), UserCode(include)
     if target.kind == "code":
         profile.sources[COMMAND] = target.name
     with Inside("flopline.capture.operations.tracer:start", settings, children=True) as inside:
         began = monotonic_ns()
-        with launch(target.command, inside.environment()) as child:
-            profile.exit_status = child.wait()
-        profile.seconds = child.seconds
-        if not collect(profile, inside.folder, UserCode(include), began, budget):
+        sample_run(Builder(sampled), user_code, target.command, inside.environment())
+        profile.exit_status, profile.seconds = sampled.exit_status, sampled.seconds
+        if not collect(profile, inside.folder, user_code, began, budget, sampled):
             profile.gaps.append(_NO_PYTHON)
     return profile

@@ -26,6 +26,8 @@ class Counters(NamedTuple):
     host_nanoseconds: int
     timed_calls: int
     device_nanoseconds: int
+    other_nanoseconds: int  # in the calls but not their own: waiting, and flopline's work
+    quickest_nanoseconds: int  # the least host time of a call that a device timed, or 0
 
 
 _WORD = 8
@@ -33,7 +35,7 @@ _ROW_WORDS = len(Counters._fields)
 _SPAN_WORDS = 4  # row, start, nanoseconds, thread; the first span only counts the others
 _SPANS_AT = MOST_ROWS * _ROW_WORDS * _WORD
 _SIZE = _SPANS_AT + (MOST_SPANS + 1) * _SPAN_WORDS * _WORD
-_TIMED_CALLS = Counters._fields.index("timed_calls")
+_, _, _HOST, _TIMED_CALLS, _DEVICE, _OTHER, _QUICKEST = range(_ROW_WORDS)
 
 
 class Ledger:
@@ -51,10 +53,23 @@ class Ledger:
     def write(self, kind: str, /, **fields: object) -> None:
         append_entry(self.path.with_suffix(".log"), {"kind": kind, **fields})
 
-    def add_device_time(self, row: int, nanoseconds: int) -> None:
-        index = row * _ROW_WORDS + _TIMED_CALLS
-        self.rows[index] += 1
-        self.rows[index + 1] += nanoseconds
+    def add_device_time(self, row: int, nanoseconds: int, calls: int = 1) -> None:
+        self.rows[row * _ROW_WORDS + _TIMED_CALLS] += calls
+        self.rows[row * _ROW_WORDS + _DEVICE] += nanoseconds
+
+    def add_other_time(self, row: int, nanoseconds: int) -> None:
+        self.rows[row * _ROW_WORDS + _OTHER] += nanoseconds
+
+    def move_to_other_time(self, row: int, nanoseconds: int) -> None:
+        """That much of the row's host time was spent waiting for earlier work."""
+        nanoseconds = min(nanoseconds, self.rows[row * _ROW_WORDS + _HOST])
+        self.rows[row * _ROW_WORDS + _HOST] -= nanoseconds
+        self.add_other_time(row, nanoseconds)
+
+    def note_launch(self, row: int, nanoseconds: int) -> None:
+        index = row * _ROW_WORDS + _QUICKEST
+        if nanoseconds and not 0 < self.rows[index] <= nanoseconds:
+            self.rows[index] = nanoseconds
 
 
 def append_entry(log: Path, entry: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from time import monotonic_ns
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -18,12 +19,20 @@ from flopline._native import numpy_hooks as native
 from flopline.capture.mpi import rank_in
 from flopline.capture.operations.ledger import COMPILING, MOST_ROWS, Ledger
 from flopline.capture.user_code import UserCode
+from flopline.libraries.adapters.cuda import current_device, is_initialised
 from flopline.libraries.array_hooks import ArrayHooks
+from flopline.libraries.cuda_trace import IGNORED, Activity, CannotTrace, CudaTrace, Stall
 from flopline.libraries.hooks import Call, Listener, Site, Timer, quiet, site_of
 from flopline.libraries.recipes import NotReplayable, Recipe, reason_for
-from flopline.profile.operations import HOST, NEVER_REPLAYED, VARIOUS
+from flopline.profile.operations import HOST, HOST_LIBRARIES, NEVER_REPLAYED, VARIOUS
 
 _MOST_SHAPES = 64  # of one operation on one line; the rest share a row
+_MOST_TICKETS = 1 << 16  # far more operations than a GPU's queues hold
+_READ_EVERY = 50_000_000  # nanoseconds
+_NO_CUPTI = (
+    "NVIDIA's CUPTI could not time the GPU: {}. So each operation was waited for, and kernels that "
+    "no hook saw are missing."
+)
 _SPARE_ROWS = 4096  # once the others are used up, these take operations with no line
 
 
@@ -39,6 +48,9 @@ class _Key(NamedTuple):
     waits: bool = False
     counted: bool = True  # False for the later steps of a call, which add only their time
     job: str | None = None  # the replay that stands for these calls
+    flops: int | None = None  # of each call, by formula
+    precision: str | None = None
+    sized: bool = True  # False if its bytes are unknown
 
 
 class OperationTracer(Listener):
@@ -61,6 +73,8 @@ class OperationTracer(Listener):
             raise
         OperationTracer.running = self
         self._hooks.listen(self)
+        if is_initialised():
+            self.cuda_started()
 
     def stop(self) -> None:
         if OperationTracer.running is not self:
@@ -70,6 +84,7 @@ class OperationTracer(Listener):
         try:
             with quiet():
                 self._settle(wait=True)
+                self._cuda.stop()
         finally:
             self._hooks.close()
             native.set_tally()
@@ -81,6 +96,7 @@ class OperationTracer(Listener):
         self._pending: deque[tuple[int, list[Timer]]] = deque()
         self._lock = threading.RLock()
         self._settling = threading.Lock()
+        self._cuda = CudaLaunches(ledger, lambda key: self._row(key)[0])
         budget = self._replay_bytes
         self._jobs = JobWriter(ledger, budget, self._hooks.is_programs) if budget else None
         process = {"pid": os.getpid(), "command": sys.orig_argv, "rank": rank_in(os.environ)}
@@ -90,8 +106,10 @@ class OperationTracer(Listener):
     def forked(self) -> None:
         """The child must not add to the parent's counters, nor touch its devices."""
         self._inherited.append(self._pending)  # even freeing an event would call the driver
+        may_trace = not self._cuda.was_started  # CUDA does not survive a fork
         try:
             self._open_ledger()
+            self._cuda.was_started = not may_trace
         except OSError:  # the capture is over
             self._hooks.close()
             OperationTracer.running = None
@@ -106,7 +124,7 @@ class OperationTracer(Listener):
         if row is not None:
             return row, False
         with self._lock:
-            various = key._replace(shapes=(VARIOUS,), job=None)
+            various = key._replace(shapes=(VARIOUS,), job=None, flops=None, precision=None)
             if len(self._rows) >= MOST_ROWS - _SPARE_ROWS and various not in self._rows:
                 key = various._replace(site=None)
             elif self._shape_counts[key.name, key.site] >= _MOST_SHAPES or various in self._rows:
@@ -134,26 +152,48 @@ class OperationTracer(Listener):
             return -1, True
         shapes = tuple(map(numpy.describe, arrays))
         site = site_of(user) if user else None
-        return self._row(_Key(naming[0], "numpy", site, shapes=shapes, counted=naming[1]))
+        return self._row(_Key(naming[0], label.library, site, shapes=shapes, counted=naming[1]))
 
     def starting(self, call: Call) -> None:
+        entered = monotonic_ns()
         shapes = tuple(call.adapter.shapes(call))
         crowded = self._shape_counts[call.name, call.site] >= _MOST_SHAPES
         job = self._jobs.starting(call, shapes, not crowded) if self._jobs else None
-        call.note = (shapes, job)
+        ticket = self._cuda.open_ticket() if call.adapter.can_trace(call) else None
+        if ticket:
+            call.clock = "events"
+        call.note = (entered, shapes, job, ticket)
 
     def finished(self, call: Call) -> None:
-        shapes, job = call.note
+        entered, shapes, job, ticket = call.note
+        launches, waited = native.close_ticket() if ticket else (0, 0)
+        host = call.host_nanoseconds if call.waits else max(call.host_nanoseconds - waited, 0)
         if self._jobs and job:
             self._jobs.finished(call, job)
         if not shapes:
             shapes = tuple(map(call.adapter.describe, call.adapter.arrays_in([call.result])[:1]))
         where = (call.name, call.library, call.site, call.device)
-        row, _ = self._row(_Key(*where, shapes, call.clock, call.waits, job=job and job.name))
-        native.add_call(row, call.start, call.host_nanoseconds, call.bytes)
-        if call.clock != "host":
+        key = _Key(*where, shapes, call.clock, call.waits, job=job and job.name)
+        if formula := call.adapter.formula(call):
+            key = key._replace(flops=formula.flops, precision=formula.precision)
+        row, _ = self._row(key)
+        native.add_call(row, call.start, host, call.bytes)
+        if call.clock == "events":
+            self._ledger.note_launch(row, host)
+        if ticket:
+            self._cuda.assign(ticket, row, launches)
+        elif call.clock != "host":
             self._pending.append((row, call.timers))
             self._settle(wait=False)
+        own = host + call.compile_nanoseconds
+        self._ledger.add_other_time(row, max(monotonic_ns() - entered - own, 0))
+
+    def cuda_started(self) -> None:
+        with quiet():
+            self._cuda.start()
+
+    def profiler_starting(self) -> None:
+        self._cuda.give_way()
 
     def compiled(self, library: str, name: str, site: Site | None, time: int, count: int) -> None:
         row, _ = self._row(_Key(name, library, site, clock=COMPILING, counted=count > 0))
@@ -182,6 +222,113 @@ class OperationTracer(Listener):
                     self._ledger.add_device_time(row, sum(filter(None, times)))
         finally:
             self._settling.release()
+
+
+@dataclass(slots=True)
+class _Ticket:
+    """Where the launches under one ticket are charged: to an operation's row, or else to a line."""
+
+    row: int | None = None
+    site: Site | None = None
+    is_open: bool = False  # the operation has not returned, so its row is not known yet
+    is_timed: bool = False  # a first record has come
+
+
+class CudaLaunches:
+    """Adds CUPTI's records to the ledger. Those of no operation get rows under their own names."""
+
+    def __init__(self, ledger: Ledger, row_of: Callable[[_Key], int]) -> None:
+        self.was_started = False
+        self._ledger, self._row_of = ledger, row_of
+        self._trace: CudaTrace | None = None
+        self._tickets: dict[int, _Ticket] = {}
+        self._early: list[Activity | Stall] = []  # records whose tickets are still open
+        self._reading = threading.Lock()
+        self._next_read = 0
+
+    def start(self) -> None:
+        if not self.was_started:
+            self.was_started = True
+            try:
+                self._trace = CudaTrace(self._on_unhooked)
+            except CannotTrace as error:
+                self._ledger.write("note", message=_NO_CUPTI.format(error))
+
+    def stop(self) -> None:
+        self.was_started = True
+        trace, self._trace = self._trace, None
+        if trace:
+            trace.close()
+            with self._reading:
+                self._read(trace)
+
+    def give_way(self) -> None:
+        if self._trace or not self.was_started:
+            self._ledger.write("note", message=_NO_CUPTI.format("the program's profiler took it"))
+        self.stop()
+
+    def open_ticket(self) -> int | None:
+        """None if CUDA cannot be traced."""
+        self.start()
+        if self._trace is None:
+            return None
+        number = native.open_ticket()
+        self._keep(number, _Ticket(is_open=True))
+        return number
+
+    def _keep(self, number: int, ticket: _Ticket) -> None:
+        self._tickets[number] = ticket
+        self._tickets.pop(number - _MOST_TICKETS, None)
+
+    def assign(self, number: int, row: int, launches: int) -> None:
+        """A call counts as timed once a record of it comes. A launch into a graph has none."""
+        if launches:
+            self._tickets[number] = _Ticket(row)
+        else:
+            self._tickets.pop(number, None)
+            self._ledger.add_device_time(row, 0)
+        self._read_if_due()
+
+    def _on_unhooked(self, number: int, waited: int) -> None:
+        frame = native.user_frame(None)
+        site = site_of(frame) if frame else None
+        self._keep(number, _Ticket(site=site))
+        if waited and site:
+            row = self._row_of(_Key("wait", "cuda", site, current_device(), (), "events", True))
+            native.add_call(row, monotonic_ns() - waited, waited, 0)
+            self._ledger.add_device_time(row, 0)
+        self._read_if_due()
+
+    def _read_if_due(self) -> None:
+        trace = self._trace
+        if trace and monotonic_ns() > self._next_read and self._reading.acquire(blocking=False):
+            try:
+                self._read(trace)
+            finally:
+                self._next_read = monotonic_ns() + _READ_EVERY
+                self._reading.release()
+
+    def _read(self, trace: CudaTrace) -> None:
+        records, self._early = [*self._early, *trace.read()], []
+        for record in records:
+            ticket = self._tickets.get(record.ticket) or _Ticket()
+            if ticket.is_open:
+                self._early.append(record)
+            elif isinstance(record, Stall):
+                if ticket.row is not None:
+                    self._ledger.move_to_other_time(ticket.row, record.nanoseconds)
+            elif ticket.row is not None:
+                self._ledger.add_device_time(ticket.row, record.nanoseconds, not ticket.is_timed)
+                ticket.is_timed = True
+            elif record.ticket != IGNORED:
+                self._add_unhooked(record, ticket.site)
+
+    def _add_unhooked(self, record: Activity, site: Site | None) -> None:
+        key = _Key(record.name, "cuda", site, f"cuda:{record.device}", clock="events")
+        row = self._row_of(key._replace(sized=record.bytes is not None))
+        native.add_call(row, 0, record.launch_nanoseconds, record.bytes or 0)
+        self._ledger.add_device_time(row, record.nanoseconds)
+        self._ledger.note_launch(row, record.launch_nanoseconds)
 
 
 def _after_fork() -> None:
@@ -240,7 +387,7 @@ class JobWriter:
 
     def starting(self, call: Call, shapes: tuple[str, ...], may_add: bool) -> Job | None:
         """Copies the inputs before the call can change them."""
-        if call.library == "numpy" or call.name in NEVER_REPLAYED:
+        if call.library in HOST_LIBRARIES or call.name in NEVER_REPLAYED:
             return None
         # Two kernels or unnamed functions on different lines may share a name and nothing else.
         identity = call.path or (call.site, str(call.function) if call.library == "torch" else "")

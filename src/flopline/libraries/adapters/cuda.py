@@ -1,4 +1,4 @@
-"""Waits for PyTorch, CuPy and Numba CUDA alike, through the CUDA driver that they share.
+"""The CUDA driver, which PyTorch, CuPy and Numba share: how to wait for it, and hooks for GPUs.
 
 All three work in each GPU's primary context. Only a driver that the program has loaded is used,
 and only contexts that it has started: making one takes a second and hundreds of megabytes.
@@ -6,10 +6,10 @@ and only contexts that it has started: making one takes a second and hundreds of
 
 import ctypes
 import os
-from collections import deque
 from collections.abc import Callable
+from contextlib import closing, suppress
 from ctypes import byref, c_float, c_int, c_uint, c_void_p
-from time import perf_counter
+from time import monotonic_ns, perf_counter
 from typing import Any
 
 from flopline.errors import FloplineError
@@ -120,87 +120,69 @@ class CudaWaiter(Waiter):
         return seconds if perf_counter() - stopped < seconds + _IDLE_WAIT_SECONDS else None
 
 
-# CUDA blocks a launch once about a thousand commands are queued, and that wait would pass for the
-# launch's own cost. So the wait is done here first. Each operation queues at least three commands.
-_MOST_IN_FLIGHT = 200
+class GpuHooks(LibraryHooks):
+    """CUPTI times these operations where it can. Elsewhere, each is timed by waiting for it."""
 
-
-class StreamHooks(LibraryHooks):
-    """A subclass gives the five primitives below."""
-
-    def record_event(self, device: str) -> Any:
-        """A new event on the device's current stream."""
-        raise NotImplementedError
-
-    def event_is_done(self, event: Any) -> bool:
-        raise NotImplementedError
-
-    def wait_for_event(self, event: Any) -> None:
-        raise NotImplementedError
-
-    def milliseconds_between(self, first: Any, second: Any) -> float:
+    def synchronize(self, device: str) -> None:
         raise NotImplementedError
 
     def is_capturing(self) -> bool:
         """Launches are being recorded into a graph, so nothing runs and nothing may wait."""
-        raise NotImplementedError
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self._in_flight: deque[Any] = deque()
+        return False
 
     def can_wait(self) -> bool:
         return not self.is_capturing()
 
-    def start_timing(self, call: Call) -> None:
-        if call.device == HOST or call.is_view or call.name == "wait":
-            return
-        if self.is_capturing():
-            call.timers = [Elapsed(None)]
-            return
-        if len(self._in_flight) >= _MOST_IN_FLIGHT:
-            self.wait_for_event(self._in_flight.popleft())
-        if call.waits:
-            self.wait_for_event(self.record_event(call.device))
-        call.timers = [_Interval(self, self.record_event(call.device))]
+    def can_trace(self, call: Call) -> bool:
+        return call.device != HOST
 
-    def restart_timing(self, call: Call) -> None:
-        for timer in call.timers:
-            if isinstance(timer, _Interval):
-                timer.start = self.record_event(call.device)
+    def start_timing(self, call: Call) -> None:
+        if call.device != HOST and call.clock == "host" and call.name != "wait" and self.can_wait():
+            self.synchronize(call.device)
 
     def stop_timing(self, call: Call) -> None:
-        if call.device == HOST:
+        if call.device == HOST or call.clock == "events":
             return
-        call.clock = "events"
-        if call.is_view:
-            call.timers = []
-        for timer in call.timers:
-            if isinstance(timer, _Interval):
-                timer.stop = self.record_event(call.device)
-                self._in_flight.append(timer.stop)
+        call.clock = "waited"
+        if call.is_view or call.name == "wait":
+            return
+        if call.compiled or self.is_capturing():
+            call.timers = [Elapsed(None)]
+        else:
+            self.synchronize(call.device)
+            call.timers = [Elapsed(monotonic_ns() - call.start - call.excluded_nanoseconds)]
 
 
-class _Interval:
-    def __init__(self, library: StreamHooks, start: Any) -> None:
-        self._library = library
-        self.start = self.stop = start
+def _loaded_driver() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+    except OSError:
+        return None
 
-    def done(self) -> bool:
-        return not self._library.is_capturing() and self._library.event_is_done(self.stop)
 
-    def wait(self) -> None:
-        self._library.wait_for_event(self.stop)
+def is_initialised() -> bool:
+    driver = _loaded_driver()
+    return driver is not None and driver.cuDeviceGetCount(byref(c_int())) == 0
 
-    def nanoseconds(self) -> int | None:
-        return round(self._library.milliseconds_between(self.start, self.stop) * 1e6)
+
+def current_device() -> str:
+    """That of this thread's context. Before there is one, libraries choose the first."""
+    number = c_int(0)
+    if driver := _loaded_driver():
+        driver.cuCtxGetDevice(byref(number))
+    return f"cuda:{number.value}"
+
+
+def wait_for_gpus() -> None:
+    """A kernel's failure is left for the program to meet."""
+    if driver := _loaded_driver():
+        with suppress(FloplineError), closing(CudaWaiter(driver)) as waiter:
+            waiter.refresh()
 
 
 class CUDA(Adapter):
     name = "CUDA"
 
     def waiter(self) -> Waiter | None:
-        try:
-            return CudaWaiter(ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD))
-        except OSError:
-            return None
+        driver = _loaded_driver()
+        return CudaWaiter(driver) if driver else None

@@ -1,4 +1,4 @@
-"""CuPy: its kernels' types, its array's methods and its functions, timed by CUDA events."""
+"""CuPy: its kernels, its array's methods, its functions, and those of `cupyx.scipy`."""
 
 import inspect
 import sys
@@ -10,7 +10,9 @@ from typing import Any
 from flopline._native import numpy_hooks as native
 from flopline.hardware.device_probes import DTYPES, DeviceProbe, matrix_product
 from flopline.libraries.adapter import Adapter
-from flopline.libraries.adapters.cuda import StreamHooks
+from flopline.libraries.adapters import scipy
+from flopline.libraries.adapters.cuda import GpuHooks
+from flopline.libraries.formulas import Formula, formula_for, product_terms
 from flopline.libraries.hooks import Call, Finisher, Site, Slot
 from flopline.libraries.on_import import Callback
 from flopline.libraries.operation_names import OPERATORS, READS, numpy_name
@@ -26,7 +28,7 @@ _NOT_OPERATIONS = {
 }
 
 
-class CupyHooks(StreamHooks):
+class CupyHooks(GpuHooks):
     name = "cupy"
 
     def install(self) -> dict[str, Callback]:
@@ -52,6 +54,7 @@ class CupyHooks(StreamHooks):
         self.hook(cupy.cuda.Stream, "synchronize", self._on_wait)
         return {
             **dict.fromkeys(("cupy.fft", "cupy.linalg", "cupy.random"), self._hook_functions),
+            **{f"cupyx.scipy.{name}": self._hook_scipy for name in scipy.SUBMODULES},
             "cupyx.jit._interface": self._hook_jit,
         }
 
@@ -67,11 +70,22 @@ class CupyHooks(StreamHooks):
                     module, name, partial(self._on_function, name, f"{prefix}.{name}".lstrip("."))
                 )
 
+    def _hook_scipy(self, module: ModuleType) -> None:
+        prefix = module.__name__.removeprefix("cupyx.scipy.")
+        for name in scipy.functions_in(module):
+            self.hook(module, name, partial(self._on_scipy_function, name, f"{prefix}.{name}"))
+        if prefix == "sparse":
+            self.array_types += scipy.sparse_types(module)
+            for kind, name in scipy.sparse_methods(module):
+                self.hook(kind, name, partial(self._on_sparse_method, name))
+
     def _hook_jit(self, module: ModuleType) -> None:
         self.hook(module._JitRawKernel, "__call__", self._on_jit_kernel)
 
     def _begin(self, call: Call) -> Finisher | None:
-        number = call.operands[0].device.id if call.operands else self.module.cuda.Device().id
+        dense = (each for each in call.operands if isinstance(each, self.module.ndarray))
+        first = next(dense, None)
+        number = (self.module.cuda.Device() if first is None else first.device).id
         self._devices.add(number)
         call.device = f"cuda:{number}"
         return self.reporter.begin(call)
@@ -85,6 +99,19 @@ class CupyHooks(StreamHooks):
             call.name = "to_device"
         elif call.name in ("copy", "setitem") and args and isinstance(args[-1], self.array_types):
             call.source, call.destination = args[-1], args[0] if len(args) > 1 else None
+        return self._begin(call)
+
+    def _on_scipy_function(self, name: str, path: str, *invocation: Any) -> Finisher | None:
+        call = self.new_call(name, *invocation)
+        call.package, call.path = "scipy", path
+        return self._begin(call) if call.operands else None  # or it might start CUDA
+
+    def _on_sparse_method(self, method: str, *invocation: Any) -> Finisher | None:
+        if method == "get":
+            return self._on_read(*invocation)
+        call = self.new_call(method, *invocation)
+        call.name = scipy.sparse_name(method, call)
+        call.package, call.path = "scipy", f"sparse.{type(call.args[0]).__name__}.{method}"
         return self._begin(call)
 
     def _on_ufunc(self, ufunc: Any, args: Any, kwargs: Any) -> Finisher | None:
@@ -125,14 +152,36 @@ class CupyHooks(StreamHooks):
             call.destination = results[0]
         elif results and call.operands and not call.kernel:
             first, result = call.operands[0], results[0]
-            shares = result is not first and result.data.mem is first.data.mem
+            dense = isinstance(first, self.module.ndarray) and isinstance(
+                result, self.module.ndarray
+            )
+            shares = dense and result is not first and result.data.mem is first.data.mem
             call.is_view = (shares and "out" not in call.kwargs and len(call.operands) == 1) or (
                 result is first and call.name in _UPLOADS
             )
         return bool(results or call.operands or call.waits) and super().complete(call)
 
     def to_numpy(self, call: Call, array: Any) -> Any:
-        return array.get(order="A")
+        return array.get(order="A") if isinstance(array, self.module.ndarray) else array.get()
+
+    def size(self, array: Any) -> int:
+        return scipy.size_of(array)
+
+    def describe(self, array: Any) -> str:
+        return scipy.sparse_prefix(array) + super().describe(array)
+
+    def formula(self, call: Call) -> Formula | None:
+        if call.name not in ("matmul", "dot") or call.package != "numpy" or len(call.operands) < 2:
+            return None
+        left, right = call.operands[:2]
+        if not (left.ndim and right.ndim and hasattr(left, "nbytes") and hasattr(right, "nbytes")):
+            return None  # a scalar, or a sparse matrix
+        if call.path == "ndarray.__rmatmul__":
+            left = right
+        linalg = self.module._core._routines_linalg
+        tf32 = linalg.get_compute_type("f") == linalg.COMPUTE_TYPE_TF32
+        terms = product_terms(left.shape, call.result.shape)
+        return formula_for(terms, call.result.dtype, tf32=tf32)
 
     def recipe(self, call: Call) -> Recipe:
         if call.kernel:
@@ -141,18 +190,8 @@ class CupyHooks(StreamHooks):
             raise NotReplayable("it was being captured into a CUDA graph")
         return super().recipe(call)
 
-    def record_event(self, device: str) -> Any:
-        with self.module.cuda.Device(int(device.removeprefix("cuda:"))):
-            return self.module.cuda.get_current_stream().record(self.module.cuda.Event())
-
-    def event_is_done(self, event: Any) -> bool:
-        return bool(event.done)
-
-    def wait_for_event(self, event: Any) -> None:
-        event.synchronize()
-
-    def milliseconds_between(self, first: Any, second: Any) -> float:
-        return float(self.module.cuda.get_elapsed_time(first, second))
+    def synchronize(self, device: str) -> None:
+        self.module.cuda.Device(int(device.removeprefix("cuda:"))).synchronize()
 
     def is_capturing(self) -> bool:
         stream = self.module.cuda.get_current_stream()
@@ -171,18 +210,24 @@ class CupyHooks(StreamHooks):
 def _device_probes() -> Iterator[DeviceProbe]:
     import cupy
 
+    def ones(shape: tuple[int, int], precision: str) -> Any:
+        linalg = cupy._core._routines_linalg
+        kind = linalg.COMPUTE_TYPE_TF32 if precision == "tf32" else linalg.COMPUTE_TYPE_DEFAULT
+        linalg.set_compute_type("f", kind)
+        return cupy.ones(shape, DTYPES[precision])
+
     for number in range(cupy.cuda.runtime.getDeviceCount()):
         with cupy.cuda.Device(number) as device:
             yield DeviceProbe(
                 f"cuda:{number}",
                 cupy.cuda.runtime.getDeviceProperties(number)["name"].decode(),
                 device.mem_info[0] // 4,
-                list(DTYPES),
+                ["f64", "f32", "tf32", "f16"],
                 cupy.asarray,
                 cupy.asnumpy,
                 wait=lambda _: cupy.cuda.Device().synchronize(),
                 add_one=lambda array: partial(cupy.add, array, 1, out=array),
-                arithmetic=partial(matrix_product, cupy.asarray, cupy.matmul),
+                arithmetic=partial(matrix_product, ones, cupy.matmul),
             )
 
 

@@ -7,10 +7,12 @@ import dataclasses
 import operator
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from math import prod
 from time import monotonic_ns
 from typing import Any
 
@@ -24,6 +26,7 @@ from flopline.libraries.adapter import (
     by_table,
     version_numbers,
 )
+from flopline.libraries.formulas import Formula, formula_for, product_terms
 from flopline.libraries.hooks import (
     Call,
     Elapsed,
@@ -61,6 +64,9 @@ _PRIMITIVES = {
 }
 
 
+_MOST_FORMULAS = 4096
+
+
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.stages: list[tuple[float, float]] = []  # the latest stages of compiling
@@ -74,6 +80,7 @@ class JaxHooks(LibraryHooks):
         array = sys.modules["jax._src.array"].ArrayImpl
         self.array_types = (array,)
         self._thread = _Thread()
+        self._formulas: dict[tuple[object, ...], Formula | None] = {}
         self._compiled_type = type(jax.jit(abs))
         native.hook_slot(self._compiled_type, Slot.CALL, self._on_compiled, False)
 
@@ -200,6 +207,45 @@ class JaxHooks(LibraryHooks):
                 call.destination = results[0]
         return bool(results or (call.waits and call.operands)) and super().complete(call)
 
+    def formula(self, call: Call) -> Formula | None:
+        if isinstance(call.function, self._compiled_type):
+            key = (weakref.ref(call.function), *self._signature(call))
+            if key not in self._formulas and len(self._formulas) < _MOST_FORMULAS:
+                self._formulas[key] = self._traced_formula(call)
+            return self._formulas.get(key)
+        if call.name not in ("matmul", "dot") or len(call.args) < 2:
+            return None
+        left = call.args[call.path == "ndarray.__rmatmul__"]
+        terms = product_terms(getattr(left, "shape", ()), call.result.shape)
+        rounding = call.kwargs.get("precision") or self.module.config.jax_default_matmul_precision
+        return formula_for(terms, call.result.dtype, tf32=_uses_tf32(call.device, rounding))
+
+    def _signature(self, call: Call) -> list[object]:
+        """What decides which compiled version of a function runs."""
+        leaves, tree = self.module.tree_util.tree_flatten((call.args, call.kwargs))
+        found: list[object] = [tree, call.device, self.module.config.jax_default_matmul_precision]
+        info = call.function._jit_info
+        has_static = info.static_argnums or info.static_argnames
+        for leaf in leaves:
+            if hasattr(leaf, "shape") and hasattr(leaf, "dtype"):
+                found.append((leaf.shape, leaf.dtype))
+            elif has_static:
+                found.append(leaf if isinstance(leaf, int | float | str) else id(leaf))
+        return found
+
+    def _traced_formula(self, call: Call) -> Formula | None:
+        """From the trace that JAX has cached. Tracing again would run the user's Python again."""
+        try:
+            with self.module.no_tracing(True):
+                jaxpr = call.function.trace(*call.args, **call.kwargs).jaxpr
+        except (RuntimeError, TypeError, ValueError):
+            return None
+        parts = _formulas_in(jaxpr, call.device)
+        if not parts:
+            return None
+        precision, *others = {part.precision for part in parts}
+        return Formula(sum(part.flops for part in parts), None if others else precision)
+
     def _wait_for(self, arrays: list[Any]) -> None:
         for array in arrays:
             with suppress(RuntimeError):  # the program meets its own failures in its own time
@@ -261,6 +307,37 @@ class JaxHooks(LibraryHooks):
 
 def device_label(device: Any) -> str:
     return f"{'cuda' if device.platform == 'gpu' else device.platform}:{device.id}"
+
+
+def _uses_tf32(device: str, precision: object) -> bool:
+    """On a GPU, JAX rounds float32 operands unless it is asked for the highest precision."""
+    asked = str(precision).lower()
+    return device.startswith("cuda") and "highest" not in asked and asked != "float32"
+
+
+def _formulas_in(jaxpr: Any, device: str) -> list[Formula] | None:
+    """Of its products and convolutions. None if how often one runs depends on the data."""
+    found: list[Formula] = []
+    for equation in jaxpr.eqns:
+        name, settings = equation.primitive.name, equation.params
+        if name in ("dot_general", "conv_general_dilated"):
+            left, right, result = (each.aval for each in (*equation.invars, *equation.outvars))
+            if name == "dot_general":
+                summed = prod(left.shape[axis] for axis in settings["dimension_numbers"][0][0])
+                terms = result.size * summed
+            else:
+                filters = right.shape[settings["dimension_numbers"].rhs_spec[0]]
+                # Dilating the input, as a transposed convolution does, only adds zeros.
+                terms = result.size * right.size // (filters * prod(settings["lhs_dilation"]) or 1)
+            tf32 = _uses_tf32(device, settings["precision"])
+            found += filter(None, [formula_for(terms, left.dtype, tf32=tf32)])
+        for inner in filter(is_jaxpr, (*settings.values(), *settings.get("branches", ()))):
+            parts = _formulas_in(inner, device)
+            if parts is None or (parts and name in ("cond", "while", "shard_map", "pallas_call")):
+                return None
+            repeats = settings["length"] if name == "scan" else 1
+            found += [part._replace(flops=part.flops * repeats) for part in parts]
+    return found
 
 
 def is_jaxpr(function: Any) -> bool:
@@ -456,7 +533,13 @@ def _device_probes() -> Iterator[DeviceProbe]:
     import numpy as np
 
     jax.config.update("jax_enable_x64", True)
-    multiply = jax.jit(partial(jax.numpy.matmul, precision="highest"))
+    multiply = jax.jit(jax.numpy.matmul)
+
+    def ones(device: Any, shape: tuple[int, int], precision: str) -> Any:
+        rounding = "highest" if precision in ("f32", "f64") else "default"
+        jax.config.update("jax_default_matmul_precision", rounding)
+        return jax.numpy.ones(shape, DTYPES[precision], device=device)
+
     increment = jax.jit(lambda array: array + 1, donate_argnums=0)
 
     def add_one(array: Any) -> Run:
@@ -468,6 +551,7 @@ def _device_probes() -> Iterator[DeviceProbe]:
 
         return run
 
+    precisions = {"cpu": ["f64", "f32"], "tpu": ["f32", "bf16"]}
     for device in jax.local_devices():
         on_cpu = device.platform == "cpu"
         upload = partial(_upload, device=device)
@@ -475,13 +559,13 @@ def _device_probes() -> Iterator[DeviceProbe]:
             device_label(device),
             device.device_kind,
             4 * LARGEST_ARRAY,
-            ["f32"] if device.platform == "tpu" else list(DTYPES),
+            precisions.get(device.platform, list(DTYPES)),
             upload,
             # An array keeps its host copy, so another device needs a fresh array each time.
             download=np.array if on_cpu else lambda array: np.asarray(array.copy()),
             wait=jax.block_until_ready,
             add_one=add_one,
-            arithmetic=partial(matrix_product, upload, multiply),
+            arithmetic=partial(matrix_product, partial(ones, device), multiply),
         )
 
 

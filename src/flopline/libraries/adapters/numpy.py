@@ -16,7 +16,7 @@ from flopline.libraries.on_import import Callback
 from flopline.libraries.operation_names import numpy_name, size_rule
 from flopline.profile.libraries import LoadedLibrary
 
-_MODULES = ("numpy.fft", "numpy.linalg", "numpy.lib.stride_tricks", "scipy.special")
+_MODULES = ("numpy.fft", "numpy.linalg", "numpy.lib.stride_tricks")
 _NOT_OPERATIONS = {
     # These call the user's code, whose own operations say more.
     *("apply_along_axis", "apply_over_axes", "fromiter", "piecewise"),
@@ -42,10 +42,22 @@ _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortra
 class Label(NamedTuple):
     name: str
     inputs: int = sys.maxsize  # a ufunc's further positional arguments are outputs
+    library: str = "numpy"
 
     @property
     def is_ufunc(self) -> bool:
         return self.inputs != sys.maxsize
+
+
+def add_compiled(namespace: Any, ufunc_type: type[Any], library: str) -> None:
+    """Patches the ufuncs, compiled functions and methods of a module or class."""
+    for name, value in list(vars(namespace).items()):
+        if name.startswith("_") or name in _NOT_OPERATIONS or isinstance(value, type):
+            continue
+        name, inputs = (
+            (value.__name__, value.nin) if isinstance(value, ufunc_type) else (name, sys.maxsize)
+        )
+        native.add_numpy(value, Label(name, inputs, library), inputs, size_rule(name))
 
 
 class NumpyHooks(LibraryHooks):
@@ -65,14 +77,7 @@ class NumpyHooks(LibraryHooks):
         return {"numpy.random": self._add_random, **dict.fromkeys(_MODULES, self._add)}
 
     def _add(self, namespace: Any) -> None:
-        for name, value in list(vars(namespace).items()):
-            if name.startswith("_") or name in _NOT_OPERATIONS or isinstance(value, type):
-                continue
-            if isinstance(value, self.module.ufunc):
-                name, inputs = value.__name__, value.nin
-            else:
-                inputs = sys.maxsize
-            native.add_numpy(value, Label(name, inputs), inputs, size_rule(name))
+        add_compiled(namespace, self.module.ufunc, self.name)
 
     def _add_random(self, random: ModuleType) -> None:
         self._add(SimpleNamespace(default_rng=random.default_rng))  # or its seeding would show

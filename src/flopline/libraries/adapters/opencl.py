@@ -77,7 +77,7 @@ class OpenCLHooks(LibraryHooks):
         self._kernels = Kernels(cl)
         self._memory: Counter[Site | None] = Counter()
         self._labels: dict[int, str] = {}
-        unbilled = self.reporter.unbilled
+        untimed = self.reporter.untimed
 
         # The inner hook sees every command. The outer makes an operation of one that stands alone.
         for function, name in {**_COMMANDS, "enqueue_nd_range_kernel": ""}.items():
@@ -93,13 +93,13 @@ class OpenCLHooks(LibraryHooks):
         native.hook_slot(cl.Kernel, Slot.CALL, self._on_kernel, False)
 
         native.hook_slot(cl.CommandQueue, Slot.CONSTRUCT, lambda *_: self._add_profiling, True)
-        count_buffer = partial(unbilled, self._count_buffer)
+        count_buffer = partial(untimed, self._count_buffer)
         native.hook_slot(cl.Buffer, Slot.CONSTRUCT, lambda *_: count_buffer, True)
         native.hook_slot(cl.UserEvent, Slot.CONSTRUCT, lambda *_: commands.note_gate, True)
         self.hook(cl.MemoryObject, "release", self._on_release, always=True)
         self.hook(cl.Program, "build", self._on_build, always=True)
-        self.hook(cl.Kernel, "set_arg", partial(unbilled, self._kernels.on_set_arg), always=True)
-        self.hook(cl.Kernel, "set_args", partial(unbilled, self._kernels.on_set_args), always=True)
+        self.hook(cl.Kernel, "set_arg", partial(untimed, self._kernels.on_set_arg), always=True)
+        self.hook(cl.Kernel, "set_args", partial(untimed, self._kernels.on_set_args), always=True)
         for name in ("set_arg_types", "set_scalar_arg_dtypes"):
             self.hook(cl.Kernel, name, self._kernels.on_set_types, always=True)
         return {"pyopencl.array": self._hook_arrays, "pyopencl.clmath": self._hook_array_functions}

@@ -135,7 +135,7 @@ class Commands:
     def on_command(self, name: str, _: Any, args: Any, kwargs: Any) -> Finisher:
         listener = self._reporter.listener
         if listener and listener.timed and (call := self._reporter.thread.call):
-            finisher: Finisher = self._reporter.unbilled(self._time, call, name, args, kwargs)
+            finisher: Finisher = self._reporter.untimed(self._time, call, name, args, kwargs)
             return finisher
         return partial(self._follow, name, args, kwargs)
 

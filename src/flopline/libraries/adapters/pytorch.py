@@ -7,7 +7,6 @@ import operator
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache, partial
 from types import ModuleType
 from typing import Any
@@ -15,11 +14,20 @@ from typing import Any
 from flopline._native import numpy_hooks as native
 from flopline.hardware.device_probes import DTYPES, DeviceProbe, matrix_product
 from flopline.libraries.adapter import Adapter, Choices, Probe, Switch, by_table
-from flopline.libraries.adapters.cuda import StreamHooks
+from flopline.libraries.adapters.cuda import GpuHooks
+from flopline.libraries.adapters.pytorch_operators import (
+    Constant,
+    TorchRecipe,
+    formula_of,
+    is_dense,
+    named,
+    short_name,
+)
+from flopline.libraries.formulas import Formula
 from flopline.libraries.hooks import Call, Finisher, Site, Slot, site_of
 from flopline.libraries.on_import import Callback, drop_own_frame
 from flopline.libraries.operation_names import numpy_name
-from flopline.libraries.recipes import NotReplayable, Recipe, Run
+from flopline.libraries.recipes import NotReplayable, Recipe
 from flopline.libraries.waiting import WaitedDevice, Waiter
 from flopline.profile.libraries import LoadedLibrary
 from flopline.profile.operations import HOST
@@ -38,6 +46,16 @@ _NAMES = {
     "rsub": "subtract",
     "unsqueeze": "expand_dims",
 }
+_PARTLY_USED = ("embedding_bag", "index_add", "index_copy", "scatter", "setitem")  # as prefixes
+_BY_ROW, _BY_COLUMN = (
+    ("values", "crow_indices", "col_indices"),
+    ("values", "ccol_indices", "row_indices"),
+)
+_SPARSE_PARTS = {
+    "torch.sparse_coo": ("_values", "_indices"),
+    **dict.fromkeys(("torch.sparse_csr", "torch.sparse_bsr"), _BY_ROW),
+    **dict.fromkeys(("torch.sparse_csc", "torch.sparse_bsc"), _BY_COLUMN),
+}
 _BOOKKEEPING = ("alias", "detach", "lift_fresh", "record_stream", "is_pinned", "set")
 # Their results' sizes or values are needed on the host.
 _WAITING = ("to_host", "nonzero", "masked_select", "unique2", "unique_consecutive")
@@ -47,11 +65,11 @@ _WAITING = ("to_host", "nonzero", "masked_select", "unique2", "unique_consecutiv
 def _name_of(operation: Any) -> str | None:
     if getattr(operation, "namespace", None) in ("profiler", "prim"):
         return None
-    name = operation.__name__.partition(".")[0].strip("_").removeprefix("linalg_")
+    name = short_name(operation).removeprefix("linalg_")
     return None if name in _BOOKKEEPING else _NAMES.get(name) or numpy_name(name)
 
 
-class TorchHooks(StreamHooks):
+class TorchHooks(GpuHooks):
     name = "torch"
 
     def install(self) -> dict[str, Callback]:
@@ -71,10 +89,14 @@ class TorchHooks(StreamHooks):
         self.hook(threading.Thread, "_bootstrap_inner", self._on_new_thread, always=True)
         self.hook(torch.autograd, "_engine_run_backward", self._on_backward)
         self.hook(torch._C, "_cuda_synchronize", self._on_wait)
+        self.hook(torch._C, "_cuda_init", lambda *_: self._on_cuda_started, always=True)
+        self.hook(torch.autograd.profiler, "_prepare_profiler", self._on_profiler, always=True)
+        self._profiled = torch.autograd._profiler_enabled()
         self.hook(torch.cuda.CUDAGraph, "replay", partial(self._on_compiled, "cuda_graph"))
         return {
             "torch._dynamo": self._hook_compiler,
             "torch._inductor.output_code": self._hook_compiled_code,
+            "triton.runtime.jit": self._hook_triton,
         }
 
     def listen(self, wanted: bool) -> None:
@@ -91,7 +113,7 @@ class TorchHooks(StreamHooks):
         self._mode.switch(False)
 
     def _without_mode(self, call: Call | None = None) -> Finisher | None:
-        """Lets one call go by as it would alone, with no Python between its steps."""
+        """Turns the dispatch mode off for one call, which is then reported as a whole, if given."""
         was_on = self._mode.switch(False)
         finisher = None
 
@@ -134,20 +156,49 @@ class TorchHooks(StreamHooks):
         call.operands = [each.new_empty(each.shape, device="meta") for each in call.operands]
         return self._without_mode(call)
 
+    def _hook_triton(self, module: ModuleType) -> None:
+        self.hook(module.JITFunction, "run", self._on_triton_kernel)
+        self.hook(module.JITFunction, "_do_compile", self._on_triton_compile, always=True)
+
+    def _on_triton_kernel(self, _: Any, args: Any, kwargs: dict[str, Any]) -> Finisher | None:
+        if kwargs.get("warmup"):  # it only compiles
+            return None
+        call = self._new(args[0].fn.__name__, None, args[1:], kwargs)
+        call.kernel = True
+        if call.device == HOST:
+            call.device = self._label(self.module.accelerator.current_accelerator())
+        return self.reporter.begin(call)
+
+    def _on_triton_compile(self, _: Any, args: Any, kwargs: dict[str, Any]) -> Finisher:
+        return self.reporter.compiling(self.name, args[0].fn.__name__)
+
+    def _on_cuda_started(self, _: Any) -> None:
+        if self.reporter.listener:
+            self.reporter.listener.cuda_started()
+
+    def _on_profiler(self, *_: Any) -> None:
+        self._profiled = True
+        if self.reporter.listener:
+            self.reporter.listener.profiler_starting()
+
     def _on_wait(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Finisher | None:
         call = Call(self, "wait", None, args, kwargs, [], self._label("cuda"), waits=True)
         return self.reporter.begin(call)
 
     def _label(self, device: Any) -> str:
         device = self.module.device(device)
-        if device.type != "cuda":
+        if device.type in ("cpu", "meta"):
             return HOST
-        return f"cuda:{self.module.cuda.current_device() if device.index is None else device.index}"
+        if device.index is not None:
+            return f"{device.type}:{device.index}"
+        backend = getattr(self.module, device.type, None)
+        current = getattr(backend, "current_device", int)  # MPS has one device, and no such call
+        return f"{device.type}:{current()}"
 
     def _new(self, name: str, function: Any, args: Any, kwargs: dict[str, Any]) -> Call:
         call = self.new_call(name, function, args, kwargs)
         for tensor in call.operands:
-            if tensor.is_cuda:
+            if not tensor.is_cpu:
                 call.device = self._label(tensor.device)
                 break
         return call
@@ -169,7 +220,6 @@ class TorchHooks(StreamHooks):
             return None  # only shapes are computed
         call.waits = name in _WAITING
         call.kernel = getattr(operation, "namespace", "aten") != "aten"
-        call.is_view = name != "astype" and getattr(operation, "is_view", False)
         if name == "astype":
             named = [each for each in args[1:] if isinstance(each, self.module.device)]
             self._note_copy(call, args[0], kwargs.get("device") or (*named, args[0].device)[0])
@@ -195,22 +245,67 @@ class TorchHooks(StreamHooks):
 
     def complete(self, call: Call) -> bool:
         result = call.result
-        if isinstance(result, self.array_types) and call.operands:
-            if call.name == "getitem":
-                call.is_view = call.result._is_view() or len(call.operands) == 1
-            if call.source is not None and call.destination is None:
-                call.destination = result
+        if (
+            isinstance(result, self.array_types)
+            and call.source is not None
+            and call.destination is None
+        ):
+            call.destination = result
+        if call.operands and not call.kernel:
+            call.is_view = self._moves_nothing(call)
+            if not call.is_view and call.name.startswith(_PARTLY_USED):
+                call.bytes = self._bytes_of_part(call)
         return super().complete(call)
+
+    def _moves_nothing(self, call: Call) -> bool:
+        """Schemas say only that a result may be a view: `reshape` and `contiguous` often copy."""
+        core, schema = self.module._C, getattr(call.function, "_schema", None)
+        if schema is not None and schema.is_mutable:
+            if call.name.endswith("dropout"):
+                return not named(call.function, call.args, call.kwargs)["train"]
+            return self.module.Tag.inplace_view in call.function.tags
+        results = self.arrays_in([call.result])
+        stored = [each for each in call.operands if core._has_storage(each)]
+        return bool(results) and all(
+            any(result is operand for operand in call.operands)
+            or (
+                core._has_storage(result)
+                and any(core._is_alias_of(result, each) for each in stored)
+            )
+            for result in results
+        )
+
+    def _bytes_of_part(self, call: Call) -> int:
+        """For operators that touch only the indexed part of their first operand; -1 for others."""
+        whole, *others = call.operands
+        if call.name.startswith("embedding_bag"):
+            if "backward" in call.name:
+                return -1
+            rows: int = others[0].numel() * self.size(whole) // (len(whole) or 1)
+            return rows + sum(map(self.size, [*others, call.result[0]]))
+        if call.result is not whole or not others:  # it made a changed copy of the whole
+            return -1
+        # The part that is written is as large as the values.
+        return sum(map(self.size, [*others, others[-1]]))
+
+    def formula(self, call: Call) -> Formula | None:
+        if call.kernel or not hasattr(call.function, "_schema"):
+            return None
+        return formula_of(call.function, call.args, call.kwargs, call.result)
 
     def _on_backward(self, *_: Any) -> None:
         frame = native.user_frame(None)
         self._backward_site = site_of(frame) if frame else None
 
-    def borrowed_site(self) -> Site | None:
+    def served_site(self) -> Site | None:
         """CUDA's backward pass runs on threads of its own, while the caller waits."""
         return self._backward_site if self.module._C._current_graph_task_id() >= 0 else None
 
     def size(self, array: Any) -> int:
+        if not is_dense(array) and not (array.is_nested or array.is_mkldnn):
+            return sum(
+                self.size(getattr(array, part)()) for part in _SPARSE_PARTS[str(array.layout)]
+            )
         return int(array.numel() * array.element_size())
 
     def describe(self, array: Any) -> str:
@@ -219,19 +314,14 @@ class TorchHooks(StreamHooks):
     def to_numpy(self, call: Call, array: Any) -> Any:
         return array.numpy(force=True).copy()
 
-    def record_event(self, device: str) -> Any:
-        event = self.module.cuda.Event(enable_timing=True)
-        event.record(self.module.cuda.current_stream(device))
-        return event
+    def can_trace(self, call: Call) -> bool:
+        # A ROCm build calls its devices "cuda" too.
+        return call.device.startswith("cuda") and not (self.module.version.hip or self._profiled)
 
-    def event_is_done(self, event: Any) -> bool:
-        return bool(event.query())
-
-    def wait_for_event(self, event: Any) -> None:
-        event.synchronize()
-
-    def milliseconds_between(self, first: Any, second: Any) -> float:
-        return float(first.elapsed_time(second))
+    def synchronize(self, device: str) -> None:
+        kind = self.module.device(device).type
+        if wait := getattr(getattr(self.module, kind, None), "synchronize", None):
+            wait() if kind == "mps" else wait(device)
 
     def is_capturing(self) -> bool:
         cuda = self.module.cuda
@@ -295,7 +385,7 @@ def _dispatch_mode(invoke: Callable[..., Any]) -> Any:
             return invoke(operation, *_with_tensors(operation, args), **(kwargs or {}))
 
         def switch(self, wanted: bool) -> bool:
-            """Tells whether it was on in this thread. It lies beneath the program's own modes."""
+            """Turns it on or off in this thread, below the program's modes. Was it on before?"""
             core = torch._C
             modes = [
                 core._pop_torch_dispatch_stack(None)
@@ -320,40 +410,6 @@ def _with_tensors(operation: Any, args: Any) -> list[Any]:
         else value
         for value, formal in zip(args, operation._schema.arguments, strict=False)
     ]
-
-
-@dataclass(frozen=True)
-class Constant:
-    """Such as torch.contiguous_format, which pickle would look for in the program's modules."""
-
-    name: str
-
-
-@dataclass
-class TorchRecipe(Recipe):
-    operation: str  # as in "aten.add.Tensor"; or "getitem" or "setitem"
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
-    through = "torch"
-
-    def prepare(self) -> Callable[[], Run]:
-        import torch
-        from torch.utils._pytree import tree_map_only
-
-        inputs, keywords = tree_map_only(
-            Constant, lambda each: getattr(torch, each.name), (self.args, self.kwargs)
-        )
-        if "." in self.operation:
-            overload = operator.attrgetter(self.operation)(torch.ops)
-            function, changes_inputs = overload._op, overload._schema.is_mutable
-        else:
-            function, changes_inputs = getattr(operator, self.operation), False
-
-        def ready() -> Run:
-            args = tree_map_only(torch.Tensor, torch.clone, inputs) if changes_inputs else inputs
-            return partial(function, *args, **keywords)
-
-        return ready
 
 
 class TorchWaiter(Waiter):
@@ -382,18 +438,22 @@ def _device_probes() -> Iterator[DeviceProbe]:
     def upload(host: Any) -> Any:
         return torch.from_numpy(host).cuda()
 
+    def ones(shape: tuple[int, int], precision: str) -> Any:
+        torch.set_float32_matmul_precision("high" if precision == "tf32" else "highest")
+        return torch.ones(shape, dtype=getattr(torch, DTYPES[precision]), device="cuda")
+
     for number in range(torch.cuda.device_count()):
         with torch.cuda.device(number):
             yield DeviceProbe(
                 f"cuda:{number}",
                 torch.cuda.get_device_name(),
                 torch.cuda.mem_get_info()[0] // 4,
-                list(DTYPES),
+                [each for each in DTYPES if each != "bf16" or torch.cuda.is_bf16_supported()],
                 upload,
                 download=torch.Tensor.cpu,
                 wait=lambda _: torch.cuda.synchronize(),
                 add_one=lambda array: partial(array.add_, 1),
-                arithmetic=partial(matrix_product, upload, torch.matmul),
+                arithmetic=partial(matrix_product, ones, torch.matmul),
             )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 from flopline import units
 from flopline.analysis import operation_costs as analysis
-from flopline.analysis.device_roofline import flop_rate, limit_of
+from flopline.analysis.device_roofline import flop_rate, flops_of, limit_of
 from flopline.analysis.operation_costs import Group
 from flopline.profile.model import Profile
 from flopline.profile.operations import HOST, Device, Operations
@@ -18,7 +18,13 @@ _CLOCKS = {
 
 
 def sections(profile: Profile) -> list[Section]:
-    return [*_operations(profile), *_replays(profile), *_devices(profile)]
+    return [
+        *_operations(profile),
+        *_uncovered(profile),
+        *_replays(profile),
+        *_roofline(profile),
+        *_devices(profile),
+    ]
 
 
 def _operations(profile: Profile) -> list[Section]:
@@ -26,7 +32,7 @@ def _operations(profile: Profile) -> list[Section]:
     if operations is None:
         return []
     if not operations.rows and not operations.compilations:
-        nothing = "No operation of NumPy, PyTorch, JAX, CuPy or PyOpenCL was seen."
+        nothing = "No operation of NumPy, SciPy, PyTorch, JAX, CuPy or PyOpenCL was seen."
         return [Section("Operations", _ORDER, [Paragraph(nothing)])]
     found = [_by_name(profile, operations), _by_line(profile), _by_shape(profile)]
     if operations.compilations:
@@ -98,6 +104,28 @@ def _by_line(profile: Profile) -> Section:
     return Section("Operations by line", _ORDER + 1, [table])
 
 
+def _uncovered(profile: Profile) -> list[Section]:
+    uncovered = profile.operations.uncovered if profile.operations else None
+    if uncovered is None or not uncovered.total_seconds:
+        return []
+    total, lines = uncovered.total_seconds, analysis.uncovered_lines(profile)
+    amount = f"{units.seconds(uncovered.seconds)} of {units.seconds(total)}"
+    headline = f"No operation covers {amount} ({units.share(uncovered.seconds / total)})."
+    parts: list[Paragraph | Table] = [Paragraph(headline, "headline")]
+    if lines is None:
+        note = (
+            "With several threads that is a lower bound. Only `flopline ops` can sample its lines."
+        )
+    else:
+        rows: list[list[Cell]] = [
+            [Place(*line), cell(seconds, units.seconds), cell(seconds / total, units.share)]
+            for line, seconds in lines
+        ]
+        parts.append(Table(["line", "time", "share"], rows, brief=5))
+        note = "Sampled, and summed over threads: imports, Python, sleep, and calls with no hook."
+    return [Section("Outside operations", _ORDER + 1, [*parts, Paragraph(note, "note")])]
+
+
 def _by_shape(profile: Profile) -> Section:
     rows: list[list[Cell]] = []
     groups = analysis.grouped(analysis.rows_of(profile), lambda row: (row.name, *row.shapes))
@@ -129,7 +157,7 @@ def _replays(profile: Profile) -> list[Section]:
     operations = profile.operations
     if not (operations and operations.replayed and operations.rows):
         return []
-    return [*_replay(profile), *_roofline(profile), *_not_replayed(profile)]
+    return [*_replay(profile), *_not_replayed(profile)]
 
 
 def _speedups(group: Group, columns: list[str]) -> list[Cell]:
@@ -193,14 +221,28 @@ def _roofline(profile: Profile) -> list[Section]:
     rows: list[list[Cell]] = []
     for row in sorted(analysis.rows_of(profile), key=analysis.cost, reverse=True):
         limit = limit_of(profile, row)
-        if limit.bound is not None:
-            flops = row.replay.flops if row.replay else None
-            place = Place(*analysis.line_of(profile, row.stack))
-            numbers = [cell(flops, units.flops), cell(flop_rate(row), units.rate)]
-            rows.append([place, row.name, *numbers, limit.bound, cell(limit.fraction, units.share)])
-    table = Table(["line", "operation", "FLOPs", "rate", "bound", "of ceiling"], rows, brief=6)
-    note = Paragraph("FLOPs were counted in the replay on the CPU, not on the device.", "note")
-    return [Section("Device roofline", 74, [table, note])] if rows else []
+        if limit.bound is not None or (row.formula_flops is not None and row.device != HOST):
+            flops = flops_of(row)
+            origin = "replay" if row.formula_flops is None else "formula"
+            rows.append(
+                [
+                    Place(*analysis.line_of(profile, row.stack)),
+                    row.name,
+                    cell(flops, units.flops),
+                    "" if flops is None else origin,
+                    cell(flop_rate(row), units.rate),
+                    row.precision
+                    if limit.bound == "compute" and row.precision
+                    else limit.bound or "-",
+                    cell(limit.fraction, units.share),
+                ]
+            )
+    table = Table(["line", "operation", "FLOPs", "from", "rate", "bound", "ceiling"], rows, brief=6)
+    note = (
+        "These FLOPs were not counted on the device: they follow from the shapes by a formula, or "
+        "were counted in a replay on the CPU."
+    )
+    return [Section("Device roofline", 74, [table, Paragraph(note, "note")])] if rows else []
 
 
 def _not_replayed(profile: Profile) -> list[Section]:
@@ -219,14 +261,17 @@ def _devices(profile: Profile) -> list[Section]:
     parts: list[Paragraph | Table] = []
     for device in profile.devices.measured:
         name = device.name if device.name == device.label else f"{device.label}, {device.name}"
-        parts += [Paragraph(f"{name}, through {device.library}:"), _ceilings(device)]
+        parts += [Paragraph(f"{name}, through {device.library}:"), *_ceilings(device)]
     parts += [Paragraph(note, "note") for note in profile.devices.notes]
     return [Section("Devices", 101, parts, detail=profile.kind != "machine")] if parts else []
 
 
-def _ceilings(device: Device) -> Table:
-    row: list[Cell] = [cell(device.peak_flops.get(each), units.rate) for each in ("f32", "f64")]
+def _ceilings(device: Device) -> list[Table]:
+    peaks: list[Cell] = [cell(peak, units.rate) for peak in device.peak_flops.values()]
     rates = (device.bandwidth, device.to_device, device.to_host)
-    row += [cell(each, units.bandwidth) for each in rates]
-    row.append(cell(device.launch_seconds, units.seconds))
-    return Table(["f32", "f64", "memory", "to device", "to host", "launch"], [row])
+    others: list[Cell] = [cell(each, units.bandwidth) for each in rates]
+    others.append(cell(device.launch_seconds, units.seconds))
+    return [
+        Table(list(device.peak_flops), [peaks]),
+        Table(["memory", "to device", "to host", "launch"], [others]),
+    ]
