@@ -1,8 +1,8 @@
 """Profiles programs whose bounds are known, and shows how near each line comes to its roof.
 
 Usage: python benchmarks/roofline.py      Run it on a quiet machine, with Numba installed.
-Targets: each line has the bound that its comment names, the large add is bound by DRAM, and no
-line or native function lies more than 5% above its roof.
+Targets: each line has the bound that its comment names, the large add is bound by DRAM, no line
+or native function lies more than 5% above its roof, and NumPy's lattice step is told to fuse.
 """
 
 import json
@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-KNOWN = ROOT / "tests" / "roofline" / "programs" / "four_bounds.py"
+KNOWN = ROOT / "benchmarks" / "four_bounds.py"
 LATTICE = ROOT / "examples" / "lattice_boltzmann.py"
 
 
@@ -54,7 +54,9 @@ def main() -> int:
     for measure in ("flops", "bytes", "seconds"):
         total = sum(row[measure] or 0 for row in lattice if row["line"] < end)
         print(f"lattice Boltzmann, NumPy over Numba, {measure}: {total / fused[measure]:.2f}")
-    return int(missed)
+    busiest = max((row for row in lattice if row["line"] < end), key=lambda row: row["bytes"])
+    print(f"advice for its busiest NumPy line: {busiest['advice']}")
+    return int(missed or not (busiest["advice"] or "").startswith("Fuse temporaries"))
 
 
 if __name__ == "__main__":

@@ -128,7 +128,11 @@ def shares():
         printed, found = summary("--engine", "sample", program, str(rounds), str(0.3 / rounds))
         truth = json.loads(printed)
         rows = [row for row in found["lines"] if row["file"] == str(program)]
-        seen = {source[row["line"] - 1].rpartition("# ")[2]: row["seconds"] for row in rows}
+        seen = {
+            source[row["line"] - 1].rpartition("# ")[2]: row["seconds"] + row["queued_seconds"]
+            for row in rows
+            if row["seconds"]
+        }
         error = max(abs(seen[name] - truth[name]) for name in truth) / sum(truth.values())
         yield show(f"a loop that turns every {3000 / rounds:g} ms", 100 * error, 0, 5)
 

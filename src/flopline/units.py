@@ -4,7 +4,9 @@ import math
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
+_Kind = TypeVar("_Kind", bound=tuple[str, str])
 UNKNOWN = "-"
 _PREFIXES = ("", "k", "M", "G", "T", "P", "E")
 
@@ -84,9 +86,9 @@ def plain(value: float | None) -> str:
     return "<0.001" if 0 < value < 0.001 else digits(value)
 
 
-def main_kind(kinds: Mapping[str, int]) -> str:
-    """The commonest of some "precision/width" keys, as in "f64 256-bit"."""
-    precision, _, key = max(kinds, key=kinds.__getitem__, default="").partition("/")
+def main_kind(kinds: Mapping[_Kind, int]) -> str:
+    """The commonest of some pairs of a precision and a width, as in "f64 256-bit"."""
+    precision, key = max(kinds, key=kinds.__getitem__) if kinds else ("", "")
     return f"{precision} {width(key)}".strip()
 
 

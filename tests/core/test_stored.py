@@ -4,12 +4,15 @@
 and 6, with 512 by 512 doubles. `watch` is of a loop that keeps 50,000 bytes on each of 1,200 steps.
 """
 
+import gzip
+import json
 import typing
 from pathlib import Path
 
 import pytest
 
 import flopline
+from flopline.profile import store
 from flopline.profile.model import Kind
 
 STORED = Path(__file__).with_name("stored")
@@ -50,3 +53,16 @@ def test_their_figures_keep_their_meaning():
     (loop,) = summary("watch")["loops"]
     assert loop["iterations"] == 1200
     assert loop["bytes_per_iteration"] == pytest.approx(50_000, rel=0.05)
+
+
+def test_what_the_first_release_left_unsaid_is_worked_out(tmp_path):
+    gap = {"message": "There is no profile here for 1 of the job's 2 ranks.", "remedy": ""}
+    old = json.dumps({"kind": "run", "seconds": 1.0, "gaps": [gap]})
+    (path := tmp_path / "a.flopline").write_bytes(
+        b"flopline profile 1\n" + gzip.compress(old.encode())
+    )
+    profile = store.load(path)
+    assert (profile.origin, profile.gaps[0].absent_ranks) == ("block", True)
+    profile.origin = "command"
+    store.save(profile, path)
+    assert store.load(path).origin == "command"

@@ -11,9 +11,9 @@ from flopline.report.sections import trials
 
 
 def test_avx_and_avx2_of_one_width_lead_together():
-    mix = Mix({"sse/128": 35, "sse/scalar": 20, "avx/256": 20, "avx2/256": 25})
-    assert leading_labels(mix) == ["avx/256", "avx2/256"]
-    assert leading_labels(Mix({"avx/256": 1000, "avx2/256": 1})) == ["avx/256"]
+    mix = Mix.from_keys({"sse/128": 35, "sse/scalar": 20, "avx/256": 20, "avx2/256": 25})
+    assert leading_labels(mix) == [("avx", "256"), ("avx2", "256")]
+    assert leading_labels(Mix.from_keys({"avx/256": 1000, "avx2/256": 1})) == [("avx", "256")]
     assert leading_labels(Mix()) == []
 
 
@@ -34,7 +34,7 @@ def test_avx_and_avx2_of_one_width_lead_together():
     ],
 )
 def test_what_ran_against_what_the_cpu_has(amounts, newest, ending):
-    assert against_the_cpu(Mix(amounts), newest).endswith(ending)
+    assert against_the_cpu(Mix.from_keys(amounts), newest).endswith(ending)
 
 
 def test_an_extension_module_goes_by_its_package():

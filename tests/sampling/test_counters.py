@@ -102,7 +102,7 @@ def test_every_x86_weight_is_the_number_of_lanes():
     for model in (0x2D, 0x8F):
         cpu = cpu_of({"vendor_id": "GenuineIntel", "cpu family": "6", "model": str(model)})
         for event in cpu.events[""]:
-            precision, width = event.kind.split("/")
+            precision, width = event.kind
             assert event.weight == (1 if width == "scalar" else int(width) // int(precision[1:]))
 
 

@@ -1,4 +1,3 @@
-import json
 import platform
 import shutil
 import subprocess
@@ -37,14 +36,11 @@ def leading_state(profile, line):
     return max(seconds, key=seconds.get)
 
 
-def test_lines_get_their_shares_and_states(flopline_without, forbidden, programs):
-    done, summary, profile = flopline_without(
-        forbidden, *SAMPLE, programs["three_lines.py"], 1, 0.25
-    )
-    truth = json.loads(done.stdout)
-    for state, seconds in truth.items():
+def test_lines_get_their_states(flopline_without, forbidden, programs):
+    """benchmarks/sampling.py checks their shares of the time."""
+    _, summary, profile = flopline_without(forbidden, *SAMPLE, programs["three_lines.py"], 1, 0.2)
+    for state in ("interpreter", "native", "waiting"):
         row = programs.row(summary, "three_lines.py", state)
-        assert row["seconds"] == pytest.approx(seconds, abs=0.1 * sum(truth.values()))
         assert leading_state(profile, row["line"]) == state
     assert summary["engine"] == "sample"
     assert summary["totals"]["flops"] is None

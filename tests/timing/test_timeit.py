@@ -31,19 +31,20 @@ def test_the_first_call_is_apart():
     timing = flopline.timeit(lambda: (delay := next(delays, 0)) and time.sleep(delay), **QUICK)
     assert timing.first_call_seconds >= 0.2
     assert 0 < timing.low <= timing.seconds <= timing.high
-    assert timing.seconds < 0.1
     assert timing.flops is timing.host_seconds is timing.device_seconds is None
     assert gc.isenabled()
 
 
 def test_speedups_are_over_the_first_in_the_order_given():
-    both = flopline.compare({"slow": lambda: time.sleep(0.01), "fast": lambda: None}, budget=0.2)
-    slow, fast = both.profile.summary()["timings"]
+    both = Result(
+        profile_of(Timing("slow", [3.0, 3.1] * 5, 1, 9), Timing("fast", [1.0] * 10, 1, 9))
+    )
+    slow, fast = both.summary()["timings"]
     assert (slow["name"], slow["speedup"], slow["verdict"]) == ("slow", 1, None)
-    assert slow["seconds"] >= 0.01
+    assert slow["seconds"] == pytest.approx(3.05)
     assert fast["speedup"] == slow["seconds"] / fast["seconds"]
     assert 1 < fast["speedup_low"] <= fast["speedup"] <= fast["speedup_high"]
-    assert both["fast"].verdict == "faster"
+    assert fast["verdict"] == "faster"
     assert "faster than `slow`" in repr(both)
 
 

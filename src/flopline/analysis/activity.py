@@ -65,7 +65,7 @@ class Activity(Measures):
     def lanes(self) -> float:
         """The mean width of its vector and floating-point instructions, in numbers."""
         bits = 8 * _ELEMENT_BYTES.get(self.precision, 8)
-        widths = [(kind.partition("/")[2], number) for kind, number in self.instructions.items()]
+        widths = [(kind.width, number) for kind, number in self.instructions.items()]
         lanes = sum(n * (int(width) / bits if width.isdecimal() else 1) for width, n in widths)
         return lanes / (sum(self.instructions.values()) or 1)
 

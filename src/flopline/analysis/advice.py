@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from flopline.analysis.activity import Activity
 from flopline.analysis.placement import Placement
 from flopline.analysis.statements import Statement
-from flopline.profile.code import JIT, Function
+from flopline.profile.code import JIT, is_installed
 
 _AT_THE_LIMIT = 0.7
 _COMPILERS = "(Numba, numexpr, jax.jit or torch.compile)"
@@ -76,7 +76,8 @@ def _has_temporaries(activity: Activity, statement: Statement) -> bool:
 
 
 def _for_latency(activity: Activity, placement: Placement) -> Advice:
-    if activity.in_solver or (activity.loops and all(map(_is_installed, activity.loops))):
+    installed = activity.loops and all(is_installed(loop.library) for loop in activity.loops)
+    if activity.in_solver or installed:
         return Advice(
             "other routine",
             "Recast it for another routine, such as a matrix product, or make the long axis the "
@@ -94,10 +95,6 @@ def _for_latency(activity: Activity, placement: Placement) -> Advice:
         "Interleave independent chains (several accumulators, or fastmath for a sum) and "
         "read memory in order: each operation waits for the last, or for a scattered load.",
     )
-
-
-def _is_installed(loop: Function) -> bool:
-    return "-packages/" in loop.library
 
 
 def _for_memory(activity: Activity, placement: Placement, statement: Statement) -> Advice:

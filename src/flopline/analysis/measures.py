@@ -1,10 +1,10 @@
 """Counts and samples added up for one place."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from flopline.analysis.thread_time import has_asynchronous_work, usable_cpus
-from flopline.profile.counts import PRECISIONS, WIDTHS, Count, Work
+from flopline.profile.counts import PRECISIONS, WIDTHS, Count, FlopKind, InstructionKind, Work
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
 
@@ -16,8 +16,8 @@ class Measures:
     """None stands for what the profile's engine does not measure."""
 
     flops: int | None = None
-    kinds: dict[str, int] = field(default_factory=dict)  # FLOPs by "precision/width"
-    instructions: dict[str, int] = field(default_factory=dict)  # executed, by "set/width"
+    kinds: dict[FlopKind, int] = field(default_factory=dict)  # FLOPs
+    instructions: dict[InstructionKind, int] = field(default_factory=dict)  # executed
     bytes: int | None = None
     stored_bytes: int = 0
     integer_operations: int = 0
@@ -31,9 +31,11 @@ class Measures:
     working_samples: int = 0  # and behind `working_seconds`
 
     def add_counts(self, profile: Profile, counts: Iterable[Count]) -> None:
+        """Call it once, with all the counts."""
         if profile.counts is None:
             return
-        kinds, instructions = self.kinds, self.instructions
+        kinds: dict[str, int] = {}
+        instructions: dict[str, int] = {}
         moved: int | None = 0 if profile.engine != "counters" else None
         for count in counts:
             work = count.work
@@ -47,6 +49,8 @@ class Measures:
             self.integer_operations += work.integer_operations
             if count.threads > self.threads:
                 self.threads = count.threads
+        self.kinds = {FlopKind.from_key(key): n for key, n in kinds.items()}
+        self.instructions = {InstructionKind.from_key(key): n for key, n in instructions.items()}
         self.flops = sum(kinds.values())
         self.bytes = moved
 
@@ -80,11 +84,11 @@ class Measures:
 
     @property
     def by_precision(self) -> dict[str, int] | None:
-        return self._split(0, PRECISIONS)
+        return self._split(lambda kind: kind.precision, PRECISIONS)
 
     @property
     def by_width(self) -> dict[str, int] | None:
-        return self._split(2, WIDTHS)
+        return self._split(lambda kind: kind.width, WIDTHS)
 
     @property
     def intensity(self) -> float | None:
@@ -96,16 +100,19 @@ class Measures:
             return None
         return self.flops / self.working_seconds
 
-    def _split(self, half: int, order: tuple[str, ...]) -> dict[str, int] | None:
+    def _split(
+        self, key_of: Callable[[FlopKind], str], order: tuple[str, ...]
+    ) -> dict[str, int] | None:
         if self.flops is None:
             return None
         split = dict.fromkeys(order, 0)
         for kind, number in self.kinds.items():
-            key = kind.partition("/")[half]
+            key = key_of(kind)
             split[key] = split.get(key, 0) + number
         return {key: number for key, number in split.items() if number}
 
 
 def flops_in(work: Work) -> Measures:
     """Its FLOPs alone, in all and by kind."""
-    return Measures(flops=sum(work.flops.values()), kinds=work.flops)
+    kinds = {FlopKind.from_key(key): number for key, number in work.flops.items()}
+    return Measures(flops=sum(kinds.values()), kinds=kinds)

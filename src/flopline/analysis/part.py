@@ -9,7 +9,7 @@ from flopline.analysis.measures import Measures
 from flopline.analysis.once import once
 from flopline.instructions.mix import Mix
 from flopline.profile.code import Function
-from flopline.profile.counts import Count
+from flopline.profile.counts import Count, InstructionKind
 from flopline.profile.lines import NO_LINE, Location
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
@@ -41,7 +41,7 @@ class Part:
         else:
             for sample in self.samples:
                 if sample.instructions:
-                    mix.add({sample.instructions: sample.seconds})
+                    mix.add({InstructionKind.from_key(sample.instructions): sample.seconds})
         return mix
 
     def split(self, key: Callable[[Count | Sample], Key | None]) -> dict[Key, "Part"]:

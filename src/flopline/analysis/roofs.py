@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 
 from flopline.profile.ceilings import LEVELS, Ceilings
+from flopline.profile.counts import FlopKind
 
 TOLERANCE = 1.05  # a rate this far above a roof is still taken to lie on it
 _LEAST_STORES_OF_A_TRIAD = 0.15
@@ -25,11 +26,10 @@ class Roofs:
         )
         return None if one is None else self._scaled(one, team)
 
-    def compute_seconds(self, kinds: dict[str, int], *, widest: bool) -> float | None:
+    def compute_seconds(self, kinds: dict[FlopKind, int], *, widest: bool) -> float | None:
         """The least time for these FLOPs. None if a real part of them has no measured peak."""
         seconds, unplaced = 0.0, 0
-        for kind, flops in kinds.items():
-            precision, _, width = kind.partition("/")
+        for (precision, width), flops in kinds.items():
             best = None if width == "tile" else self.peak(precision)
             if best is None:
                 unplaced += flops

@@ -9,6 +9,7 @@ from flopline.instructions.mix import Mix
 from flopline.instructions.sets import rank
 from flopline.libraries.adapter import Switch
 from flopline.libraries.registry import KNOWN
+from flopline.profile.counts import InstructionKind
 from flopline.profile.libraries import Libraries, LoadedLibrary, Trial
 from flopline.profile.model import Profile
 
@@ -90,7 +91,7 @@ class Outcome:
     speedup: float | None  # over the run with no switch
 
     @property
-    def executed(self) -> str | None:
+    def executed(self) -> InstructionKind | None:
         return self.mix.leading
 
 
@@ -101,7 +102,7 @@ def outcomes(trials: list[Trial]) -> list[Outcome]:
         mix = Mix()
         for library, amounts in trial.sampled.items():
             if trial.library in (None, library):
-                mix.add(amounts)
+                mix.add(Mix.from_keys(amounts).amounts)
         took_effect = None
         if trial.asked and mix.newest and not trial.exit_status:
             took_effect = mix.newest in _SIGNS.get(trial.asked, {trial.asked})
@@ -127,7 +128,7 @@ def switchable(profile: Profile) -> list[LoadedLibrary]:
 
 
 @once
-def executed_by_library(profile: Profile) -> dict[str, dict[str, float]]:
+def executed_by_library(profile: Profile) -> dict[str, dict[InstructionKind, float]]:
     mixes: dict[str, Mix] = {}
     for use in hot_uses(profile):
         for suspect in use.suspects() or [use]:

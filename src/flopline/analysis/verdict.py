@@ -8,6 +8,7 @@ from flopline.analysis.library_use import uses, uses_in
 from flopline.analysis.part import Part, steady, whole
 from flopline.instructions.mix import TRACE, Mix
 from flopline.instructions.sets import describe, rank, title
+from flopline.profile.counts import InstructionKind
 from flopline.profile.model import Profile
 
 _LITTLE_SET_UP = 0.9  # the share of the work that is left without it
@@ -43,8 +44,8 @@ def verdict(profile: Profile) -> str:
     return f"{opening}{_leaders(part)}; {against_the_cpu(part.mix, newest)}."
 
 
-def leading_labels(mix: Mix) -> list[str]:
-    """The commonest "set/width". One build's loop mixes AVX and AVX2, so these count as one."""
+def leading_labels(mix: Mix) -> list[InstructionKind]:
+    """The commonest kind. One build's loop mixes AVX and AVX2, so these count as one."""
     together = Mix()
     for label, amount in mix.amounts.items():
         together.add({_family(label): amount})
@@ -54,15 +55,15 @@ def leading_labels(mix: Mix) -> list[str]:
     return sorted(label for label in labels if mix.amounts[label] > TRACE * most)
 
 
-def _family(label: str) -> str:
-    return label.replace("avx/", "avx2/")
+def _family(kind: InstructionKind) -> InstructionKind:
+    return kind._replace(instruction_set="avx2") if kind.instruction_set == "avx" else kind
 
 
-def _in_words(labels: Iterable[str], conjunction: str) -> str:
+def _in_words(labels: Iterable[InstructionKind], conjunction: str) -> str:
     """Of labels of one width, as in "AVX and AVX2 at 256 bits"."""
     *older, newest = sorted(set(labels))
-    name = title(newest.partition("/")[0])
-    names = f" {conjunction} ".join([*(title(each.partition("/")[0]) for each in older), name])
+    name = title(newest.instruction_set)
+    names = f" {conjunction} ".join([*(title(each.instruction_set) for each in older), name])
     return describe(newest).replace(name, names)
 
 
@@ -79,7 +80,7 @@ def _leaders(part: Part) -> str:
 
 
 def against_the_cpu(mix: Mix, newest: str) -> str:
-    leader, _, width = leading_labels(mix)[-1].partition("/")
+    leader, width = leading_labels(mix)[-1]
     full = FULL_WIDTHS.get(newest)
     if rank(leader) < rank(newest) and full != "256":
         used = f"does {units.share(mix.sets[newest])}" if newest in mix.sets else "is not used"
@@ -94,7 +95,7 @@ def against_the_cpu(mix: Mix, newest: str) -> str:
 
 
 def _by_library(profile: Profile) -> str:
-    families: dict[str, dict[str, list[str]]] = {}
+    families: dict[InstructionKind, dict[str, list[InstructionKind]]] = {}
     for use in uses(profile):
         if use.adapter and use.name != "glibc" and (labels := leading_labels(use.part.mix)):
             families.setdefault(_family(labels[0]), {})[use.name] = labels

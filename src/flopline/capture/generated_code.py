@@ -9,7 +9,7 @@ from types import CodeType
 
 from msgspec.structs import replace
 
-from flopline.profile.code import Frame, Stack
+from flopline.profile.code import Frame, Stack, is_importer
 from flopline.profile.model import Profile
 
 COMMAND = "<string>"  # Python's label for the code of -c, and of exec() and eval()
@@ -78,7 +78,7 @@ def disown_generated_code(profile: Profile) -> None:
             if indices.setdefault(frame, len(profile.frames)) == len(profile.frames):
                 profile.frames.append(frame)
             profile.stacks[index] = Stack(stack.parent, indices[frame])
-        importing = frame.file.startswith("<frozen importlib")
+        importing = is_importer(frame.file)
         callers[index] = frame.file if frame.user or importing else caller
 
 

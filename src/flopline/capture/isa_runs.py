@@ -18,13 +18,13 @@ from flopline.capture import isa_answers as answers
 from flopline.capture.engines import capture, choose
 from flopline.capture.inside import Inside
 from flopline.capture.target import Target
-from flopline.capture.user_code import LIBRARY_MARKS, OWN_FOLDER, UserCode
+from flopline.capture.user_code import OWN_FOLDER, UserCode
 from flopline.errors import FloplineError
-from flopline.instructions.mix import Mix
 from flopline.instructions.sets import rank
 from flopline.libraries.registry import KNOWN, jit_makers
 from flopline.libraries.survey import read_compiled
-from flopline.profile.code import JIT
+from flopline.profile.code import JIT, is_installed
+from flopline.profile.counts import InstructionKind
 from flopline.profile.libraries import Libraries, LoadedLibrary, Trial
 from flopline.profile.merge import Merger
 from flopline.profile.model import Profile
@@ -107,7 +107,7 @@ def _other_files(profile: Profile, libraries: Libraries) -> list[LoadedLibrary]:
     least = _VISIBLE_SHARE * sum(amounts.values())
     files = {file for file, amount in amounts.items() if amount > least}
     for file in profile.sampling.libraries if profile.sampling else []:
-        if not file.startswith(_NOT_THE_USERS) and not any(m in file for m in LIBRARY_MARKS):
+        if not file.startswith(_NOT_THE_USERS) and not is_installed(file):
             files.add(file)
     files -= {file for library in libraries.loaded for file in library.files}
     return [
@@ -184,7 +184,7 @@ _LONG_RUN = 5.0  # seconds; a longer program is run once under each switch
 _STOP_REQUESTS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 # CPU seconds by library and "set/width".
-Executed = Callable[[Profile], dict[str, dict[str, float]]]
+Executed = Callable[[Profile], dict[str, dict[InstructionKind, float]]]
 
 
 def plan(
@@ -222,6 +222,8 @@ def run_trials(
                 return
             trial.seconds.append(profile.seconds or 0.0)
             for library, amounts in executed(profile).items():
-                Mix(trial.sampled.setdefault(library, {})).add(amounts)
+                sampled = trial.sampled.setdefault(library, {})
+                for kind, seconds in amounts.items():
+                    sampled[str(kind)] = sampled.get(str(kind), 0.0) + seconds
         if trials[0].exit_status or trials[0].seconds[0] > _LONG_RUN:
             return

@@ -8,11 +8,9 @@ import time
 from collections.abc import Iterable
 
 from flopline.capture.generated_code import COMMAND, code_in, disown_generated_code, holds
-from flopline.profile.code import Frame
+from flopline.profile.code import Frame, is_installed
 from flopline.profile.model import Profile
 
-# A path with one of these in it is a library's, whichever Python runs the target.
-LIBRARY_MARKS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
 # Modules that libraries write outside their own folders, which the user can move.
 _GENERATED = re.compile(
     r"/[a-z2-7]{2}/c[a-z2-7]{51}\.py$"  # torch.compile's wrappers and Triton kernels
@@ -39,9 +37,7 @@ class UserCode:
     def __contains__(self, file: str) -> bool:
         if file not in self._known:
             self._known[file] = any(mark in file for mark in self.included_marks) or not (
-                file.startswith(OWN_FOLDER)
-                or any(mark in file for mark in LIBRARY_MARKS)
-                or _GENERATED.search(file)
+                file.startswith(OWN_FOLDER) or is_installed(file) or _GENERATED.search(file)
             )
         return self._known[file]
 

@@ -19,6 +19,7 @@ from flopline.hardware.kernels import best_kernels
 from flopline.hardware.rates import sustained, window_rates
 from flopline.hardware.team import Trial, run_trials
 from flopline.profile.ceilings import Ceilings, Limits
+from flopline.profile.counts import FlopKind
 from flopline.profile.host import Host
 
 _ROUNDS = 5  # each kernel is tried this often, at different moments
@@ -95,7 +96,7 @@ def _limits(rates: Rates, threads: int) -> Limits:
     for (name, level), rounds in rates.items():
         windows = [rate for each in rounds for rate in each]
         if level is None:
-            precision, width = name.split("/")
+            precision, width = FlopKind.from_key(name)
             # A clock that boosts for one window is no peak that a line could hold.
             peaks.setdefault(precision, {})[width] = sustained(windows, _CLOCK_SPREAD)
         elif (name, level) == ("triad", "DRAM"):

@@ -40,7 +40,7 @@ def classify(code: bytes, offset: int, architecture: str | None = None) -> str |
     labels = Counter(instruction.label for instruction in around if instruction.label)
     if not labels or labels.total() < _LEAST_SHARE * len(around):
         return None
-    return Mix(dict(labels)).leading
+    return str(Mix.from_keys(labels).leading)
 
 
 @lru_cache(maxsize=1 << 16)

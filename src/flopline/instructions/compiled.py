@@ -13,6 +13,7 @@ from flopline.instructions.decoded import Decoded
 from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf
 from flopline.instructions.remembered import remembered
 from flopline.instructions.sets import rank
+from flopline.profile.counts import InstructionKind
 
 _WORTH_CACHING = 2_000_000  # bytes of file
 _RUN_UP = 48  # bytes; x86 decoding that starts amiss falls into step well within this
@@ -112,4 +113,4 @@ class _Scan:
 
 
 def _set_of(instruction: Decoded) -> str | None:
-    return instruction.label and instruction.label.partition("/")[0]
+    return instruction.label and InstructionKind.from_key(instruction.label).instruction_set

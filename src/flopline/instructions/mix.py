@@ -1,9 +1,10 @@
 """Amounts of vector and floating-point work by instruction set and width."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from flopline.instructions.sets import rank
+from flopline.profile.counts import InstructionKind
 
 # Less than this of a set is incidental: a copy routine, say, that dispatches by itself.
 TRACE = 0.02
@@ -11,11 +12,16 @@ TRACE = 0.02
 
 @dataclass
 class Mix:
-    amounts: dict[str, float] = field(default_factory=dict)  # by "set/width"
+    amounts: dict[InstructionKind, float] = field(default_factory=dict)
 
-    def add(self, amounts: Mapping[str, float]) -> None:
-        for label, amount in amounts.items():
-            self.amounts[label] = self.amounts.get(label, 0) + amount
+    @staticmethod
+    def from_keys(amounts: Mapping[str, float]) -> "Mix":
+        """From amounts as a profile holds them."""
+        return Mix({InstructionKind.from_key(key): amount for key, amount in amounts.items()})
+
+    def add(self, amounts: Mapping[InstructionKind, float]) -> None:
+        for kind, amount in amounts.items():
+            self.amounts[kind] = self.amounts.get(kind, 0) + amount
 
     @property
     def total(self) -> float:
@@ -24,18 +30,18 @@ class Mix:
     @property
     def sets(self) -> dict[str, float]:
         """Shares, largest first."""
-        return self._shares(0)
+        return self._shares(lambda kind: kind.instruction_set)
 
     @property
     def widths(self) -> dict[str, float]:
-        return self._shares(2)
+        return self._shares(lambda kind: kind.width)
 
     @property
-    def leading(self) -> str | None:
+    def leading(self) -> InstructionKind | None:
         """The commonest set at its commonest width."""
         leader = next(iter(self.sets), None)
-        labels = [label for label in self.amounts if label.partition("/")[0] == leader]
-        return max(labels, key=self.amounts.__getitem__, default=None)
+        kinds = [kind for kind in self.amounts if kind.instruction_set == leader]
+        return max(kinds, key=self.amounts.__getitem__, default=None)
 
     @property
     def newest(self) -> str | None:
@@ -43,11 +49,11 @@ class Mix:
         used = [name for name, share in self.sets.items() if share >= TRACE]
         return max(used, key=rank, default=None)
 
-    def _shares(self, half: int) -> dict[str, float]:
+    def _shares(self, key_of: Callable[[InstructionKind], str]) -> dict[str, float]:
         sums: dict[str, float] = {}
-        for label, amount in self.amounts.items():
+        for kind, amount in self.amounts.items():
             if amount > 0:
-                key = label.partition("/")[half]
+                key = key_of(kind)
                 sums[key] = sums.get(key, 0) + amount
         total = sum(sums.values())
         order = sorted(sums, key=lambda key: (sums[key], rank(key)), reverse=True)

@@ -1,6 +1,6 @@
 """The order of instruction sets, and how people spell them."""
 
-from flopline.profile.counts import INSTRUCTION_SETS
+from flopline.profile.counts import INSTRUCTION_SETS, InstructionKind
 
 _TITLES = {"x87": "x87", "avx512": "AVX-512"}
 
@@ -14,9 +14,9 @@ def title(instruction_set: str) -> str:
     return _TITLES.get(instruction_set, instruction_set.upper())
 
 
-def describe(label: str) -> str:
-    """A "set/width" in words, as in "AVX2 at 256 bits"."""
-    instruction_set, _, width = label.partition("/")
+def describe(kind: InstructionKind) -> str:
+    """In words, as in "AVX2 at 256 bits"."""
+    instruction_set, width = kind
     if width == "scalar":
         return f"scalar {title(instruction_set)}"
     return f"{title(instruction_set)} " + ("tiles" if width == "tile" else f"at {width} bits")

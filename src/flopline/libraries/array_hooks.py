@@ -13,6 +13,7 @@ from flopline.errors import FloplineError
 from flopline.libraries.hooks import LibraryHooks, Listener, Reporter, Site, quiet
 from flopline.libraries.on_import import Callback, when_imported
 from flopline.libraries.registry import ADAPTERS
+from flopline.profile.code import is_importer
 
 _LIBRARY, _USER, _IMPORT = range(3)
 _MOST_FAULTS = 5
@@ -95,7 +96,7 @@ class ArrayHooks:
             )
 
     def _classify(self, file: str) -> int:
-        if file.startswith("<frozen importlib"):
+        if is_importer(file):
             return _IMPORT
         # PyOpenCL launches kernels from generated code, and Cython's paths are relative.
         made = file.startswith("<generated") or file.endswith((".pyx", ".pxd", ".pxi"))

@@ -10,7 +10,20 @@ KERNEL = "[kernel]"
 FLOPLINE = "[flopline]"  # the exact engine at work, which is no part of the target
 
 _OPENMP = re.compile(r"/lib[gi]?omp5?[-.][^/]*$")
-_SET_UP_FILES = ("<frozen importlib._bootstrap", "/numba/core/", "/jax/_src/compiler.py")
+# A path with one of these in it is an installed package's, whichever Python runs the target.
+LIBRARY_MARKS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
+_SYSTEM_FOLDERS = ("/usr/lib", "/lib/x86_64", "/lib/aarch64", "/lib64/")
+_COMPILERS = ("/numba/core/", "/jax/_src/compiler.py")
+
+
+def is_installed(path: str) -> bool:
+    """Whether a Python file or native library came with Python, a package or the system."""
+    return path.startswith(_SYSTEM_FOLDERS) or any(mark in path for mark in LIBRARY_MARKS)
+
+
+def is_importer(file: str) -> bool:
+    """Whether a frame in that file is part of Python's import machinery."""
+    return file.startswith("<frozen importlib")
 
 
 class Frame(Struct, frozen=True, array_like=True):
@@ -25,7 +38,9 @@ class Frame(Struct, frozen=True, array_like=True):
     @property
     def sets_up(self) -> bool:
         """It imports or compiles, which is done once however large the problem is."""
-        return not self.user and any(mark in self.file for mark in _SET_UP_FILES)
+        return not self.user and (
+            is_importer(self.file) or any(each in self.file for each in _COMPILERS)
+        )
 
 
 class Stack(Struct, frozen=True, array_like=True):

@@ -1,5 +1,8 @@
 """What the exact and counters engines record."""
 
+from functools import cache
+from typing import NamedTuple
+
 from msgspec import Struct
 
 PRECISIONS = ("f16", "bf16", "f32", "f64", "f80")
@@ -7,13 +10,43 @@ WIDTHS = ("scalar", "128", "256", "512", "tile")
 INSTRUCTION_SETS = ("x87", "sse", "avx", "avx2", "avx512", "amx", "neon", "sve")
 
 
+class FlopKind(NamedTuple):
+    """Hardware events that do not tell a precision or a width give "unknown"."""
+
+    precision: str
+    width: str
+
+    def __str__(self) -> str:
+        """Its key in a profile, since JSON's keys are strings."""
+        return f"{self.precision}/{self.width}"
+
+    @staticmethod
+    @cache
+    def from_key(key: str) -> "FlopKind":
+        return FlopKind(*key.partition("/")[::2])
+
+
+class InstructionKind(NamedTuple):
+    """Of a vector or floating-point instruction."""
+
+    instruction_set: str
+    width: str
+
+    def __str__(self) -> str:
+        """Its key in a profile, and its short name in reports."""
+        return f"{self.instruction_set}/{self.width}"
+
+    @staticmethod
+    @cache
+    def from_key(key: str) -> "InstructionKind":
+        return InstructionKind(*key.partition("/")[::2])
+
+
 class Work(Struct, omit_defaults=True):
     """What some executed instructions did. Maps leave out their zero entries."""
 
-    # By "precision/width", as in "f64/256". Hardware events that do not tell one say "unknown".
-    flops: dict[str, int] = {}
-    # Vector and floating-point instructions by "set/width", as in "avx2/256".
-    instructions: dict[str, int] = {}
+    flops: dict[str, int] = {}  # by the key of a FlopKind
+    instructions: dict[str, int] = {}  # by the key of an InstructionKind
     # Loaded and stored by vector, floating-point and string instructions. None from counters.
     bytes: int | None = 0
     stored_bytes: int = 0  # the part of `bytes` that was written

@@ -26,7 +26,16 @@ class Merger:
         """Takes `profile` apart. `name` is for errors."""
         if self._first is None:
             self._first = profile
-            for field in ("kind", "engine", "command", "tags", "host", "ceilings", "devices"):
+            for field in (
+                "kind",
+                "origin",
+                "engine",
+                "command",
+                "tags",
+                "host",
+                "ceilings",
+                "devices",
+            ):
                 setattr(self._merged, field, getattr(profile, field))
         _check_alike(self._first, profile, name)
         self._renumber(profile)
@@ -44,12 +53,12 @@ class Merger:
         )
         merged.notes = [f"Merged from {len(self._times):,} profiles, as {how}.", *self._notes]
         # These may bring the ranks that an earlier merge among them lacked.
-        merged.gaps = [gap for gap in self._gaps if gap.remedy != _EVERY_RANK or not self._together]
+        merged.gaps = [gap for gap in self._gaps if not (gap.absent_ranks and self._together)]
         if self._together:
             ranks = max(merged.job_ranks or 0, max(self._ranks) + 1)
             if absent := ranks - len(self._ranks):
                 message = f"There is no profile here for {absent:,} of the job's {ranks:,} ranks."
-                merged.gaps.append(Gap(message, _EVERY_RANK))
+                merged.gaps.append(Gap(message, _EVERY_RANK, absent_ranks=True))
         return merged
 
     def _renumber(self, profile: Profile) -> None:

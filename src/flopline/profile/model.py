@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from flopline.profile.ceilings import Ceilings
 from flopline.profile.code import Frame, Function, Stack
@@ -17,6 +17,7 @@ from flopline.profile.timings import Timings
 
 Kind = Literal["run", "isa", "attach", "machine", "timeit", "ops", "watch", "p3"]
 Engine = Literal["exact", "counters", "sample"]
+Origin = Literal["command", "block"]  # a block is a stretch of a program that then went on
 TimeBasis = Literal["native", "counting"]
 
 
@@ -29,17 +30,20 @@ class Process(Struct, omit_defaults=True):
     seconds: float | None = None  # wall time
 
 
-class Gap(Struct, frozen=True):
+class Gap(Struct, frozen=True, omit_defaults=True):
     """Something that ran uncounted, or that cut the capture short."""
 
     message: str
     remedy: str
+    absent_ranks: bool = False  # a merge lacked some ranks, which a later merge may bring
 
 
 class Profile(Struct, omit_defaults=True, kw_only=True):
     """A part that was not captured is None."""
 
     kind: Kind  # the command that made it; `count()` makes a "run"
+    # With a factory the default is stored too, which tells these files from older ones.
+    origin: Origin = field(default_factory=lambda: "command")
     command: list[str] = []
     tags: dict[str, str] = {}
     host: Host | None = None

@@ -17,7 +17,7 @@ class Sample(Struct, array_like=True):
     function: int | None  # index into Profile.functions; None while waiting or when unknown
     state: State
     worker: bool  # a thread with no Python frames: CPU time, but no line's wall time
-    instructions: str | None  # "set/width" of the vector or floating-point code there, if any
+    instructions: str | None  # the key of the InstructionKind of the code there, if it has one
     seconds: float
     samples: int
     queued: bool = False  # waiting for a CPU. The scheduler measures this, so `samples` is 0

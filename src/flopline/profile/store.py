@@ -54,7 +54,9 @@ def save(profile: Profile, path: AnyPath) -> None:
 def load(path: AnyPath) -> Profile:
     name = os.fspath(path)
     try:
-        profile = msgspec.json.decode(_unpack(name), type=Profile)
+        content = _unpack(name)
+        profile = msgspec.json.decode(content, type=Profile)
+        _upgrade(profile, content)
         validate(profile)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise _damaged(name, "it is cut short" if isinstance(error, EOFError) else error) from None
@@ -65,6 +67,23 @@ def load(path: AnyPath) -> Profile:
             f"cannot read {name}: {error.strerror}; give a file that `-o NAME.flopline` wrote"
         ) from None
     return profile
+
+
+class _Origin(msgspec.Struct):
+    origin: str | None = None
+
+
+def _upgrade(profile: Profile, content: bytearray) -> None:
+    """Works out what release 0.1 did not store."""
+    went_on = profile.kind == "run" and profile.exit_status is None and profile.seconds is not None
+    if went_on and not msgspec.json.decode(content, type=_Origin).origin:
+        profile.origin = "block"
+    profile.gaps = [
+        msgspec.structs.replace(gap, absent_ranks=True)
+        if gap.message.startswith("There is no profile here for")
+        else gap
+        for gap in profile.gaps
+    ]
 
 
 def _unpack(name: str) -> bytearray:

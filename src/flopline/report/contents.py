@@ -25,10 +25,5 @@ def plots_of(profile: Profile) -> list[ModuleType]:
 
 def title_of(profile: Profile) -> str:
     command = units.command(profile.command, 62)
-    origin = "flopline.count()" if is_of_a_block(profile) else f"flopline {profile.kind}"
+    origin = "flopline.count()" if profile.origin == "block" else f"flopline {profile.kind}"
     return origin + (f": {command}" if command else "")
-
-
-def is_of_a_block(profile: Profile) -> bool:
-    """Whether it covers a stretch of a program that then went on."""
-    return profile.kind == "run" and profile.exit_status is None and profile.seconds is not None

@@ -7,14 +7,14 @@ import time
 
 
 def main(rounds, unit):
-    spent, clock = [0.0, 0.0, 0.0], time.perf_counter
+    spent, clock, used = [0.0, 0.0, 0.0], time.perf_counter, time.thread_time
     hashlib.pbkdf2_hmac("sha1", b"", b"", 1)  # OpenSSL sets itself up
     start = time.thread_time()
     hashlib.pbkdf2_hmac("sha1", b"", b"", 20_000)
     repeats = int(20_000 * 2 * unit / (time.thread_time() - start))
     for _ in range(rounds):
-        start = clock()
-        all(sum(range(99)) and clock() < start + 7 * unit for _ in iter(int, 1))  # interpreter
+        start, end = clock(), used() + 7 * unit
+        all(sum(range(999)) and used() < end for _ in iter(int, 1))  # interpreter
         first = clock()
         hashlib.pbkdf2_hmac("sha1", b"", b"", repeats)  # native
         second = clock()

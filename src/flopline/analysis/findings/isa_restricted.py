@@ -14,6 +14,7 @@ def find(profile: Profile) -> list[Finding]:
 
 def _finding(restriction: Restriction, settings: dict[str, str]) -> Finding:
     library, part, switch = restriction.use.library, restriction.use.part, restriction.switch
+    ran = restriction.use.dispatched.leading
     selected = title(restriction.selected) + (f" ({library.kernel})" if library.kernel else "")
     if switch:
         cause = f"{switch.name}={settings[switch.name]} holds {library.name} to {selected}"
@@ -21,7 +22,7 @@ def _finding(restriction: Restriction, settings: dict[str, str]) -> Finding:
         cause = f"{library.name} uses {selected}"
     message = (
         f"{cause}, though this CPU supports {title(restriction.offered)}. "
-        f"It ran {describe(restriction.use.dispatched.leading or '')}."
+        f"It ran {describe(ran) if ran else 'no vector code'}."
     )
     evidence: dict[str, object] = {
         "library": library.name,

@@ -9,7 +9,7 @@ from flopline.analysis.part import Part
 from flopline.analysis.switches import restrictions
 from flopline.analysis.verdict import FULL_WIDTHS, newest_vectors
 from flopline.instructions.sets import title
-from flopline.profile.code import Function
+from flopline.profile.code import Function, is_installed
 from flopline.profile.model import Profile
 
 _LEAST_FLOPS = 10_000_000
@@ -17,7 +17,6 @@ _NARROW_SHARE = 0.8
 # At this many FLOPs a byte, scalar code cannot keep up with even the slowest memory.
 _COMPUTE_INTENSITY = 0.5
 _OPENCL_KERNEL = "_pocl_kernel_"
-_INSTALLED = ("/site-packages/", "/dist-packages/", "/usr/lib", "/lib/x86_64", "/lib64/")
 
 
 def find(profile: Profile) -> list[Finding]:
@@ -44,7 +43,7 @@ def find(profile: Profile) -> list[Finding]:
 
 
 def _is_installed(use: Use) -> bool:
-    return not use.is_generated and any(mark in use.library.files[0] for mark in _INSTALLED)
+    return not use.is_generated and is_installed(use.library.files[0])
 
 
 def _is_narrow(profile: Profile, use: Use, function: Function, part: Part) -> bool:

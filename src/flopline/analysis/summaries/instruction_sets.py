@@ -69,13 +69,13 @@ def _top(parts: dict[Key, Part]) -> list[tuple[Key, Part]]:
 
 
 def _trial(outcome: Outcome) -> dict[str, object]:
-    executed, _, width = (outcome.executed or "").partition("/")
+    executed, width = outcome.executed or (None, None)
     return {
         "library": outcome.trial.library,
         "asked": outcome.trial.asked,
         "environment": outcome.trial.environment,
-        "executed": executed or None,
-        "width": width or None,
+        "executed": executed,
+        "width": width,
         "took_effect": outcome.took_effect,
         "seconds": outcome.seconds,
         "speedup": outcome.speedup,

@@ -8,10 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from flopline.profile.counts import FlopKind
+
 
 class Event(NamedTuple):
     config: int
-    kind: str  # "precision/width", either of which may be "unknown"
+    kind: FlopKind
     weight: int = 1  # FLOPs for each count
     needs: str = ""  # a flag in /proc/cpuinfo, without which it would only take up a counter
 
@@ -25,47 +27,53 @@ class Cpu:
     caveat: str | None = None
 
 
-def _x86(number: int, umask: int, kind: str, weight: int = 1, needs: str = "") -> Event:
+def _x86(number: int, umask: int, kind: FlopKind, weight: int = 1, needs: str = "") -> Event:
     return Event(umask << 8 | number, kind, weight, needs)
 
 
 # FP_ARITH_INST_RETIRED and FP_ARITH_INST_RETIRED2. A fused multiply-add already counts twice.
 _INTEL = (
-    _x86(0xC7, 0x01, "f64/scalar"),
-    _x86(0xC7, 0x04, "f64/128", 2),
-    _x86(0xC7, 0x10, "f64/256", 4),
-    _x86(0xC7, 0x40, "f64/512", 8, "avx512f"),
-    _x86(0xC7, 0x02, "f32/scalar"),
-    _x86(0xC7, 0x08, "f32/128", 4),
-    _x86(0xC7, 0x20, "f32/256", 8),
-    _x86(0xC7, 0x80, "f32/512", 16, "avx512f"),
-    _x86(0xCF, 0x01, "f16/scalar", 1, "avx512_fp16"),
-    _x86(0xCF, 0x04, "f16/128", 8, "avx512_fp16"),
-    _x86(0xCF, 0x08, "f16/256", 16, "avx512_fp16"),
-    _x86(0xCF, 0x10, "f16/512", 32, "avx512_fp16"),
+    _x86(0xC7, 0x01, FlopKind("f64", "scalar")),
+    _x86(0xC7, 0x04, FlopKind("f64", "128"), 2),
+    _x86(0xC7, 0x10, FlopKind("f64", "256"), 4),
+    _x86(0xC7, 0x40, FlopKind("f64", "512"), 8, "avx512f"),
+    _x86(0xC7, 0x02, FlopKind("f32", "scalar")),
+    _x86(0xC7, 0x08, FlopKind("f32", "128"), 4),
+    _x86(0xC7, 0x20, FlopKind("f32", "256"), 8),
+    _x86(0xC7, 0x80, FlopKind("f32", "512"), 16, "avx512f"),
+    _x86(0xCF, 0x01, FlopKind("f16", "scalar"), 1, "avx512_fp16"),
+    _x86(0xCF, 0x04, FlopKind("f16", "128"), 8, "avx512_fp16"),
+    _x86(0xCF, 0x08, FlopKind("f16", "256"), 16, "avx512_fp16"),
+    _x86(0xCF, 0x10, FlopKind("f16", "512"), 32, "avx512_fp16"),
 )
 _INTEL_CAVEAT = "Intel's events leave out x87 and AMX, and include lanes that a mask turns off."
 # FP_FLOPS_RETIRED, on small cores from Crestmont on.
-_CRESTMONT = (_x86(0xC8, 0x01, "f64/unknown"), _x86(0xC8, 0x02, "f32/unknown"))
+_CRESTMONT = (
+    _x86(0xC8, 0x01, FlopKind("f64", "unknown")),
+    _x86(0xC8, 0x02, FlopKind("f32", "unknown")),
+)
 _SANDY_BRIDGE = (
-    _x86(0x10, 0x80, "f64/scalar"),
-    _x86(0x10, 0x10, "f64/128", 2),
-    _x86(0x11, 0x02, "f64/256", 4),
-    _x86(0x10, 0x20, "f32/scalar"),
-    _x86(0x10, 0x40, "f32/128", 4),
-    _x86(0x11, 0x01, "f32/256", 8),
+    _x86(0x10, 0x80, FlopKind("f64", "scalar")),
+    _x86(0x10, 0x10, FlopKind("f64", "128"), 2),
+    _x86(0x11, 0x02, FlopKind("f64", "256"), 4),
+    _x86(0x10, 0x20, FlopKind("f32", "scalar")),
+    _x86(0x10, 0x40, FlopKind("f32", "128"), 4),
+    _x86(0x11, 0x01, FlopKind("f32", "256"), 8),
 )
 # AMD's event gives FLOPs directly.
-_ZEN_1 = (_x86(0x03, 0x0F, "f32/unknown"), _x86(0x03, 0xF0, "f64/unknown"))
-_ZEN_2 = (_x86(0x03, 0x0F, "unknown/unknown"),)
-_ZEN_4 = (*_ZEN_2, _x86(0x03, 0x10, "bf16/unknown"))
+_ZEN_1 = (
+    _x86(0x03, 0x0F, FlopKind("f32", "unknown")),
+    _x86(0x03, 0xF0, FlopKind("f64", "unknown")),
+)
+_ZEN_2 = (_x86(0x03, 0x0F, FlopKind("unknown", "unknown")),)
+_ZEN_4 = (*_ZEN_2, _x86(0x03, 0x10, FlopKind("bf16", "unknown")))
 # The high bits choose a type, and the low four the operations, as before.
 _ZEN_5 = (
-    _x86(0x03, 0x2F, "bf16/unknown"),
-    _x86(0x03, 0x4F, "f32/scalar"),
-    _x86(0x03, 0x6F, "f32/unknown"),
-    _x86(0x03, 0x8F, "f64/scalar"),
-    _x86(0x03, 0xAF, "f64/unknown"),
+    _x86(0x03, 0x2F, FlopKind("bf16", "unknown")),
+    _x86(0x03, 0x4F, FlopKind("f32", "scalar")),
+    _x86(0x03, 0x6F, FlopKind("f32", "unknown")),
+    _x86(0x03, 0x8F, FlopKind("f64", "scalar")),
+    _x86(0x03, 0xAF, FlopKind("f64", "unknown")),
 )
 
 # By model number in family 6.
@@ -147,8 +155,8 @@ def _arm(part: int, sve_bytes: int) -> Cpu | None:
     if part not in _NEOVERSE_PARTS:
         return None
     events = (
-        Event(_FP_SCALE_OPS_SPEC, "unknown/unknown", sve_bytes // 16, "sve"),
-        Event(_FP_FIXED_OPS_SPEC, "unknown/unknown"),
+        Event(_FP_SCALE_OPS_SPEC, FlopKind("unknown", "unknown"), sve_bytes // 16, "sve"),
+        Event(_FP_FIXED_OPS_SPEC, FlopKind("unknown", "unknown")),
     )
     caveat = "Arm's events include speculation, and lanes that a predicate turns off."
     return Cpu(f"Neoverse {_NEOVERSE_PARTS[part]}", {"": events}, caveat)

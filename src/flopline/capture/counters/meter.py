@@ -97,10 +97,10 @@ def total_of(cores: Sequence[tuple[Reading | None, Sequence[tuple[Event, Reading
         for event, reading in readings:
             due = clock.running if clock else reading.enabled
             if reading.running >= _FULLY * due:
-                flops[event.kind] += reading.value * event.weight
+                flops[str(event.kind)] += reading.value * event.weight
             elif reading.running:
-                flops[event.kind] += reading.value * event.weight * due // reading.running
+                flops[str(event.kind)] += reading.value * event.weight * due // reading.running
                 estimated = True
             else:
-                starved.append(event.kind)
+                starved.append(str(event.kind))
     return Total(dict(+flops), estimated, starved, blind_share)

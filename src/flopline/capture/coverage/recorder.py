@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from flopline.capture.inside import Inside
-from flopline.capture.user_code import LIBRARY_MARKS, OWN_FOLDER, UserCode, keep_sources
+from flopline.capture.user_code import OWN_FOLDER, UserCode, keep_sources
+from flopline.profile.code import LIBRARY_MARKS
 from flopline.profile.model import Profile
 
 

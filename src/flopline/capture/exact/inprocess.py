@@ -209,6 +209,7 @@ class Counter:
     def profile(self) -> Profile:
         profile = Profile(
             kind="run",
+            origin="block",
             command=list(sys.orig_argv),
             host=describe_host(),
             engine="exact",

@@ -4,8 +4,9 @@ import os
 import struct
 
 from flopline.capture.cpython import LAYOUTS
-from flopline.capture.user_code import LIBRARY_MARKS, UserCode
+from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
+from flopline.profile.code import LIBRARY_MARKS
 
 _LAYOUT_FIELDS = (
     "thread_frame cframe_frame thread_recursion "

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from flopline import units
 from flopline.analysis.call_tree import call_tree
+from flopline.profile.code import is_importer
 from flopline.profile.lines import Location
 from flopline.profile.model import Profile
 from flopline.report.escaping import printable
@@ -48,7 +49,7 @@ def flame_data(profile: Profile, anchors: Mapping[Location, str]) -> dict[str, o
         call, parent = calls[index], places[parents[index]]
         if shares[index] < _LEAST_SHARE:
             break
-        if (call.file or "").startswith("<frozen importlib"):
+        if is_importer(call.file or ""):
             places[index] = parent  # five such frames stand between any two imports
             continue
         places[index] = len(frames)

@@ -1,32 +1,17 @@
 """The geometry of the interactive roofline, in the units of its SVG."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from flopline import units
 from flopline.analysis.bounds import Point
-from flopline.analysis.roofline import Roof, position, roofline
+from flopline.analysis.roofline import position, roofline
 from flopline.profile.model import Profile
+from flopline.report.roofline_layout import Segment, layout_of
 
 LEFT, RIGHT, TOP, BOTTOM = 70, 880, 15, 465
 _MOST_POINTS = 200
 _STALKS = 10  # the longest points always show their own roof; the rest, when pointed at
-_LABEL_ROOM = 16  # a roof nearer than this to the one above is labelled beneath, and further along
-
-
-class _Axis:
-    """Whole decades around some values."""
-
-    def __init__(self, values: list[float], start: int, end: int) -> None:
-        self.low = math.floor(math.log10(min(values) / 1.5))
-        self.high = math.ceil(math.log10(max(values) * 1.5))
-        self._start, self._scale = start, (end - start) / (self.high - self.low)
-
-    def __call__(self, value: float) -> float:
-        return round(self._start + (math.log10(value) - self.low) * self._scale, 1)
-
-    def decades(self) -> list[float]:
-        return [10.0**power for power in range(self.low, self.high + 1)]
 
 
 @dataclass(frozen=True)
@@ -34,7 +19,7 @@ class Line:
     label: str
     ends: tuple[float, float, float, float]
     angle: float
-    label_at: tuple[int, int] = (8, -3)  # along a sloping roof, and across it
+    label_at: tuple[int, int]  # along a sloping roof, and across it
 
 
 @dataclass(frozen=True)
@@ -65,21 +50,19 @@ def roofline_chart(profile: Profile) -> Chart | None:
     if not model or not model.points:
         return None
     points = model.points[:_MOST_POINTS]
-    places = [position(point) for point in filter(None, [*points, model.program])]
-    peaks, bandwidths = model.heights("compute"), model.heights("bandwidth")
-    peak = max(peaks or [rate for _, rate in places])
-    x = _Axis([0.02, 3 * peak / min(bandwidths), *(at for at, _ in places)], LEFT, RIGHT)
-    least = 10.0**x.low
-    rates = [rate for _, rate in places] + [point.ceiling for point in points if point.ceiling]
-    y = _Axis([least * min(bandwidths), peak, *rates], BOTTOM, TOP)
+    layout = layout_of(model)
 
-    def line(roof: Roof) -> Line:
-        if roof.kind == "compute":
-            start, height = x(max(roof.value / max(bandwidths), least)), y(roof.value)
-            return Line(f"{roof.name}: {units.rate(roof.value)}", (start, height, RIGHT, height), 0)
-        ends = (LEFT, y(least * roof.value), x(peak / roof.value), y(peak))
-        angle = math.degrees(math.atan2(ends[3] - ends[1], ends[2] - ends[0]))
-        return Line(f"{roof.name}: {units.bandwidth(roof.value)}", ends, round(angle, 1))
+    def x(intensity: float) -> float:
+        return round(LEFT + (RIGHT - LEFT) * layout.x.fraction(intensity), 1)
+
+    def y(rate: float) -> float:
+        return round(BOTTOM + (TOP - BOTTOM) * layout.y.fraction(rate), 1)
+
+    def line(roof: Segment) -> Line:
+        ends = x(roof.start[0]), y(roof.start[1]), x(roof.end[0]), y(roof.end[1])
+        angle = math.degrees(math.atan2(ends[3] - ends[1], ends[2] - ends[0])) * roof.slopes
+        label_at = 8 + 100 * roof.crowding, 12 if roof.crowding else -3
+        return Line(roof.label, ends, round(angle, 1), label_at)
 
     def dot(point: Point) -> Dot:
         intensity, rate = position(point)
@@ -90,24 +73,15 @@ def roofline_chart(profile: Profile) -> Chart | None:
     return Chart(
         threads=model.threads,
         counting=profile.time_basis == "counting",
-        x_ticks=[(x(value), f"{value:g}") for value in x.decades()],
+        x_ticks=[(x(value), f"{value:g}") for value in layout.x.ticks],
         y_ticks=[
             (y(value), units.scaled(value).replace(".00", "").replace(".0", ""))
-            for value in y.decades()
+            for value in layout.y.ticks
         ],
-        roofs=_staggered([line(roof) for roof in model.roofs]),
+        roofs=[line(roof) for roof in layout.segments],
         dots=[dot(point) for point in points],
         program=dot(model.program) if model.program else None,
     )
-
-
-def _staggered(roofs: list[Line]) -> list[Line]:
-    placed = roofs[:1]
-    for roof in roofs[1:]:
-        above = placed[-1]
-        is_crowded = roof.angle and abs(roof.ends[1] - above.ends[1]) < _LABEL_ROOM
-        placed.append(replace(roof, label_at=(above.label_at[0] + 100, 12)) if is_crowded else roof)
-    return placed
 
 
 def _describe(profile: Profile, point: Point) -> str:

@@ -8,6 +8,7 @@ from flopline.analysis.bounds import Point
 from flopline.analysis.roofline import MOST_INTENSITY, Roofline, position, roofline
 from flopline.profile.model import Profile
 from flopline.report.escaping import plot_text
+from flopline.report.roofline_layout import Layout, layout_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +25,6 @@ _COLOURS = {
 }
 _STALK: dict[str, Any] = {"ls": ":", "lw": 1, "marker": "_", "ms": 9, "mew": 1.5, "zorder": 3.5}
 _NAMED = 10  # points that get a number and a row in the legend
-_LABEL_ROOM = 0.04  # of the height; a roof nearer than this to the one above is labelled beneath
 
 
 def applies(profile: Profile) -> bool:
@@ -40,8 +40,7 @@ def draw(profile: Profile) -> "Figure":
     assert model
     figure = Figure(figsize=(10 if model.points else 7.5, 5.5), layout="constrained")
     axes = figure.add_subplot(xscale="log", yscale="log")
-    _set_limits(axes, model)
-    _draw_roofs(axes, model)
+    _draw_roofs(axes, layout_of(model))
     if model.points:
         _draw_points(axes, model)
     axes.set_xlabel("FLOPs per byte loaded or stored")
@@ -54,43 +53,26 @@ def draw(profile: Profile) -> "Figure":
     return figure
 
 
-def _set_limits(axes: "Axes", model: Roofline) -> None:
-    places = [position(point) for point in filter(None, [*model.points, model.program])]
-    bandwidths = model.heights("bandwidth")
-    peak = max(model.heights("compute"), default=max(bandwidths))
-    left = min([0.02, *(x for x, _ in places)]) / 4
-    axes.set_xlim(left, max([10 * peak / min(bandwidths), *(x for x, _ in places)]) * 2)
-    heights = [left * min(bandwidths), peak, *(y for _, y in places)]
-    heights += [point.ceiling for point in model.points[:_NAMED] if point.ceiling]
-    axes.set_ylim(min(heights) / 2, max(heights) * 2.5)
-
-
-def _draw_roofs(axes: "Axes", model: Roofline) -> None:
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    wide, tall = math.log10(right / left), math.log10(top / bottom)  # in decades
-    fastest = max(model.heights("bandwidth"))
-    peak = max(model.heights("compute"), default=top)
-    above, along = math.inf, 0.02
-    for roof in model.roofs:
-        if roof.kind == "compute":
-            start = max(roof.value / fastest, left)
-            dashes = "-" if roof.value == peak else "--"
-            axes.plot([start, right], [roof.value] * 2, dashes, color="0.3", linewidth=1)
-            label = f"{roof.name}: {units.rate(roof.value)}"
-            axes.text(right / 1.1, roof.value * 1.05, label, ha="right", va="bottom", size=8)
+def _draw_roofs(axes: "Axes", layout: Layout) -> None:
+    x, y, segments = layout
+    axes.set(xlim=x.limits, ylim=y.limits)
+    slope = (x.high - x.low) / (y.high - y.low)  # of a bandwidth, in fractions of the axes
+    for roof in segments:
+        dashes = "-" if roof.slopes or roof.is_peak else "--"
+        axes.plot(*zip(roof.start, roof.end, strict=True), dashes, color="0.3", linewidth=1)
+        if not roof.slopes:
+            right, height = roof.end
+            axes.text(right / 1.1, height * 1.05, roof.label, ha="right", va="bottom", size=8)
             continue
-        axes.plot([left, peak / roof.value], [left * roof.value, peak], color="0.3", linewidth=1)
-        height = math.log10(left * roof.value / bottom) / tall
-        is_crowded, above = abs(above - height) < _LABEL_ROOM, height
-        along = along + 0.13 if is_crowded else 0.02
+        along = 0.02 + 0.13 * roof.crowding
         axes.text(
             along,
-            height + along * wide / tall + (-0.006 if is_crowded else 0.003),
-            f"{roof.name}: {units.bandwidth(roof.value)}",
+            y.fraction(roof.start[1]) + along * slope + (-0.006 if roof.crowding else 0.003),
+            roof.label,
             size=8,
-            va="top" if is_crowded else "bottom",
+            va="top" if roof.crowding else "bottom",
             transform=axes.transAxes,
-            rotation=math.degrees(math.atan2(wide, tall)),
+            rotation=math.degrees(math.atan(slope)),
             rotation_mode="anchor",
             transform_rotates_text=True,
         )

@@ -102,7 +102,7 @@ def _executed(part: Part) -> str:
 
 
 def newer_set(mix: Mix) -> str:
-    is_newer = mix.newest and mix.leading and not mix.leading.startswith(f"{mix.newest}/")
+    is_newer = mix.newest and mix.leading and mix.leading.instruction_set != mix.newest
     return f" +{mix.newest}" if is_newer else ""
 
 

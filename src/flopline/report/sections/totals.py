@@ -12,7 +12,7 @@ from flopline.analysis.thread_time import (
 )
 from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Profile
-from flopline.report.contents import is_of_a_block, title_of
+from flopline.report.contents import title_of
 from flopline.report.document import Paragraph, Section, Table
 
 _STRAY_OPERATIONS = 10**8  # string routines do fewer than this in any program
@@ -94,7 +94,7 @@ def _split(amounts: Mapping[str, float], most: int | None = None) -> str:
 def _caveats(profile: Profile) -> list[str]:
     caveats = []
     if profile.time_basis == "counting" and totals(profile).flops and profile.kind == "run":
-        way = "`flopline.timeit`" if is_of_a_block(profile) else "`flopline run --time native`"
+        way = "`flopline.timeit`" if profile.origin == "block" else "`flopline run --time native`"
         caveats.append(f"Rates are lower bounds; {way} gives true ones.")
     lost = (profile.seconds or 0) - (working_wall_seconds(profile) or 0)
     if lost > _BUSY_MACHINE * (profile.seconds or 0):

@@ -46,7 +46,7 @@ def _row(outcome: Outcome) -> list[Cell]:
     return [
         trial.library or "(no change)",
         trial.asked or "",
-        (outcome.executed or units.UNKNOWN) + newer_set(outcome.mix),
+        str(outcome.executed or units.UNKNOWN) + newer_set(outcome.mix),
         f"failed ({trial.exit_status})" if trial.exit_status else effect,
         cell(outcome.seconds, units.seconds),
         cell(outcome.speedup, units.ratio),

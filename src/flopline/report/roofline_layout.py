@@ -1,0 +1,75 @@
+"""Where a roofline's axes and roofs lie, in intensity and FLOP/s. Pictures and pages both draw it."""
+
+import math
+from typing import NamedTuple
+
+from flopline import units
+from flopline.analysis.roofline import Roofline, position
+
+_LABEL_ROOM = 0.04  # of the height; the label of a roof this near to the last one moves aside
+
+
+class Decades(NamedTuple):
+    """A logarithmic axis, between two powers of ten."""
+
+    low: int
+    high: int
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return 10.0**self.low, 10.0**self.high
+
+    @property
+    def ticks(self) -> list[float]:
+        return [10.0**power for power in range(self.low, self.high + 1)]
+
+    def fraction(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 1."""
+        return (math.log10(value) - self.low) / (self.high - self.low)
+
+
+class Segment(NamedTuple):
+    """One roof, from left to right."""
+
+    label: str
+    start: tuple[float, float]
+    end: tuple[float, float]
+    slopes: bool  # a bandwidth's does
+    is_peak: bool = False
+    crowding: int = 0  # steps by which its label moves along it, to clear those of close roofs
+
+
+class Layout(NamedTuple):
+    x: Decades
+    y: Decades
+    segments: list[Segment]
+
+
+def layout_of(model: Roofline) -> Layout:
+    places = [position(point) for point in filter(None, [*model.points, model.program])]
+    bandwidths = model.heights("bandwidth")
+    peak = max(model.heights("compute") or [rate for _, rate in places] or bandwidths)
+    x = _around([0.02, 3 * peak / min(bandwidths), *(intensity for intensity, _ in places)])
+    left, right = x.limits
+    ceilings = [point.ceiling for point in model.points if point.ceiling]
+    y = _around([left * min(bandwidths), peak, *(rate for _, rate in places), *ceilings])
+    segments = []
+    last_height, crowding = math.inf, 0
+    for roof in model.roofs:
+        if roof.kind == "compute":
+            label = f"{roof.name}: {units.rate(roof.value)}"
+            start = max(roof.value / max(bandwidths), left), roof.value
+            segments.append(Segment(label, start, (right, roof.value), False, roof.value == peak))
+        else:
+            label = f"{roof.name}: {units.bandwidth(roof.value)}"
+            start, end = (left, left * roof.value), (peak / roof.value, peak)
+            height = y.fraction(start[1])
+            crowding = crowding + 1 if abs(last_height - height) < _LABEL_ROOM else 0
+            last_height = height
+            segments.append(Segment(label, start, end, True, crowding=crowding))
+    return Layout(x, y, segments)
+
+
+def _around(values: list[float]) -> Decades:
+    low, high = math.log10(min(values) / 1.5), math.log10(max(values) * 1.5)
+    return Decades(math.floor(low), math.ceil(high))
