@@ -5,10 +5,9 @@ import random
 from msgspec.structs import replace
 
 from flopline.profile.builder import Builder
-from flopline.profile.ceilings import Ceilings, Limits
 from flopline.profile.code import Frame, Function
 from flopline.profile.counts import Count, Work
-from flopline.profile.host import Host
+from flopline.profile.hardware import Ceilings, Host, Limits
 from flopline.profile.model import Gap, Process, Profile
 from flopline.profile.samples import Sample, Sampling
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flopline.analysis.library_use import Part, Use
+from flopline.analysis.library_use import Selection, Use
 from flopline.analysis.verdict import against_the_cpu, leading_labels
 from flopline.instructions.mix import Mix
 from flopline.profile.libraries import Libraries, LoadedLibrary, Trial
@@ -40,7 +40,7 @@ def test_what_ran_against_what_the_cpu_has(amounts, newest, ending):
 def test_an_extension_module_goes_by_its_package():
     file = "_generator.cpython-311-x86_64-linux-gnu.so"
     library = LoadedLibrary(file, [f"/v/lib/python3.11/site-packages/numpy/random/{file}"])
-    assert Use(library, Part(Profile(kind="isa"))).name == "numpy (_generator)"
+    assert Use(library, Selection(Profile(kind="isa"))).name == "numpy (_generator)"
 
 
 @pytest.mark.parametrize(

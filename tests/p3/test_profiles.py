@@ -7,9 +7,8 @@ from support import needs_exact_engine, run_flopline, summary_from
 from flopline.errors import FloplineError
 from flopline.p3 import data, from_profiles, metrics
 from flopline.profile import store
-from flopline.profile.ceilings import Ceilings, Limits
 from flopline.profile.counts import Work
-from flopline.profile.host import Host
+from flopline.profile.hardware import Ceilings, Host, Limits
 from flopline.profile.model import Profile
 from flopline.profile.timings import Timing, Timings
 

@@ -8,12 +8,12 @@ import pytest
 from flopline.analysis.bounds import function_points, line_points, program_point
 from flopline.api.result import Result
 from flopline.profile.builder import Builder
-from flopline.profile.ceilings import Ceilings, Limits
 from flopline.profile.code import Frame, Function
 from flopline.profile.counts import Count, Work
+from flopline.profile.hardware import Ceilings, Limits
 from flopline.profile.model import Process, Profile
 from flopline.profile.samples import Sample, Sampling
-from flopline.report.plots import roofline as plot
+from flopline.report.plots import roofline_plot as plot
 from flopline.report.sections import headroom
 
 G = 10**9

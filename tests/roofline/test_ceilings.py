@@ -9,13 +9,12 @@ from support import run_flopline
 
 from flopline.capture.ceilings import add_ceilings
 from flopline.hardware import measure
-from flopline.hardware.caches import Cache, caches_of, working_sets
-from flopline.hardware.ceilings import ceilings_of
+from flopline.hardware.ceiling_cache import ceilings_of
 from flopline.hardware.host import cpu_quota, describe_host
-from flopline.hardware.rates import sustained, window_rates
+from flopline.hardware.measure import Cache, caches_of, sustained, window_rates, working_sets
 from flopline.profile import store
-from flopline.profile.ceilings import Ceilings, Limits
 from flopline.profile.counts import Count, Work
+from flopline.profile.hardware import Ceilings, Limits
 from flopline.profile.model import Profile
 
 KIB, MIB = 2**10, 2**20

@@ -9,8 +9,7 @@ from support import ROOT, compile_c, needs_exact_engine
 
 import flopline
 from flopline.hardware.host import cpu_flags, describe_host
-from flopline.hardware.kernels import best_kernels
-from flopline.hardware.team import Trial
+from flopline.hardware.kernels import KernelRun, best_kernels
 
 KERNELS = ROOT / "native" / "kernels"
 
@@ -60,14 +59,14 @@ def test_the_engine_counts_what_a_trial_claims(table):
     memory = ctypes.create_string_buffer(100_000)
     address = ctypes.addressof(memory) // 64 * 64 + 64
     for name, kernel in best_kernels(table, describe_host().supported, cpu_flags()).items():
-        trial = Trial(name, kernel, 0, working_set=24_000 * (table == "streams"))
-        job = trial.job(address)
+        run = KernelRun(name, kernel, 0, working_set=24_000 * (table == "streams"))
+        job = run.job(address)
         with flopline.count() as counted:
             kernel.run(job)
         totals = counted.profile.summary()["totals"]
         if table == "streams":
-            assert totals["bytes"] == pytest.approx(trial.units_per_call, rel=0.05), name
+            assert totals["bytes"] == pytest.approx(run.units_per_call, rel=0.05), name
         else:
             precision, width = name.split("/")
             for split, key in (("by_precision", precision), ("by_width", width)):
-                assert totals[split][key] == pytest.approx(trial.units_per_call, rel=0.01), name
+                assert totals[split][key] == pytest.approx(run.units_per_call, rel=0.01), name

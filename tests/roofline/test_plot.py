@@ -5,9 +5,9 @@ import math
 import pytest
 from roofline.test_bounds import ADD, MATMUL, G, profile_of
 
+from flopline.report.html.charts import roofline_chart
 from flopline.report.html.page import profile_page
-from flopline.report.html.roofline import roofline_chart
-from flopline.report.plots import roofline as plot
+from flopline.report.plots import roofline_plot as plot
 
 # Four threads against their 160 GFLOP/s; and one, with a FLOP to 24 bytes, against its 10 GB/s.
 RATES, CEILINGS = [18 * G, 0.25 * G], [160 * G, 10 * G / 24]

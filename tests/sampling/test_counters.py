@@ -9,10 +9,18 @@ from support import needs_exact_engine, needs_perf, run_flopline, summary_from
 
 from flopline.analysis.summary import summary_of
 from flopline.capture import perf
-from flopline.capture.counters.availability import Plan, plan, unavailable
-from flopline.capture.counters.engine import apportion, count_run
-from flopline.capture.counters.events import Event, cpu_of
-from flopline.capture.counters.meter import Core, Meter, Reading, total_of
+from flopline.capture.counters import (
+    Core,
+    OpenCounters,
+    Plan,
+    Reading,
+    apportion,
+    count_run,
+    plan,
+    total_of,
+    unavailable,
+)
+from flopline.capture.flop_events import Event, cpu_of
 from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
 from flopline.profile.model import Profile
@@ -71,8 +79,8 @@ def test_a_counter_that_ran_half_the_time_is_scaled_and_labelled():
     )
     nanoseconds = Event(1, "f64/scalar")  # the task clock
     with (
-        Meter([Core(perf.SOFTWARE, [nanoseconds], cpu=first)], perf.IN_CHILDREN) as half,
-        Meter([Core(perf.SOFTWARE, [nanoseconds])], perf.IN_CHILDREN) as whole,
+        OpenCounters([Core(perf.SOFTWARE, [nanoseconds], cpu=first)], perf.IN_CHILDREN) as half,
+        OpenCounters([Core(perf.SOFTWARE, [nanoseconds])], perf.IN_CHILDREN) as whole,
     ):
         subprocess.run([sys.executable, "-c", code], check=True)
         scaled, exact = half.read(), whole.read()

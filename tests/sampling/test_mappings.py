@@ -1,6 +1,6 @@
 import random
 
-from flopline.capture.sampling.mappings import AddressSpace, Mapping
+from flopline.capture.sampling.address_space import AddressSpace, Mapping
 
 
 def test_the_latest_mapping_of_each_address_wins():

@@ -1,6 +1,6 @@
 import time
 
-from flopline.capture.sampling.rings import InOrder
+from flopline.capture.sampling.rings import OrderedRecords
 
 
 class Ring:
@@ -19,5 +19,5 @@ def test_a_record_does_not_overtake_one_that_came_just_after_its_ring_was_draine
         late.append((now + 1, "fork"))
         return [(now + 2, "exec")]
 
-    records, rings = InOrder(), [Ring(list, lambda: late), Ring(fork_and_exec, list)]
+    records, rings = OrderedRecords(), [Ring(list, lambda: late), Ring(fork_and_exec, list)]
     assert [kind for _ in range(2) for _, kind in records.take(rings)] == ["fork", "exec"]

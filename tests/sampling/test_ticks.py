@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from flopline.capture.sampling import pacing
-from flopline.capture.sampling.frames import Walk
-from flopline.capture.sampling.mappings import Mapping
-from flopline.capture.sampling.process import WatchedProcess
+from flopline.capture.sampling import sampler
+from flopline.capture.sampling.address_space import Mapping
+from flopline.capture.sampling.process_tree import WatchedProcess
+from flopline.capture.sampling.python_stacks import Walk
 from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
@@ -23,14 +23,14 @@ TICK = 0.001  # CPU seconds
 def share(monkeypatch):
     """The share of one core that ticks come to use on two CPUs, under a steady load."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
-    monkeypatch.setattr(pacing, "cpu_quota", lambda: None)
+    monkeypatch.setattr(sampler, "cpu_quota", lambda: None)
     monkeypatch.setattr(random, "uniform", lambda low, high: (low + high) / 2)
 
     def settle(used=2, working=2, queued=0, processes=1, draining=0, youngest=60):
         monkeypatch.setattr(time, "thread_time", itertools.count(0, TICK + draining).__next__)
-        pacer = pacing.Pacer()
+        pacer = sampler.Pacer()
         for ticks in range(1, 200):
-            pacer.ticked(pacing.Load(1, used, working, queued, processes), ticks * draining)
+            pacer.ticked(sampler.Load(1, used, working, queued, processes), ticks * draining)
         return TICK / pacer.interval(60, youngest)
 
     return settle
@@ -66,7 +66,7 @@ def test_a_workers_samples_go_to_a_call_that_ended_between_two_ticks():
         caller.walk, caller.fresh, caller.place = Walk([()], [stack]), places, places[-1]
         worker.fresh = [blas]
         process.settle(0.0, 1.0, period=1.0)
-    assert {spot.stack: n for spot, n in worker.samples.items()} == {product: 2, loop: 1}
+    assert {seen.stack: n for seen, n in worker.samples.items()} == {product: 2, loop: 1}
 
 
 @pytest.mark.parametrize("moves", [True, False])
@@ -76,6 +76,6 @@ def test_a_tick_that_is_a_second_late_does_not_blame_a_new_line(moves):
     for stack, elapsed, late in [(first, 0.01, 0), (second if moves else first, 1.01, 1)]:
         caller.walk = Walk([()], [stack])
         process.settle(0.0, elapsed, period=None, late=late)
-    seconds = {spot.stack: each for spot, each in caller.seconds.items()}
+    seconds = {seen.stack: each for seen, each in caller.seconds.items()}
     assert sum(caller.seconds.values()) == pytest.approx(1.02)
     assert seconds[second] < 0.1 if moves else seconds == {first: pytest.approx(1.02)}

@@ -9,7 +9,7 @@ from flopline.libraries.survey import survey
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame, Function
 from flopline.profile.counts import Count, Work
-from flopline.profile.host import Host
+from flopline.profile.hardware import Host
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample, Sampling
 

@@ -12,7 +12,7 @@ import pytest
 from support import needs_exact_engine, run_flopline, summary_from
 
 import flopline
-from flopline.analysis.timings import crossovers
+from flopline.analysis.speedups import crossovers
 from flopline.api.result import Result
 from flopline.errors import FloplineError
 from flopline.profile.model import Profile
@@ -118,7 +118,7 @@ def test_no_crossover_is_claimed_outside_the_sizes():
 
 
 def test_the_plot_marks_the_crossover():
-    from flopline.report.plots.timings import draw
+    from flopline.report.plots.time_by_size import draw
 
     (axes,) = draw(power_laws((10, 100))).axes
     assert [text.get_text() for text in axes.texts] == ["crossover ≈ 30"]

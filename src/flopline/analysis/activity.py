@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from flopline.analysis.attribution import Key, split, stack_lines, target_samples
 from flopline.analysis.measures import Measures
 from flopline.analysis.once import once
-from flopline.analysis.part import set_up_stacks
+from flopline.analysis.selection import set_up_stacks
 from flopline.analysis.thread_time import has_asynchronous_work, samples_of, working_wall_seconds
 from flopline.profile.code import Function
 from flopline.profile.counts import Count

@@ -12,9 +12,9 @@ from flopline.analysis.once import one_report
 from flopline.analysis.operation_costs import frame_of, rows_of
 from flopline.analysis.python_functions import python_functions
 from flopline.analysis.renames import lasting_name, library_pairs, new_files
+from flopline.analysis.speedups import timing_rows, timings_of
 from flopline.analysis.summary import SCHEMA_VERSION
 from flopline.analysis.thread_time import working_wall_seconds
-from flopline.analysis.timings import timing_rows, timings_of
 from flopline.errors import FloplineError
 from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Profile

@@ -4,13 +4,13 @@ import re
 
 from flopline.analysis.library_use import hot_uses
 from flopline.analysis.once import once
-from flopline.analysis.part import Part
+from flopline.analysis.selection import Selection
 from flopline.profile.code import Function
 from flopline.profile.model import Profile
 
 
 @once
-def fallback_products(profile: Profile) -> dict[Function, Part]:
+def fallback_products(profile: Profile) -> dict[Function, Selection]:
     return {
         function: part
         for use in hot_uses(profile)
@@ -20,7 +20,7 @@ def fallback_products(profile: Profile) -> dict[Function, Part]:
     }
 
 
-def _is_inlined_fallback(function: Function, part: Part) -> bool:
+def _is_inlined_fallback(function: Function, part: Selection) -> bool:
     """NumPy's `DOUBLE_matmul` calls BLAS or the plain loop, which some builds inline into it.
 
     It does arithmetic of its own only then. Without counts, most of the run must be in it.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from flopline.analysis.once import once
-from flopline.analysis.part import Part, steady, whole
+from flopline.analysis.selection import Selection, steady, whole
 from flopline.instructions.mix import Mix
 from flopline.libraries.adapter import Adapter
 from flopline.libraries.registry import KNOWN, jit_makers
@@ -24,7 +24,7 @@ def libraries_of(profile: Profile) -> Libraries:
 @dataclass
 class Use:
     library: LoadedLibrary
-    part: Part
+    part: Selection
 
     @property
     def adapter(self) -> Adapter | None:
@@ -96,10 +96,12 @@ def hot_uses(profile: Profile) -> list[Use]:
     return sorted(found, key=lambda use: -use.part.weight)
 
 
-def uses_in(part: Part) -> list[Use]:
+def uses_in(part: Selection) -> list[Use]:
     libraries, owners = _owners(part.profile)
     parts = part.split(lambda record: None if record.function is None else owners[record.function])
-    return [Use(each, parts.get(index, Part(part.profile))) for index, each in enumerate(libraries)]
+    return [
+        Use(each, parts.get(index, Selection(part.profile))) for index, each in enumerate(libraries)
+    ]
 
 
 @once

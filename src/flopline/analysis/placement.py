@@ -6,7 +6,7 @@ from typing import Literal
 
 from flopline.analysis.activity import Activity
 from flopline.analysis.roofs import TOLERANCE, Roofs, rung_above
-from flopline.profile.ceilings import Ceilings
+from flopline.profile.hardware import Ceilings
 
 Bound = Literal["compute", "memory", "interpreter", "latency"]
 

@@ -7,7 +7,7 @@ from typing import Literal
 from flopline.analysis.bounds import Point, main_points, program_point
 from flopline.analysis.once import once
 from flopline.analysis.roofs import Roofs
-from flopline.profile.ceilings import LEVELS
+from flopline.profile.hardware import LEVELS
 from flopline.profile.model import Profile
 
 MOST_INTENSITY = 100.0  # points beyond stand at this edge: their bytes hardly matter

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from operator import attrgetter
 
-from flopline.profile.ceilings import LEVELS, Ceilings
 from flopline.profile.counts import FlopKind
+from flopline.profile.hardware import LEVELS, Ceilings
 
 TOLERANCE = 1.05  # a rate this far above a roof is still taken to lie on it
 _LEAST_STORES_OF_A_TRIAD = 0.15

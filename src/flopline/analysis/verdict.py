@@ -5,7 +5,7 @@ from itertools import chain
 
 from flopline import units
 from flopline.analysis.library_use import uses, uses_in
-from flopline.analysis.part import Part, steady, whole
+from flopline.analysis.selection import Selection, steady, whole
 from flopline.instructions.mix import TRACE, Mix
 from flopline.instructions.sets import describe, rank, title
 from flopline.profile.counts import InstructionKind
@@ -67,7 +67,7 @@ def _in_words(labels: Iterable[InstructionKind], conjunction: str) -> str:
     return describe(newest).replace(name, names)
 
 
-def _leaders(part: Part) -> str:
+def _leaders(part: Selection) -> str:
     labels = leading_labels(part.mix)
 
     def amount(mix: Mix) -> float:

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from flopline.analysis.findings.timings import find
-from flopline.analysis.timings import Crossover, TimingRow, crossovers, timing_rows
+from flopline.analysis.findings.doubtful_timings import find
+from flopline.analysis.speedups import Crossover, TimingRow, crossovers, timing_rows
 from flopline.api.result import Result
 from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
 from flopline.errors import FloplineError

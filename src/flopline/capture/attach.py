@@ -36,7 +36,7 @@ def attach(pid: int, duration: float, user_code: UserCode) -> Profile:
     with Sampler(builder, user_code) as sampler, java.PerfMaps() as maps:
         sampler.listeners.append(maps)
         sampler.attach(pid)
-        process = sampler.family.everyone[0]
+        process = sampler.tree.everyone[0]
         with _interruption() as interrupted:
             sampler.watch(pid, lambda: interrupted.is_set() or _has_ended(pid), duration)
         sampler.source.close()
@@ -44,7 +44,7 @@ def attach(pid: int, duration: float, user_code: UserCode) -> Profile:
         if _has_ended(pid):
             process.ended = sampler.now
             profile.notes.append(f"Process {pid} ended while it was being watched.")
-        profile.notes += maps.finish(sampler.family.everyone)
+        profile.notes += maps.finish(sampler.tree.everyone)
         results.record(sampler, builder)
     if profile.sampling and all(sample.state == "waiting" for sample in profile.sampling.samples):
         profile.notes.append(f"Process {pid} used next to no CPU time while it was being watched.")

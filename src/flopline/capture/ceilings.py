@@ -4,11 +4,10 @@ import os
 
 from flopline.capture.mpi import is_one_of_several
 from flopline.errors import FloplineError
-from flopline.hardware.ceilings import cached_ceilings, ceilings_of, improved_if_cheap
+from flopline.hardware.ceiling_cache import cached_ceilings, ceilings_of, improved_if_cheap
 from flopline.hardware.host import describe_host
 from flopline.profile import store
-from flopline.profile.ceilings import Ceilings
-from flopline.profile.host import Host
+from flopline.profile.hardware import Ceilings, Host
 from flopline.profile.model import Profile
 
 _VARIABLE = "FLOPLINE_CEILINGS"

@@ -47,7 +47,7 @@ def capture(
     if chosen == "sample":
         sample_run(builder, user_code, command, {**plain, **added})
     elif chosen == "counters":
-        from flopline.capture.counters.engine import count_run
+        from flopline.capture.counters import count_run
 
         count_run(builder, user_code, command, {**plain, **added})
     elif native_time:
@@ -116,7 +116,7 @@ def choose(engine: str, command: list[str], kind: Kind = "run") -> tuple[Engine,
 
 
 def _no_counters() -> str | None:
-    from flopline.capture.counters.availability import unavailable
+    from flopline.capture.counters import unavailable
 
     return unavailable()
 

@@ -71,7 +71,7 @@ def _answer_in_place_of_a_target(folder: Path) -> None:
 
 
 def _mapped_files() -> set[str]:
-    from flopline.capture.sampling.mappings import mappings_of
+    from flopline.capture.sampling.address_space import mappings_of
 
     return {mapping.path for mapping in mappings_of(os.getpid())}
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from flopline.capture.launch import launch
 from flopline.capture.sampling import java, results
-from flopline.capture.sampling.naming import Translator
+from flopline.capture.sampling.results import Translator
 from flopline.capture.sampling.sampler import Listener, Sampler
 from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
@@ -31,7 +31,7 @@ def sample_run(
         with launch(started, environment) as child:
             sampler.watch(child.pid, lambda: child.poll() is not None)
         profile.exit_status, profile.seconds = child.status, child.seconds
-        profile.notes += maps.finish(sampler.family.everyone)
+        profile.notes += maps.finish(sampler.tree.everyone)
         results.record(sampler, builder, translator)
     if len(profile.processes[0].command) < 2 or started != command:
         profile.processes[0].command = command  # it ended before /proc was read

@@ -76,7 +76,7 @@ def children(pid: int, tids: list[int]) -> list[int]:
     return [int(word) for tid in tids for word in read(pid, f"task/{tid}/children").split()]
 
 
-class Gauge:
+class OpenFile:
     """A file that is read on every tick, and so is kept open."""
 
     _MOST_OPEN = 384  # the usual limit on descriptors is 1024
@@ -87,10 +87,10 @@ class Gauge:
         self._descriptor: int | None = None
 
     def read(self) -> bytes:
-        if self._descriptor is None and Gauge._open < Gauge._MOST_OPEN:
+        if self._descriptor is None and OpenFile._open < OpenFile._MOST_OPEN:
             with suppress(OSError):
                 self._descriptor = os.open(f"/proc/{self._pid}/{self._name}", os.O_RDONLY)
-                Gauge._open += 1
+                OpenFile._open += 1
         if self._descriptor is None:
             return read(self._pid, self._name)
         try:
@@ -102,4 +102,4 @@ class Gauge:
         if self._descriptor is not None:
             os.close(self._descriptor)
             self._descriptor = None
-            Gauge._open -= 1
+            OpenFile._open -= 1

@@ -16,8 +16,7 @@ from flopline.profile.model import Profile
 from flopline.profile.timings import Timing, Timings
 from flopline.timing.agreement import difference, snapshot
 from flopline.timing.candidates import Candidate
-from flopline.timing.pools import Pools
-from flopline.timing.rounds import calibrate, interleave
+from flopline.timing.rounds import Pools, calibrate, interleave
 
 DEFAULT_BUDGET = 0.5
 _MOST_SIZES = 1000

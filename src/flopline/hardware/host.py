@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from flopline.profile.host import Host
+from flopline.profile.hardware import Host
 
 # The flags that a set needs. Linux leaves out those whose registers it does not save.
 _FLAGS = {

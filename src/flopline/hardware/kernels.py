@@ -1,7 +1,14 @@
-"""The door to the compiled kernels; mirrors native/kernels/kernels.h."""
+"""Runs the compiled kernels on some threads at once. Mirrors native/kernels/kernels.h."""
 
 import ctypes
-from collections.abc import Collection
+import mmap
+import os
+import threading
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import count, takewhile
 
@@ -72,3 +79,76 @@ def stamp(kernel: Kernel, job: Job, seconds: float) -> list[float]:
 
 def fill(address: int, length: int) -> None:
     _library().flopline_fill(ctypes.c_void_p(address), ctypes.c_size_t(length))
+
+
+_ARITHMETIC_REPEATS = 40_000  # a call then takes about 0.1 ms
+_CALL_BYTES = 2**21  # and so does a call that streams this much
+_PAGE = 4096
+
+
+@dataclass
+class KernelRun:
+    """One kernel on one working set for a short time."""
+
+    name: str
+    kernel: Kernel
+    seconds: float
+    level: str | None = None  # None for arithmetic
+    working_set: int = 0  # bytes of each thread
+    stamps: list[list[float]] = field(default_factory=list)  # by thread
+    cpu_seconds: list[float] = field(default_factory=list)
+
+    def job(self, address: int) -> Job:
+        if not self.working_set:
+            return Job(repeats=_ARITHMETIC_REPEATS)
+        chunk = min(self.working_set, _CALL_BYTES) // 24 // BLOCK * BLOCK
+        length = self.working_set // 24 // chunk * chunk
+        # Arrays a whole number of pages apart would make loads seem to depend on stores.
+        stride = -(-8 * length // _PAGE) * _PAGE + 5 * 256
+        arrays = (address, address + stride, address + 2 * stride)
+        return Job(*arrays, length, chunk, repeats=_CALL_BYTES // (24 * chunk))
+
+    @property
+    def units_per_call(self) -> int:
+        job = self.job(0)
+        return int(self.kernel.units * job.repeats * (job.chunk or 1))
+
+
+def run_on_threads(
+    runs: list[KernelRun], cpus: list[int | None], advance: Callable[[], None]
+) -> None:
+    """One thread for each of `cpus`, where None leaves the choice to Linux."""
+    barrier = threading.Barrier(len(cpus), advance)
+
+    def work(cpu: int | None) -> None:
+        try:
+            _work(runs, cpu, barrier)
+        except threading.BrokenBarrierError:
+            pass  # another thread has the reason
+        except BaseException:
+            barrier.abort()
+            raise
+
+    with ThreadPoolExecutor(len(cpus)) as pool:
+        try:
+            list(pool.map(work, cpus))
+        finally:
+            barrier.abort()  # so that Ctrl-C does not wait for the remaining runs
+
+
+def _work(runs: list[KernelRun], cpu: int | None, barrier: threading.Barrier) -> None:
+    if cpu is not None:
+        os.sched_setaffinity(0, {cpu})  # 0 is this thread alone
+    size = max(run.working_set for run in runs) + 8 * _PAGE
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        with suppress(OSError):  # NumPy asks for huge pages too; a kernel may lack them
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        fill(address, size // 8)  # the first touch puts the pages near this CPU
+        # Runs of one size share a cursor, so none starts on what the last left in the caches.
+        jobs = {run.working_set: run.job(address) for run in runs}
+        for run in runs:
+            barrier.wait()
+            before = time.thread_time()
+            run.stamps.append(stamp(run.kernel, jobs[run.working_set], run.seconds))
+            run.cpu_seconds.append(time.thread_time() - before)

@@ -1,4 +1,4 @@
-"""Measures this machine's ceilings, from many short windows.
+"""Measures this machine's ceilings, from many short windows on working sets sized for its caches.
 
 Other work can only slow a kernel down, and seldom hits every window of a millisecond or two.
 """
@@ -7,24 +7,115 @@ import math
 import os
 import sys
 import time
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from flopline.errors import FloplineError
-from flopline.hardware.caches import Cache, caches_of, spare_memory, working_sets
-from flopline.hardware.host import cpu_flags
-from flopline.hardware.kernels import best_kernels
-from flopline.hardware.rates import sustained, window_rates
-from flopline.hardware.team import Trial, run_trials
-from flopline.profile.ceilings import Ceilings, Limits
+from flopline.hardware.host import cgroup_folders, cpu_flags, read_words
+from flopline.hardware.kernels import KernelRun, best_kernels, run_on_threads
 from flopline.profile.counts import FlopKind
-from flopline.profile.host import Host
+from flopline.profile.hardware import Ceilings, Host, Limits
+
+KIB, MIB = 2**10, 2**20
+
+
+@dataclass(frozen=True)
+class Cache:
+    size: int  # bytes in one of them
+    count: int  # how many serve the CPUs in question
+
+
+def caches_of(cpus: list[int], root: Path = Path("/")) -> dict[str, Cache]:
+    """The data caches by level, as far as Linux describes them."""
+    found: dict[str, dict[str, int]] = {}
+    for cpu in cpus:
+        for folder in sorted((root / f"sys/devices/system/cpu/cpu{cpu}/cache").glob("index*")):
+            level, kind, size, sharers = (
+                "".join(read_words(folder / name))
+                for name in ("level", "type", "size", "shared_cpu_list")
+            )
+            if level in ("1", "2", "3") and kind != "Instruction" and size.endswith("K"):
+                found.setdefault(f"L{level}", {})[sharers] = int(size[:-1]) * KIB
+    return {level: Cache(min(each.values()), len(each)) for level, each in found.items()}
+
+
+def working_sets(caches: dict[str, Cache], cpus: int, threads: int, memory: int) -> dict[str, int]:
+    """Bytes for each of `threads` on `cpus` that fit a level and overflow the one above.
+
+    A level is left out if no such size exists, or if it would not fit in `memory` bytes.
+    """
+
+    def share(cache: Cache) -> int:
+        """What one thread has of a cache even if the threads are packed closely."""
+        return cache.size // min(threads, -(-cpus // cache.count))
+
+    # These two sizes are safe guesses for any 64-bit CPU.
+    first = share(caches.get("L1", Cache(32 * KIB, cpus)))
+    second = share(caches.get("L2", Cache(256 * KIB, cpus)))
+    sets = {"L1": first * 3 // 4, "L2": max(second // 2, 2 * first)}
+    if "L3" in caches:
+        # A VM shares its L3 with strangers, so stay near the low end.
+        sets["L3"] = min(4 * second, second + share(caches["L3"]) // 2)
+        if sets["L3"] < 1.25 * second:
+            del sets["L3"]
+    reachable = sum(cache.size * min(threads, cache.count) for cache in caches.values())
+    total = min(max(8 * reachable, 512 * MIB), max(3 * reachable, 2048 * MIB), memory)
+    if total >= max(3 * reachable, 64 * MIB):
+        sets["DRAM"] = total // threads
+    return sets
+
+
+def spare_memory() -> int:
+    """Half of what this process could take without swapping or passing a cgroup's limit."""
+    import psutil
+
+    free = [psutil.virtual_memory().available]
+    for folder in cgroup_folders("memory"):
+        words = read_words(folder / "memory.max") or read_words(folder / "memory.limit_in_bytes")
+        if words and words[0].isdigit():
+            # Most of the page cache, which counts towards the limit too, would make way.
+            stat = read_words(folder / "memory.stat")
+            counters = dict(zip(stat[::2], stat[1::2], strict=False))
+            free.append(int(words[0]) - int(counters.get("anon", counters.get("total_rss", 0))))
+    return max(min(free) // 2, 0)
+
+
+def window_rates(threads: list[list[float]], window: float) -> list[float]:
+    """Calls per second of all threads together, in windows that overlap by half.
+
+    Each thread's list holds its start, then the end of each of its calls.
+    """
+    start = min(stamps[0] for stamps in threads)
+    span = max(stamps[-1] for stamps in threads) - start
+    step = min(window, span) / 2
+    done = [
+        sum(_calls_done(stamps, start + index * step) for stamps in threads)
+        for index in range(int(span / step) + 1)
+    ]
+    return [(late - early) / (2 * step) for early, late in zip(done, done[2:], strict=False)]
+
+
+def _calls_done(stamps: list[float], time: float) -> float:
+    after = bisect_right(stamps, time)
+    if after in (0, len(stamps)):
+        return max(after - 1, 0)
+    return after - 1 + (time - stamps[after - 1]) / (stamps[after] - stamps[after - 1])
+
+
+def sustained(rates: list[float], spread: float) -> float:
+    """The median of the undisturbed windows: those that are within `spread` of the best."""
+    floor = (1 - spread) * max(rates)
+    return median(rate for rate in rates if rate >= floor)
+
 
 _ROUNDS = 5  # each kernel is tried this often, at different moments
-_TRIAL_SECONDS = 0.008
-_DRAM_TRIAL_SECONDS = 0.024
+_RUN_SECONDS = 0.008
+_DRAM_RUN_SECONDS = 0.024
 _WINDOW_SECONDS = 0.001
 _DRAM_WINDOW_SECONDS = 0.003
 _CLOCK_SPREAD, _DRAM_SPREAD = 0.1, 0.25  # of undisturbed windows
@@ -40,9 +131,9 @@ def measure_ceilings(host: Host, tries: int = _ROUNDS) -> Ceilings:
     threads = min(len(cpus), math.ceil(host.cpu_quota or len(cpus)))
     plans = {size: _plan(host, caches, size, tries) for size in (1, threads)}
     with _progress(sum(map(len, plans.values()))) as advance:
-        for size, trials in plans.items():
-            run_trials(trials, [*cpus] if size == len(cpus) else [None] * size, advance)
-    rounds = {size: _rates(trials) for size, trials in plans.items()}
+        for size, runs in plans.items():
+            run_on_threads(runs, [*cpus] if size == len(cpus) else [None] * size, advance)
+    rounds = {size: _rates(runs) for size, runs in plans.items()}
     allowance = min(1.0, (host.cpu_quota or threads) / threads)
     return Ceilings(
         one_core=_limits(rounds[1], 1),
@@ -56,7 +147,7 @@ def measure_ceilings(host: Host, tries: int = _ROUNDS) -> Ceilings:
     )
 
 
-def _plan(host: Host, caches: dict[str, Cache], threads: int, tries: int) -> list[Trial]:
+def _plan(host: Host, caches: dict[str, Cache], threads: int, tries: int) -> list[KernelRun]:
     flags = cpu_flags()
     arithmetic = best_kernels("arithmetic", host.supported, flags)
     streams = best_kernels("streams", host.supported, flags)
@@ -66,26 +157,26 @@ def _plan(host: Host, caches: dict[str, Cache], threads: int, tries: int) -> lis
         )
     sizes = working_sets(caches, host.allowed_cpus, threads, spare_memory())
     starting = 4e-5 * threads  # threads leave a barrier one after another
-    trials = []
+    runs = []
     for _ in range(tries):
-        trials += [Trial(*each, _TRIAL_SECONDS + starting) for each in arithmetic.items()]
+        runs += [KernelRun(*each, _RUN_SECONDS + starting) for each in arithmetic.items()]
         for level, size in sizes.items():
-            seconds = (_DRAM_TRIAL_SECONDS if level == "DRAM" else _TRIAL_SECONDS) + starting
-            trials += [Trial(*each, seconds, level, size) for each in streams.items()]
-    return trials
+            seconds = (_DRAM_RUN_SECONDS if level == "DRAM" else _RUN_SECONDS) + starting
+            runs += [KernelRun(*each, seconds, level, size) for each in streams.items()]
+    return runs
 
 
 # By (kernel's name, level): the rate in each window of each round.
 Rates = dict[tuple[str, str | None], list[list[float]]]
 
 
-def _rates(trials: list[Trial]) -> Rates:
+def _rates(runs: list[KernelRun]) -> Rates:
     rates: Rates = defaultdict(list)
-    for trial in trials:
-        window = _DRAM_WINDOW_SECONDS if trial.level == "DRAM" else _WINDOW_SECONDS
-        units = trial.units_per_call
-        rates[trial.name, trial.level].append(
-            [units * calls for calls in window_rates(trial.stamps, window)]
+    for run in runs:
+        window = _DRAM_WINDOW_SECONDS if run.level == "DRAM" else _WINDOW_SECONDS
+        units = run.units_per_call
+        rates[run.name, run.level].append(
+            [units * calls for calls in window_rates(run.stamps, window)]
         )
     return rates
 
@@ -107,10 +198,10 @@ def _limits(rates: Rates, threads: int) -> Limits:
     return Limits(threads, peaks, patterns["triad"], patterns["read"], patterns["update"])
 
 
-def _cpu_share(trials: list[Trial]) -> float:
+def _cpu_share(runs: list[KernelRun]) -> float:
     """The part of their planned time for which the threads had a CPU."""
-    had = sum(sum(trial.cpu_seconds) for trial in trials)
-    return had / sum(stamps[-1] - stamps[0] for trial in trials for stamps in trial.stamps)
+    had = sum(sum(run.cpu_seconds) for run in runs)
+    return had / sum(stamps[-1] - stamps[0] for run in runs for stamps in run.stamps)
 
 
 def noise(cpu_share: float, rounds: list[list[float]]) -> str | None:

@@ -11,7 +11,7 @@ from flopline.analysis.activity import Activity, program_activity
 from flopline.analysis.bounds import program_point
 from flopline.analysis.once import one_report
 from flopline.analysis.placement import place
-from flopline.analysis.timings import timing_rows, timings_of
+from flopline.analysis.speedups import timing_rows, timings_of
 from flopline.errors import FloplineError
 from flopline.profile import store
 from flopline.profile.counts import Count

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from flopline.p3._columns import Integers, combined, require
+from flopline.p3._tables import Integers, combined, require
 
 __all__ = ["projection"]
 

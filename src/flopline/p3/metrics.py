@@ -1,15 +1,26 @@
-"""Efficiency, performance portability and code divergence. No table is changed."""
+"""Efficiency, performance portability and code divergence. No table is changed.
+
+The measures of consistency are those of Sewall et al., doi:10.1109/P3HPC51967.2020.00007.
+"""
 
 import warnings
 
 import numpy as np
 import pandas as pd
 
-from flopline.p3 import _consistency
-from flopline.p3._columns import KEYS, combined, floats, key, last_rows, numeric, refuse, require
-from flopline.p3._coverage import Reader, coverage_of
-from flopline.p3._divergence import mean_distances
-from flopline.p3._grid import grid_of
+from flopline.p3._divergence import Reader, coverage_of, mean_distances
+from flopline.p3._tables import (
+    KEYS,
+    Floats,
+    combined,
+    floats,
+    grid_of,
+    key,
+    last_rows,
+    numeric,
+    refuse,
+    require,
+)
 
 __all__ = [
     "application_efficiency",
@@ -96,7 +107,7 @@ def consistency(df: pd.DataFrame) -> pd.DataFrame:
     columns = {
         f"{kind} {name}": values
         for kind in grid.supported
-        for name, values in _consistency.measures(grid.matrix(kind)).items()
+        for name, values in _consistency_measures(grid.matrix(kind)).items()
     }
     return grid.pairs().assign(**columns)
 
@@ -125,3 +136,35 @@ def divergence(df: pd.DataFrame, cov: pd.DataFrame | None = None) -> pd.DataFram
             "divergence": means[order].astype(np.float64 if len(rows) > len(pairs) else np.int64),
         }
     )
+
+
+def _consistency_measures(efficiencies: Floats) -> dict[str, Floats]:
+    """A value of each measure for each row. Spreads are NaN with one platform."""
+    if not efficiencies.size:
+        efficiencies = np.zeros((0, 1))
+    count = efficiencies.shape[1]
+    others = count - 1 or np.nan
+    median = np.median(efficiencies, axis=1)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        inverses = 1 / efficiencies
+        total = inverses.sum(axis=1)
+        harmonic = count / total
+        without_one = others / (total[:, None] - inverses)
+        return {
+            "minimum": efficiencies.min(axis=1),
+            "median": median,
+            "arithmetic mean": efficiencies.mean(axis=1),
+            "geometric mean": np.exp(np.log(efficiencies).mean(axis=1)),
+            "harmonic mean": harmonic,
+            "range": np.ptp(efficiencies, axis=1),
+            "standard deviation": np.sqrt(_squared_deviations(efficiencies) / others),
+            "median deviation": np.median(abs(efficiencies - median[:, None]), axis=1),
+            # A zero makes an inverse infinite, and so each of these NaN.
+            "harmonic deviation": harmonic**2 * np.sqrt(_squared_deviations(inverses) / others),
+            "jackknife deviation": np.sqrt(others * _squared_deviations(without_one)),
+        }
+
+
+def _squared_deviations(values: Floats) -> Floats:
+    sums: Floats = ((values - values.mean(axis=1, keepdims=True)) ** 2).sum(axis=1)
+    return sums

@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from flopline.p3 import metrics
-from flopline.p3._columns import KEYS, require
-from flopline.p3._coverage import Reader, coverage_of
+from flopline.p3._divergence import Reader, coverage_of
+from flopline.p3._tables import KEYS, require
 from flopline.profile.files import AnyPath
 from flopline.report.pictures import picture
 
@@ -30,7 +30,7 @@ def snapshot(
     import jinja2
 
     from flopline.p3.plot._inputs import efficiencies, only_problem
-    from flopline.report.portability.charts import cascades, navcharts
+    from flopline.report.portability_charts import cascades, navcharts
 
     require(df, [*KEYS, "fom"])
     only_problem(df)

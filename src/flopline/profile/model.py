@@ -4,10 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from flopline.profile.ceilings import Ceilings
 from flopline.profile.code import Frame, Function, Stack
 from flopline.profile.counts import Count, DenormalProbe
-from flopline.profile.host import Host
+from flopline.profile.hardware import Ceilings, Host
 from flopline.profile.libraries import Libraries
 from flopline.profile.loops import Loops
 from flopline.profile.operations import Devices, Operations

@@ -1,6 +1,6 @@
 """The sections and plots that a profile's report has."""
 
-from types import ModuleType
+from typing import Any
 
 from flopline import units
 from flopline.analysis.once import once
@@ -17,10 +17,12 @@ def sections_of(profile: Profile) -> list[Section]:
 
 
 @once
-def plots_of(profile: Profile) -> list[ModuleType]:
+def plots_of(profile: Profile) -> list[Any]:
     """The plots that apply. The first, by their optional `ORDER`, is the main one."""
-    found = [module for module in modules_in("flopline.report.plots") if module.applies(profile)]
-    return sorted(found, key=lambda module: getattr(module, "ORDER", 50))
+    modules = modules_in("flopline.report.plots")
+    plots = [plot for module in modules for plot in getattr(module, "PLOTS", [module])]
+    found = [plot for plot in plots if plot.applies(profile)]
+    return sorted(found, key=lambda plot: getattr(plot, "ORDER", 50))
 
 
 def title_of(profile: Profile) -> str:

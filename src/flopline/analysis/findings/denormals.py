@@ -4,7 +4,7 @@ from collections import Counter
 
 from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
-from flopline.analysis.part import whole
+from flopline.analysis.selection import whole
 from flopline.profile.lines import Location
 from flopline.profile.model import Profile
 

@@ -5,7 +5,7 @@ from flopline.analysis.bounds import function_points
 from flopline.analysis.fallbacks import fallback_products
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import Use, hot_uses
-from flopline.analysis.part import Part
+from flopline.analysis.selection import Selection
 from flopline.analysis.switches import restrictions
 from flopline.analysis.verdict import FULL_WIDTHS, newest_vectors
 from flopline.instructions.sets import title
@@ -28,7 +28,7 @@ def find(profile: Profile) -> list[Finding]:
     for use in hot_uses(profile):
         if use.part.flops_share < 0.2 or use.is_interpreter:
             continue
-        narrow = Part(profile)
+        narrow = Selection(profile)
         for function, part in use.part.by_function().items():
             if _is_narrow(profile, use, function, part) and id(part.counts[0]) not in explained:
                 narrow.counts += part.counts
@@ -46,7 +46,7 @@ def _is_installed(use: Use) -> bool:
     return not use.is_generated and is_installed(use.library.files[0])
 
 
-def _is_narrow(profile: Profile, use: Use, function: Function, part: Part) -> bool:
+def _is_narrow(profile: Profile, use: Use, function: Function, part: Selection) -> bool:
     measures, installed = part.measures, _is_installed(use)
     if not measures.flops or function in fallback_products(profile):
         return False
@@ -63,7 +63,7 @@ def _is_narrow(profile: Profile, use: Use, function: Function, part: Part) -> bo
     return measures.flops >= _COMPUTE_INTENSITY * (measures.bytes or 0)
 
 
-def _finding(use: Use, part: Part, newest: str, file: str | None, line: int | None) -> Finding:
+def _finding(use: Use, part: Selection, newest: str, file: str | None, line: int | None) -> Finding:
     functions = part.by_function()
     function = max(functions, key=lambda each: functions[each].measures.flops or 0)
     widths = part.measures.by_width or {}

@@ -7,7 +7,7 @@ from flopline import units
 from flopline.analysis.attribution import source_at
 from flopline.analysis.fallbacks import fallback_products
 from flopline.analysis.finding import Finding
-from flopline.analysis.part import Part
+from flopline.analysis.selection import Selection
 from flopline.profile.model import Profile
 
 _LEAST_WEIGHT = 0.1
@@ -48,7 +48,7 @@ def find(profile: Profile) -> list[Finding]:
     counts = [count for part in products for count in part.counts]
     samples = [sample for part in products for sample in part.samples]
     findings = []
-    for (file, line), part in Part(profile, counts, samples).by_line().items():
+    for (file, line), part in Selection(profile, counts, samples).by_line().items():
         loops = part.by_function()
         loop = max(loops, key=lambda function: loops[function].weight)
         if part.weight < _LEAST_WEIGHT or not _is_product(

@@ -6,7 +6,7 @@ from flopline import units
 from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import Use, hot_uses, libraries_of
-from flopline.analysis.part import Part
+from flopline.analysis.selection import Selection
 from flopline.analysis.thread_time import recorded_samples, usable_cpus
 from flopline.libraries.registry import KNOWN
 from flopline.profile.code import is_spin_loop
@@ -43,7 +43,7 @@ def _rival_pools(profile: Profile, cpus: float) -> list[Finding]:
     sampled = profile.sampling.threads
     sizes = [max(2, *(sampled.get(file, 0) for file in use.library.files)) for use in pools]
     threads = 1 + sum(size - 1 for size in sizes)  # they share the calling thread
-    together = Part(
+    together = Selection(
         profile,
         [count for use in pools for count in use.part.counts],
         [sample for use in pools for sample in use.part.samples],
@@ -77,7 +77,9 @@ def _is_called_pool(use: Use) -> bool:
     A pool also spins for a moment after its import. A BLAS on OpenMP has no threads of its own,
     but then its workers spin in that one runtime.
     """
-    workers = Part(use.part.profile, samples=[each for each in use.part.samples if each.worker])
+    workers = Selection(
+        use.part.profile, samples=[each for each in use.part.samples if each.worker]
+    )
     spinning = [part for each, part in workers.by_function().items() if is_spin_loop(each)]
     called = use.part.measures.flops or any(not each.worker for each in use.part.samples)
     return bool(called) and sum(part.time_share for part in spinning) >= _LEAST_SPINNING
@@ -116,7 +118,7 @@ def _working_processes(profile: Profile) -> int:
     return len(working) if overlapped else 1
 
 
-def _queued_seconds(part: Part) -> float:
+def _queued_seconds(part: Selection) -> float:
     line_of, lines, samples = (
         stack_lines(part.profile),
         part.by_line(),

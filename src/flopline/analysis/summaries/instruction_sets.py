@@ -2,7 +2,7 @@
 
 from flopline.analysis.attribution import Key
 from flopline.analysis.library_use import Use, libraries_of, uses
-from flopline.analysis.part import Part, whole
+from flopline.analysis.selection import Selection, whole
 from flopline.analysis.switches import Outcome, outcomes, selected_set
 from flopline.analysis.verdict import has_instruction_sets, verdict
 from flopline.profile.libraries import Libraries
@@ -29,14 +29,14 @@ def summarise(profile: Profile) -> dict[str, object]:
     return {"isa": section}
 
 
-def _shares(part: Part) -> dict[str, object]:
+def _shares(part: Selection) -> dict[str, object]:
     return {"executed": part.mix.sets, "widths": part.mix.widths}
 
 
 def _library(use: Use, libraries: Libraries, total: float) -> dict[str, object]:
     library = use.library
 
-    def measures(part: Part) -> dict[str, object]:
+    def measures(part: Selection) -> dict[str, object]:
         return {"share": part.mix.total / total if total else None, **_shares(part)}
 
     return {
@@ -63,7 +63,7 @@ def _library(use: Use, libraries: Libraries, total: float) -> dict[str, object]:
     }
 
 
-def _top(parts: dict[Key, Part]) -> list[tuple[Key, Part]]:
+def _top(parts: dict[Key, Selection]) -> list[tuple[Key, Selection]]:
     working = [(key, part) for key, part in parts.items() if part.mix.total]
     return sorted(working, key=lambda pair: -pair[1].mix.total)[:_TOP]
 

@@ -1,6 +1,6 @@
 """The summary's `machine`."""
 
-from flopline.profile.ceilings import LEVELS
+from flopline.profile.hardware import LEVELS
 from flopline.profile.model import Profile
 
 

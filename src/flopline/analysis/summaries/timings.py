@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from flopline.analysis.timings import crossovers, timing_rows
+from flopline.analysis.speedups import crossovers, timing_rows
 from flopline.profile.model import Profile
 
 

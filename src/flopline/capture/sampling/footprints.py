@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import pairwise
 
-from flopline.capture.sampling.memory import read_memory
+from flopline.capture.sampling.address_space import read_memory
 from flopline.capture.sampling.threads import Place
 from flopline.profile.lines import Location
 
@@ -18,7 +18,7 @@ _FEWEST_GAPS = 5
 _BETWEEN_REGIONS = 2**36  # as from the heap to the mappings
 _QUANTILE = 0.6
 
-_Catch = tuple[Place, bytes, bytes]  # the sampled place, the code there, and the registers
+_RegisterSample = tuple[Place, bytes, bytes]  # the sampled place, the code there, and the registers
 
 
 def footprint(addresses: Iterable[int]) -> int | None:
@@ -32,12 +32,12 @@ def footprint(addresses: Iterable[int]) -> int | None:
     return round((len(gaps) + 1) * gaps[int(_QUANTILE * len(gaps))] / -math.log(1 - _QUANTILE))
 
 
-class Catches:
+class RegisterSamples:
     """An even selection of one process's samples that have registers, by Python stack."""
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        self._kept: defaultdict[int | None, list[_Catch]] = defaultdict(list)
+        self._kept: defaultdict[int | None, list[_RegisterSample]] = defaultdict(list)
         self._offered: defaultdict[int | None, int] = defaultdict(int)
         self._room = _MOST
 
@@ -48,8 +48,8 @@ class Catches:
         slot = len(kept) if grows else random.randrange(self._offered[stack])
         if grows or slot < len(kept):
             with suppress(OSError, ValueError):  # the process has ended, or the mapping does
-                catch = place, read_memory(self._pid, place[0], _CODE_BYTES), registers
-                kept[slot : slot + 1] = [catch]
+                sample = place, read_memory(self._pid, place[0], _CODE_BYTES), registers
+                kept[slot : slot + 1] = [sample]
                 self._room -= grows
 
     def footprints(
@@ -57,10 +57,10 @@ class Catches:
     ) -> dict[Location, int | None]:
         """The interpreter's own numbers are left out."""
         addresses = defaultdict(list)
-        for stack, catches in self._kept.items():
+        for stack, kept in self._kept.items():
             from flopline.instructions.operands import next_address  # there are none on Arm
 
-            for place, code, registers in catches:
+            for place, code, registers in kept:
                 if is_native(place) and (data := next_address(code, array("Q", registers))):
                     addresses[line_of[stack]].append(data)
         return {line: footprint(each) for line, each in addresses.items()}

@@ -1,17 +1,19 @@
-"""Reads where a running thread is: it is seized, stopped, read and let go at once.
+"""Native addresses from ptrace, where perf_event_open is forbidden.
 
-Between samples nothing traces the target, so its signals and job control work as ever; and if
-flopline dies, the kernel lets the thread go.
+A running thread is seized, stopped, read and let go at once. Between samples nothing traces the
+target, so its signals and job control work as ever; and if flopline dies, the kernel lets it go.
 """
 
 import ctypes
 import errno
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from flopline.capture import procfs
+from flopline.capture.sampling.process_tree import ProcessTree, WatchedProcess
 
 _DETACH, _GET_REGISTERS, _SET_REGISTERS, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4205, 0x4206, 0x4207
 _STOP_AT_EXIT = 0x40
@@ -27,7 +29,7 @@ _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
 
 
-class Addresses:
+class PtraceReader:
     """Call `of` inside `reading`."""
 
     def __init__(self) -> None:
@@ -116,3 +118,61 @@ def _release_dead(pid: int, tid: int) -> None:
     """Its parent learns of its death only once we have. Our own child's status is left to read."""
     if tid != pid or procfs.status(pid).get("PPid") != [str(os.getpid())]:
         os.waitpid(tid, _ANY_THREAD)
+
+
+_LOOK_EVERY = 0.02  # seconds
+_START_UP = 2.0  # seconds within which a new program may yet load Python
+
+
+class Tracer:
+    draining = 0.0  # its samples are taken by the ticks, and are part of their cost
+
+    def __init__(self, tree: ProcessTree) -> None:
+        self._tree = tree
+        self._looked = self._polled = time.monotonic()
+        self._programs: dict[int, tuple[int, float]] = {}  # by pid: its stack, and since when
+        self._addresses = PtraceReader()
+        self.period: float | None = _LOOK_EVERY
+
+    @property
+    def forbidden(self) -> bool:
+        return self._addresses.forbidden
+
+    def poll(self, until: float = 0.0) -> None:
+        """Reports the present, whatever moment is asked for."""
+        now = time.monotonic()
+        with self._addresses.reading():
+            for process in self._tree.living.values():
+                self._sample(process, now)
+        self.period = None if self.forbidden else now - self._polled
+        self._polled = now
+        if now - self._looked > _LOOK_EVERY:
+            self._looked = now
+            self._tree.scan_proc()
+            for process in self._tree.living.values():
+                self._follow_program(process, now)
+
+    def _sample(self, process: WatchedProcess, now: float) -> None:
+        for thread in list(process.threads.values()):
+            if thread.state() == b"R" and (address := self._addresses.of(process.pid, thread.tid)):
+                if not process.space.find(address):
+                    self._follow_program(process, now)
+                    process.reload_mappings()
+                self._tree.sampled(process.pid, thread.tid, address)
+
+    def _follow_program(self, process: WatchedProcess, now: float) -> None:
+        """Notices an exec by its new stack."""
+        if not (stack := procfs.stack_start(process.pid)):
+            return
+        known, since = self._programs.setdefault(process.pid, (stack, now))
+        if stack != known:
+            self._programs[process.pid] = stack, (since := now)
+            self._tree.executed(process.pid, procfs.link(process.pid, "exe"))
+        if not process.is_python and now - since < _START_UP:
+            process.reload_mappings()
+
+    def aligned(self, time: float, pause: float) -> float:
+        return time
+
+    def close(self) -> None:
+        """No thread is held between samples."""

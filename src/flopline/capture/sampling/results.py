@@ -1,17 +1,124 @@
-"""Turns what the sampler tallied into the facts of a profile."""
+"""Names the places that the sampler tallied, and turns them into the facts of a profile."""
 
+import os
 from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 from flopline.capture.generated_code import COMMAND
-from flopline.capture.sampling.naming import Named, Namer, Translator
-from flopline.capture.sampling.process import WatchedProcess
+from flopline.capture.sampling.process_tree import WatchedProcess
+from flopline.capture.sampling.ptrace import Tracer
 from flopline.capture.sampling.sampler import Sampler
-from flopline.capture.sampling.threads import BLOCKED, QUEUED, Spot, Thread
-from flopline.capture.sampling.tracer import Tracer
+from flopline.capture.sampling.threads import (
+    BLOCKED,
+    IN_KERNEL,
+    QUEUED,
+    UNSEEN,
+    Place,
+    Thread,
+    ThreadState,
+    is_pool_library,
+)
+from flopline.instructions.classify import classify, classify_in_file
+from flopline.instructions.symbols import CodeFile, PerfMap, function_in
 from flopline.profile.builder import Builder
+from flopline.profile.code import FLOPLINE, JIT, KERNEL, Function
 from flopline.profile.lines import user_lines
 from flopline.profile.model import Process, Profile
-from flopline.profile.samples import Sample, Sampling, larger
+from flopline.profile.samples import Sample, Sampling, State, larger
+
+COUNTING = Function("counting", FLOPLINE)
+
+
+class Translator(Protocol):
+    """What the exact engine knows of the code that a process ran."""
+
+    def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None: ...
+
+    def generated_function(self, pid: int, address: int) -> Function | None: ...
+
+
+class Symbol(NamedTuple):
+    function: Function | None
+    state: State
+    instructions: str | None = None
+
+    @property
+    def library(self) -> str:
+        return self.function.library if self.function else ""
+
+    @property
+    def may_be_pool(self) -> bool:
+        return is_pool_library(self.library) or self.library.startswith("[")
+
+
+class Symbolizer:
+    """Names the places of one process."""
+
+    def __init__(self, process: WatchedProcess, translator: Translator | None) -> None:
+        self._process = process
+        self._translator = translator
+        self._known: dict[Place, Symbol] = {
+            BLOCKED: Symbol(None, "waiting"),
+            QUEUED: Symbol(None, "waiting"),
+            IN_KERNEL: Symbol(Function("system calls", KERNEL), "native"),
+            UNSEEN: Symbol(None, "running"),
+        }
+
+    def __call__(self, place: Place) -> Symbol:
+        if place not in self._known:
+            self._known[place] = self._name(place)
+        return self._known[place]
+
+    def is_native(self, place: Place) -> bool:
+        """Whether it is compiled code of the target's, outside the interpreter."""
+        return self(place).state == "native" and self(place).function != COUNTING
+
+    def _name(self, place: Place) -> Symbol:
+        address, mapping = place
+        where = mapping and (self._file(mapping.path), mapping.offset_of(address))
+        if self._translator:
+            original = self._translator.locate(self._process.pid, address)
+            if not original and where and _is_engine(where[0].path):
+                return Symbol(COUNTING, "native")
+            where = original or where
+        if not where:
+            return Symbol(None, "running")
+        file, offset = where
+        path = file.path
+        state: State = "interpreter" if path in self._process.interpreters else "native"
+        # The exact engine's counts tell the instruction sets better.
+        instructions = None if self._translator else self._instructions(address, path, offset)
+        return Symbol(self._function(file, offset), state, instructions)
+
+    def _file(self, path: str) -> CodeFile:
+        return CodeFile(path, self._process.root + path if path.startswith("/") else None)
+
+    def _function(self, file: CodeFile, offset: int) -> Function:
+        published = self._generated(offset) if file.path == JIT else None
+        return published or function_in(file, offset)
+
+    def _generated(self, address: int) -> Function | None:
+        if self._translator:
+            published = self._translator.generated_function(self._process.pid, address)
+        else:
+            published = self._process.jit_objects.functions.function_at(address)
+        return published or self._perf_map.function_at(address)
+
+    def _instructions(self, address: int, path: str, offset: int) -> str | None:
+        if address in self._process.code:
+            return classify(*self._process.code[address])
+        return classify_in_file(self._process.root + path, offset)
+
+    @cached_property
+    def _perf_map(self) -> PerfMap:
+        return PerfMap(self._process.inner_pid, f"{self._process.root}/tmp")
+
+
+def _is_engine(path: str) -> bool:
+    """Under the engine, the target's own generated code also runs only as a translation."""
+    return path == JIT or os.path.basename(path) == "libengine.so"
+
 
 _REAL_SHARE = 0.1  # of the busiest thread's time
 
@@ -35,24 +142,24 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
     threads: dict[str, int] = {}
     own_code = _reaches_own_code(builder.profile)
     line_of = user_lines(builder.profile)
-    root = sampler.family.everyone[0]
-    for process in sampler.family.everyone:
-        name = Namer(process, translator)
-        footprints = process.catches.footprints(line_of, name.is_native)
+    root = sampler.tree.everyone[0]
+    for process in sampler.tree.everyone:
+        name = Symbolizer(process, translator)
+        footprints = process.register_samples.footprints(line_of, name.is_native)
         work: defaultdict[str, defaultdict[Thread, float]] = defaultdict(lambda: defaultdict(float))
         for thread in _threads(process):
-            for spot, seconds in thread.seconds.items():
-                idle = spot.place == BLOCKED and spot.stack not in own_code
+            for seen, seconds in thread.seconds.items():
+                idle = seen.place == BLOCKED and seen.stack not in own_code
                 if idle and thread.tid != root.pid:  # a library's helper, with nothing to do
                     continue
-                named = name(spot.place)
-                stack = _stack_served(spot, named, name)
+                named = name(seen.place)
+                stack = _stack_served(seen, named, name)
                 function = builder.function(named.function) if named.function else None
-                queued = spot.place == QUEUED
-                key = stack, function, named.state, spot.worker, named.instructions
+                queued = seen.place == QUEUED
+                key = stack, function, named.state, seen.worker, named.instructions
                 sample = found.setdefault((*key, queued), Sample(*key, 0.0, 0, queued))
                 sample.seconds += seconds
-                sample.samples += thread.samples[spot]
+                sample.samples += thread.samples[seen]
                 sample.footprint = larger(sample.footprint, footprints.get(line_of[stack]))
                 if named.function:
                     work[named.library][thread] += seconds
@@ -61,10 +168,10 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
     return Sampling(
         interval=(sampler.now - sampler.started) / sampler.ticks,
         samples=list(found.values()),
-        libraries=sorted({path for each in sampler.family.everyone for path in each.libraries}),
+        libraries=sorted({path for each in sampler.tree.everyone for path in each.libraries}),
         threads=threads,
         compilations=[
-            each for process in sampler.family.everyone for each in process.compilers.compilations()
+            each for process in sampler.tree.everyone for each in process.compilers.compilations()
         ],
     )
 
@@ -97,18 +204,18 @@ def _reaches_own_code(profile: Profile) -> set[int]:
     return found
 
 
-def _stack_served(spot: Spot, named: Named, name: Namer) -> int | None:
+def _stack_served(seen: ThreadState, named: Symbol, name: Symbolizer) -> int | None:
     """A worker serves the Python thread that is inside the same library, or inside its pool."""
-    if not spot.rivals:
-        return spot.stack
-    rivals = [(stack, name(place)) for stack, place in spot.rivals]
-    for stack, rival in rivals:
+    if not seen.running_callers:
+        return seen.stack
+    running_callers = [(stack, name(place)) for stack, place in seen.running_callers]
+    for stack, rival in running_callers:
         if rival.library == named.library:
             return stack
-    for stack, rival in rivals:
+    for stack, rival in running_callers:
         if (rival.may_be_pool or named.may_be_pool) and rival.state == "native":
             return stack
-    return spot.stack
+    return seen.stack
 
 
 def _processes(sampler: Sampler) -> list[Process]:
@@ -120,15 +227,15 @@ def _processes(sampler: Sampler) -> list[Process]:
             threads=len(_threads(process)),
             seconds=max((process.ended or sampler.now) - process.started, 0.0),
         )
-        for process in sampler.family.everyone
+        for process in sampler.tree.everyone
     ]
 
 
 def _allowed_cpus(sampler: Sampler) -> int | None:
     """How many CPUs the threads that did the work were last allowed, between them."""
     seconds = {
-        thread: sum(time for spot, time in thread.seconds.items() if spot.place != BLOCKED)
-        for process in sampler.family.everyone
+        thread: sum(time for seen, time in thread.seconds.items() if seen.place != BLOCKED)
+        for process in sampler.tree.everyone
         for thread in _threads(process)
     }
     return len({cpu for thread in _did_real_work(seconds) for cpu in thread.cpus}) or None
@@ -137,7 +244,7 @@ def _allowed_cpus(sampler: Sampler) -> int | None:
 def _notes(sampler: Sampler) -> list[str]:
     """What the system kept the sampler from seeing."""
     notes = []
-    everyone = sampler.family.everyone
+    everyone = sampler.tree.everyone
     if isinstance(sampler.source, Tracer) and sampler.source.forbidden:
         notes.append(f"Native functions were not sampled: ptrace failed, and {sampler.no_rings}.")
     if any(process.unreadable for process in everyone):

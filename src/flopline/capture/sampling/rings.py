@@ -13,8 +13,8 @@ from time import monotonic_ns, thread_time
 
 from flopline.capture import perf
 from flopline.capture.perf import Flag
-from flopline.capture.sampling.family import Family
-from flopline.capture.sampling.mappings import mapping
+from flopline.capture.sampling.address_space import mapping
+from flopline.capture.sampling.process_tree import ProcessTree
 
 _PERIOD = 2_236_000  # nanoseconds; far from round, so as not to keep step with a timed loop
 _JITTER = 100_000
@@ -73,7 +73,7 @@ class _Ring:
         self._memory.close()
 
 
-class InOrder:
+class OrderedRecords:
     """Merges the rings. A record that comes while they are being drained waits for the next turn.
 
     An earlier one that it depends on, such as its process's fork, may have just missed this turn.
@@ -98,15 +98,15 @@ class Rings:
 
     period: float | None = _PERIOD * 1e-9
 
-    def __init__(self, family: Family, threads: list[int] | None, *, registers: bool) -> None:
-        self._family = family
+    def __init__(self, tree: ProcessTree, threads: list[int] | None, *, registers: bool) -> None:
+        self._tree = tree
         self._with_registers = registers
         self._descriptors: list[int] = []
         self._rings: dict[int, _Ring] = {}
         self._latest = 0.0
         self._steady = False  # the thread did not stop between its last two samples
         self.draining = 0.0  # CPU seconds in `poll`
-        self._records = InOrder()
+        self._records = OrderedRecords()
         flags = _FLAGS if threads else _FLAGS | perf.IN_CHILDREN
         try:
             self._descriptors.append(perf.anchor(perf.SOFTWARE, perf.CPU_CLOCK))
@@ -148,7 +148,7 @@ class Rings:
         for time, kind, flags, data in self._records.take(self._rings.values(), until):
             if kind == _SAMPLE:
                 address, pid, tid = _SAMPLE_BODY.unpack_from(data)
-                self._family.sampled(pid, tid, address, data[_REGISTERS_AT:])
+                self._tree.sampled(pid, tid, address, data[_REGISTERS_AT:])
                 if pid == tid or not self._latest:
                     self._steady = abs(time - self._latest * 1e9 - _PERIOD) < _JITTER
                     self._latest = time * 1e-9
@@ -157,25 +157,25 @@ class Rings:
         self.draining += thread_time() - start
 
     def _announce(self, time: float, kind: int, flags: int, data: bytes) -> None:
-        family = self._family
+        tree = self._tree
         if kind == _MMAP:
             pid, start, size, offset = _MMAP_BODY.unpack_from(data)
-            if process := family.living.get(pid):
+            if process := tree.living.get(pid):
                 name = data[_MMAP_BODY.size :].partition(b"\0")[0]
                 process.add_mapping(mapping(start, start + size, offset, name))
         elif kind == _COMM and flags & _BY_EXEC:
             name = data[_COMM_BODY.size :].partition(b"\0")[0]
             (pid,) = _COMM_BODY.unpack_from(data)
-            family.executed(pid, os.fsdecode(name))
+            tree.executed(pid, os.fsdecode(name))
         elif kind == _FORK:
             pid, parent, tid = _TASK_BODY.unpack_from(data)
-            family.forked(parent, pid, tid, time)
+            tree.forked(parent, pid, tid, time)
         elif kind == _EXIT:
             pid, _, tid = _TASK_BODY.unpack_from(data)
-            family.exited(pid, tid, time)
+            tree.exited(pid, tid, time)
         elif kind == _LOST:
-            family.look_around()
-            for process in family.living.values():
+            tree.scan_proc()
+            for process in tree.living.values():
                 process.reload_mappings()
 
     def aligned(self, time: float, pause: float) -> float:

@@ -1,14 +1,29 @@
 """One thread of the target: what the scheduler says of it, and where its time went."""
 
 import os
+import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
-from flopline.capture.procfs import Gauge, state_in
-from flopline.capture.sampling.frames import Walk
-from flopline.capture.sampling.mappings import Mapping
-from flopline.capture.sampling.spinning import is_spinning
+from flopline.capture.procfs import OpenFile, state_in
+from flopline.capture.sampling.address_space import Mapping
+from flopline.capture.sampling.python_stacks import Walk
+from flopline.instructions.symbols import function_at
+
+
+@cache
+def is_pool_library(path: str) -> bool:
+    """Such a library does another library's work."""
+    return bool(re.search(r"/lib(c|pthread|[gi]?omp5?|tbb)[-.][^/]*$", path))
+
+
+def is_spinning(address: int, mapping: Mapping | None) -> bool:
+    if mapping and "openblas" in mapping.path:  # it has a pool of its own
+        return function_at(mapping.path, mapping.offset_of(address)).name == "blas_thread_server"
+    return mapping is not None and is_pool_library(mapping.path)
+
 
 # A place is an address and its mapping. These have negative addresses, and no mapping.
 Place = tuple[int, Mapping | None]
@@ -26,21 +41,21 @@ _PUNCTUAL = 0.05  # seconds by which a tick may be late, and still tell where th
 _MOST_OWED = 0.1  # seconds of queueing that may be carried over to later ticks
 
 
-class Spot(NamedTuple):
+class ThreadState(NamedTuple):
     """What a thread was doing."""
 
     stack: int | None
     place: Place
     worker: bool = False
     # For a worker, the Python threads that were running, any of which it may have been serving.
-    rivals: tuple[tuple[int | None, Place], ...] = ()
+    running_callers: tuple[tuple[int | None, Place], ...] = ()
 
 
 class Thread:
     def __init__(self, pid: int, tid: int) -> None:
         self.tid = tid
-        self.seconds: defaultdict[Spot, float] = defaultdict(float)
-        self.samples: defaultdict[Spot, int] = defaultdict(int)
+        self.seconds: defaultdict[ThreadState, float] = defaultdict(float)
+        self.samples: defaultdict[ThreadState, int] = defaultdict(int)
         self.cpus: set[int] = set()  # its affinity, as last seen
 
         self.fresh: list[Place] = []  # sampled since the last tick
@@ -51,8 +66,8 @@ class Thread:
         self.last_ran = 0.0  # the last tick that found it running
         self.queued = 0.0  # seconds that it waited for a CPU since the last tick
 
-        self._stat = Gauge(pid, f"task/{tid}/stat")
-        self._schedstat = Gauge(pid, f"task/{tid}/schedstat")
+        self._stat = OpenFile(pid, f"task/{tid}/stat")
+        self._schedstat = OpenFile(pid, f"task/{tid}/schedstat")
         self._clocks = b""
         self._unsampled = 0.0  # CPU seconds since the last sample
         self._runnable: float | None = None  # seconds since the last tick, by the scheduler
@@ -71,9 +86,9 @@ class Thread:
         idle = self.fresh and not self.walk and is_spinning(*self.fresh[-1])
         return 0 if idle else len(self.fresh)
 
-    def _charge(self, spot: Spot, seconds: float, samples: int = 1) -> None:
-        self.seconds[spot] += seconds
-        self.samples[spot] += samples
+    def _charge(self, seen: ThreadState, seconds: float, samples: int = 1) -> None:
+        self.seconds[seen] += seconds
+        self.samples[seen] += samples
 
     def state(self) -> bytes:
         return state_in(self._stat.read())
@@ -98,15 +113,15 @@ class Thread:
         if not sampled:
             self.place = UNSEEN
         if self.running and elapsed > _STALL and self._runnable is not None:
-            self._charge(Spot(self.stack, BLOCKED), max(elapsed - self._runnable, 0.0), 0)
+            self._charge(ThreadState(self.stack, BLOCKED), max(elapsed - self._runnable, 0.0), 0)
             elapsed = min(elapsed, self._runnable)
         moved, self._charged_stack = self.stack != self._charged_stack, self.stack
         if moved and (unseen := min(late - _PUNCTUAL, elapsed)) > 0:
             # The sampler was held up, and any number of lines may have run meanwhile.
             owed = min(self._owed, unseen)
             self._owed -= owed
-            self._charge(Spot(None, QUEUED), owed, 0)
-            self._charge(Spot(None, UNSEEN if self.running else BLOCKED), unseen - owed, 0)
+            self._charge(ThreadState(None, QUEUED), owed, 0)
+            self._charge(ThreadState(None, UNSEEN if self.running else BLOCKED), unseen - owed, 0)
             elapsed -= unseen
         if self.running and not self.fresh and self._runnable == 0:
             # It may be queued, which the scheduler reports only once that is over.
@@ -118,7 +133,7 @@ class Thread:
             self.fresh.clear()
         if self.running:
             return used + self._charge_runnable(self.stack, elapsed)
-        self._charge(Spot(self.stack, BLOCKED), elapsed)
+        self._charge(ThreadState(self.stack, BLOCKED), elapsed)
         return used
 
     def _decide(self) -> float:
@@ -135,23 +150,23 @@ class Thread:
             place = IN_KERNEL
         self._unsampled += used
         if used:
-            self._charge(Spot(stack, place), used)
+            self._charge(ThreadState(stack, place), used)
         if queued:
-            self._charge(Spot(stack, QUEUED), queued, 0)
+            self._charge(ThreadState(stack, QUEUED), queued, 0)
         return used
 
-    def charge_samples(self, spot: Spot, period: float, stacks: StackByMapping) -> float:
+    def charge_samples(self, seen: ThreadState, period: float, stacks: StackByMapping) -> float:
         """Shares its CPU time, the kernel's part included, among the fresh samples.
 
-        Those in one of the mappings of `stacks` go to that stack, and not to the spot's.
+        Those in one of the mappings of `stacks` go to that stack, and not to the seen's.
         """
         count = len(self.fresh)
         run, wait = self._progress() or (count * period, 0.0)
         for place in self.fresh:
-            stack = stacks.get(place[1], spot.stack)
-            self._charge(Spot(stack, place, spot.worker, spot.rivals), run / count)
+            stack = stacks.get(place[1], seen.stack)
+            self._charge(ThreadState(stack, place, seen.worker, seen.running_callers), run / count)
         if wait:
-            self._charge(Spot(spot.stack, QUEUED, spot.worker), wait, 0)
+            self._charge(ThreadState(seen.stack, QUEUED, seen.worker), wait, 0)
         self.fresh.clear()
         return run
 

@@ -16,7 +16,7 @@ from flopline.errors import FloplineError
 from flopline.profile import store
 from flopline.profile.files import write_whole
 from flopline.report import outputs, text
-from flopline.report.changes import percent, sections_of_diff
+from flopline.report.diff_sections import percent, sections_of_diff
 
 EXAMPLE = """\
 flopline diff before.flopline after.flopline

@@ -11,7 +11,7 @@ from flopline.cli.deliver import deliver
 from flopline.cli.options import add_outputs
 from flopline.errors import FloplineError
 from flopline.profile.model import Profile
-from flopline.report.portability.folder import write_charts
+from flopline.report.plots.portability_plots import write_charts
 
 EXAMPLE = """\
 flopline p3 -o report.html numpy.flopline numba.flopline
@@ -44,8 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     try:
-        from flopline.p3._files.study import study
-        from flopline.p3._files.tables import Request
+        from flopline.p3._study import Request, study
     except ModuleNotFoundError as error:
         raise FloplineError(str(error)) from None
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from flopline.p3._columns import key, require
+from flopline.p3._tables import key, require
 from flopline.p3.plot import backend
 from flopline.p3.plot._styles import ApplicationStyle, Legend, PlatformStyle
 from flopline.p3.plot.backend import BoxPlot, CascadePlot, NavChart

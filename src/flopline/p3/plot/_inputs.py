@@ -5,11 +5,10 @@ from itertools import cycle, islice
 
 import pandas as pd
 
-from flopline.p3._columns import KEYS, PAIR, floats, key, numeric, refuse, require
-from flopline.p3._grid import KINDS, grid_of
+from flopline.p3._tables import KEYS, KINDS, PAIR, floats, grid_of, key, numeric, refuse, require
 from flopline.p3.plot._styles import ApplicationStyle, Legend, PlatformStyle
 from flopline.profile.portability import Problem, Standing
-from flopline.report.portability.style import Style, letters, sample_colours
+from flopline.report.portability_charts import Style, letters, sample_colours
 
 _ADJECTIVES = {"app": "Application", "arch": "Architectural"}
 

@@ -16,7 +16,7 @@ class ApplicationStyle:
     def __init__(self, colors: Any = None, markers: Any = None, **kwargs: Any) -> None:
         from matplotlib import colormaps
 
-        from flopline.report.portability.style import MARKERS
+        from flopline.report.portability_charts import MARKERS
 
         self.colors = colormaps["tab10"] if colors is None else colors
         self.markers = MARKERS if markers is None else markers

@@ -15,11 +15,10 @@ from flopline.profile.model import Profile
 from flopline.report.contents import plots_of, sections_of, title_of
 from flopline.report.document import Number, Paragraph, Place, Section
 from flopline.report.escaping import printable
-from flopline.report.html.flame import flame_data
-from flopline.report.html.roofline import roofline_chart
-from flopline.report.html.source import Listings
+from flopline.report.html.charts import flame_data, roofline_chart
+from flopline.report.html.listings import Listings
 from flopline.report.pictures import picture
-from flopline.report.plots import hot_spots, roofline
+from flopline.report.plots import hot_spot_bars, roofline_plot
 
 _MOST_ROWS = 500  # of one table
 _ANSWER = 10  # sections up to this order are the verdict and the findings, and stand first
@@ -41,7 +40,7 @@ def profile_page(profile: Profile) -> str:
         listings = Listings(profile)
         chart = roofline_chart(profile)
         # The source's margin and the interactive chart say more than these pictures do.
-        replaced = (hot_spots, roofline) if chart else (hot_spots,)
+        replaced = (hot_spot_bars, roofline_plot) if chart else (hot_spot_bars,)
         plots = [
             (plot.TITLE, base64.b64encode(picture(partial(plot.draw, profile), "svg")).decode())
             for plot in plots_of(profile)

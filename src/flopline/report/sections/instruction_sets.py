@@ -7,11 +7,11 @@ from shlex import quote
 from flopline import units
 from flopline.analysis.attribution import source_at
 from flopline.analysis.library_use import Use, libraries_of, uses
-from flopline.analysis.part import Part, whole
+from flopline.analysis.selection import Selection, whole
 from flopline.analysis.switches import selected_set
 from flopline.analysis.verdict import has_instruction_sets, is_of_probes, newest_vectors, verdict
 from flopline.instructions.mix import Mix
-from flopline.profile.host import Host
+from flopline.profile.hardware import Host
 from flopline.profile.libraries import Libraries
 from flopline.profile.lines import NO_LINE
 from flopline.profile.model import Profile
@@ -93,7 +93,7 @@ def _compiled(use: Use) -> str:
     return units.UNKNOWN if use.library.compiled is None else _newest(use.library.compiled)
 
 
-def _executed(part: Part) -> str:
+def _executed(part: Selection) -> str:
     """The leading set and width, and the newest set if that is another."""
     mix = part.mix
     if mix.leading is None:
@@ -106,7 +106,7 @@ def newer_set(mix: Mix) -> str:
     return f" +{mix.newest}" if is_newer else ""
 
 
-def _share(part: Part, total: float) -> Number:
+def _share(part: Selection, total: float) -> Number:
     return cell(part.mix.total / total if total else None, units.share)
 
 

@@ -1,8 +1,8 @@
 """The machine's ceilings."""
 
 from flopline import units
-from flopline.profile.ceilings import LEVELS, Ceilings
 from flopline.profile.counts import PRECISIONS, WIDTHS
+from flopline.profile.hardware import LEVELS, Ceilings
 from flopline.profile.model import Profile
 from flopline.report.document import Cell, Paragraph, Section, Table, cell
 

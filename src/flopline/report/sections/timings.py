@@ -1,7 +1,7 @@
 """How long each candidate takes, and which is faster."""
 
 from flopline import units
-from flopline.analysis.timings import TimingRow, crossovers, rows_by_candidate, timing_rows
+from flopline.analysis.speedups import TimingRow, crossovers, rows_by_candidate, timing_rows
 from flopline.profile.model import Profile
 from flopline.report.document import Cell, Number, Paragraph, Section, Table, cell
 

@@ -9,10 +9,7 @@ from matplotlib.figure import Figure
 from flopline.p3.plot import backend
 from flopline.profile.files import AnyPath
 from flopline.profile.portability import Problem, Standing
-from flopline.report.portability.boxplot import draw_boxplot
-from flopline.report.portability.cascade import draw_cascade
-from flopline.report.portability.navchart import draw_navchart
-from flopline.report.portability.style import Style
+from flopline.report.portability_charts import Style, draw_boxplot, draw_cascade, draw_navchart
 
 __all__ = ["BoxPlot", "CascadePlot", "NavChart"]
 

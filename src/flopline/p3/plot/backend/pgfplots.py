@@ -13,8 +13,7 @@ from flopline.p3.plot import backend
 from flopline.profile.files import AnyPath
 from flopline.profile.portability import Problem, Standing
 from flopline.report.escaping import printable
-from flopline.report.portability.navchart import ARROWS
-from flopline.report.portability.style import Style, ink_on, letters
+from flopline.report.portability_charts import ARROWS, Style, ink_on, letters
 
 __all__ = ["BoxPlot", "CascadePlot", "NavChart"]
 

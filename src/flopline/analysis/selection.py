@@ -1,4 +1,4 @@
-"""Some of a profile's counts and samples, and how much they matter to the run."""
+"""A selection of a profile's counts and samples, and how much it matters to the run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _LEAST_SAMPLES = 8
 
 
 @dataclass
-class Part:
+class Selection:
     profile: Profile
     counts: list[Count] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
@@ -44,16 +44,18 @@ class Part:
                     mix.add({InstructionKind.from_key(sample.instructions): sample.seconds})
         return mix
 
-    def split(self, key: Callable[[Count | Sample], Key | None]) -> dict[Key, "Part"]:
+    def split(self, key: Callable[[Count | Sample], Key | None]) -> dict[Key, "Selection"]:
         """Records whose key is None are left out."""
         groups = split(self.counts, self.samples, key).items()
-        return {each: Part(self.profile, *records) for each, records in groups if each is not None}
+        return {
+            each: Selection(self.profile, *records) for each, records in groups if each is not None
+        }
 
-    def by_line(self) -> dict[Location, "Part"]:
+    def by_line(self) -> dict[Location, "Selection"]:
         line_of = stack_lines(self.profile)
         return self.split(lambda record: line_of[record.stack])
 
-    def by_function(self) -> dict[Function, "Part"]:
+    def by_function(self) -> dict[Function, "Selection"]:
         parts = self.split(lambda record: record.function)
         return {self.profile.functions[index]: part for index, part in parts.items()}
 
@@ -81,17 +83,21 @@ class Part:
 
 
 @once
-def whole(profile: Profile) -> Part:
+def whole(profile: Profile) -> Selection:
     """Everything that the target ran."""
     running = [sample for sample in target_samples(profile) if sample.state != "waiting"]
-    return Part(profile, profile.counts or [], running)
+    return Selection(profile, profile.counts or [], running)
 
 
 @once
-def steady(profile: Profile) -> Part:
+def steady(profile: Profile) -> Selection:
     """What the target ran apart from importing and compiling."""
     set_up = set_up_stacks(profile)
-    return whole(profile).split(lambda record: record.stack not in set_up).get(True, Part(profile))
+    return (
+        whole(profile)
+        .split(lambda record: record.stack not in set_up)
+        .get(True, Selection(profile))
+    )
 
 
 @once

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from flopline import units
-from flopline.analysis.timings import TimingRow, crossovers, rows_by_candidate, timing_rows
+from flopline.analysis.speedups import TimingRow, crossovers, rows_by_candidate, timing_rows
 from flopline.profile.model import Profile
 from flopline.report.escaping import plot_text
 

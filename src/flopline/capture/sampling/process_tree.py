@@ -1,17 +1,22 @@
-"""One process of the target. On each tick it joins its threads' stacks to their addresses."""
+"""The target's processes as they come and go. Each tick joins their stacks to their addresses."""
 
+import os
+import time
 from contextlib import suppress
 
 from flopline.capture import procfs
 from flopline.capture.mpi import rank_in
+from flopline.capture.sampling.address_space import (
+    AddressSpace,
+    JitObjects,
+    Mapping,
+    mappings_of,
+    read_memory,
+)
 from flopline.capture.sampling.compilers import CompilerWatch
-from flopline.capture.sampling.footprints import Catches
-from flopline.capture.sampling.frames import FrameReader
-from flopline.capture.sampling.jit_objects import JitObjects
-from flopline.capture.sampling.mappings import AddressSpace, Mapping, mappings_of
-from flopline.capture.sampling.memory import read_memory
-from flopline.capture.sampling.runtime import runtime_in
-from flopline.capture.sampling.threads import UNSEEN, Place, Spot, StackByMapping, Thread
+from flopline.capture.sampling.footprints import RegisterSamples
+from flopline.capture.sampling.python_stacks import FrameReader, runtime_in
+from flopline.capture.sampling.threads import UNSEEN, Place, StackByMapping, Thread, ThreadState
 from flopline.capture.user_code import UserCode
 from flopline.instructions.classify import REACH
 from flopline.profile.builder import Builder
@@ -40,7 +45,7 @@ class WatchedProcess:
         self.unreadable = False
         self.code: dict[int, tuple[bytes, int]] = {}  # around addresses that are in no file
         self.jit_objects = JitObjects(pid)
-        self.catches = Catches(pid)
+        self.register_samples = RegisterSamples(pid)
         self.compilers = CompilerWatch(builder.profile)
         self._code_copies: dict[bytes, bytes] = {}
         self._builder = builder
@@ -98,7 +103,7 @@ class WatchedProcess:
             self.code[address] = self._code_copies.setdefault(code, code), address - start
 
     def examine(self) -> None:
-        """Catches up with a new program and new libraries."""
+        """RegisterSamples up with a new program and new libraries."""
         if not self._described and (command := procfs.command(self.pid)):
             self._described = True
             self.command = command
@@ -175,27 +180,31 @@ class WatchedProcess:
             self.compilers.see(thread.tid, thread.stack)
             if thread.running:
                 thread.last_ran = now
-                self._catch(thread, thread.stack)
+                self._offer_registers(thread, thread.stack)
                 # Code in no file, such as all of it under the exact engine, tells no library.
                 if thread.fresh and (mapping := thread.fresh[-1][1]) and mapping.on_disk:
                     self._entered_from[mapping] = thread.stack
             if used := thread.charge_tick(elapsed, late, sampled=period is not None):
                 charges.append((thread.stack, used))
         if busy := [thread for thread in self.threads.values() if thread.fresh]:
-            served, rivals = self._served()
+            served, running_callers = self._served()
             # A call that ended since the last tick was served by some of these samples.
             earlier = {each: self._entered_from.get(each, served) for each in visited}
             for thread in busy:
                 worker = thread.tid != self.pid
-                spot = Spot(served, UNSEEN, True, rivals) if worker else Spot(None, UNSEEN)
-                self._catch(thread, spot.stack)
-                used = thread.charge_samples(spot, period or elapsed, earlier if worker else {})
-                charges.append((spot.stack, used))
+                seen = (
+                    ThreadState(served, UNSEEN, True, running_callers)
+                    if worker
+                    else ThreadState(None, UNSEEN)
+                )
+                self._offer_registers(thread, seen.stack)
+                used = thread.charge_samples(seen, period or elapsed, earlier if worker else {})
+                charges.append((seen.stack, used))
         return charges
 
-    def _catch(self, thread: Thread, stack: int | None) -> None:
+    def _offer_registers(self, thread: Thread, stack: int | None) -> None:
         if thread.fresh and thread.registers:
-            self.catches.offer(stack, thread.fresh[-1], thread.registers)
+            self.register_samples.offer(stack, thread.fresh[-1], thread.registers)
 
     def _served(self) -> tuple[int | None, tuple[tuple[int | None, Place], ...]]:
         """The stack of the Python thread that ran last, and the running ones if several are."""
@@ -204,3 +213,84 @@ class WatchedProcess:
         latest = max(self._callers, key=lambda thread: thread.last_ran)
         running = [(each.stack, each.place or UNSEEN) for each in self._callers if each.running]
         return latest.stack, tuple(running) if len(running) > 1 else ()
+
+
+class ProcessTree:
+    """Sources of addresses report here. Processes of flopline's own are ignored."""
+
+    def __init__(self, builder: Builder, user_code: UserCode, *, keep_code: bool) -> None:
+        self.everyone: list[WatchedProcess] = []  # the first is the one that was asked for
+        self.living: dict[int, WatchedProcess] = {}
+        self._leaving: list[tuple[WatchedProcess, int, float]] = []
+        self._builder = builder
+        self._user_code = user_code
+        self._keep_code = keep_code
+
+    def add(self, pid: int, started: float) -> WatchedProcess:
+        process = self.living[pid] = WatchedProcess(pid, started, self._builder, self._user_code)
+        process.thread(pid)
+        self.everyone.append(process)
+        return process
+
+    def forked(self, parent_pid: int, pid: int, tid: int, when: float) -> None:
+        if pid != tid and pid in self.living:
+            self.living[pid].thread(tid)
+        elif pid == tid and pid not in self.living and (parent := self.living.get(parent_pid)):
+            child = self.add(pid, when)
+            child.command = parent.command
+            for mapping in parent.space.mappings:
+                child.add_mapping(mapping)
+
+    def exited(self, pid: int, tid: int, when: float) -> None:
+        """The thread stays until `reap`, so that its last samples are charged."""
+        if process := self.living.get(pid):
+            self._leaving.append((process, tid, when))
+
+    def executed(self, pid: int, name: str) -> None:
+        if process := self.living.get(pid):
+            # When another thread calls exec, the first one exits and the caller takes its number.
+            self._leaving = [each for each in self._leaving if each[:2] != (process, pid)]
+            process.replace_program()
+            process.thread(pid)
+            process.command = [name]
+
+    def sampled(self, pid: int, tid: int, address: int, registers: bytes = b"") -> None:
+        if process := self.living.get(pid):
+            mapping = process.space.find(address)
+            thread = process.thread(tid)
+            thread.place, thread.registers = (address, mapping), registers
+            thread.fresh.append(thread.place)
+            if self._keep_code and mapping and not mapping.on_disk and address not in process.code:
+                process.keep_code(address, mapping)
+
+    def reap(self) -> None:
+        for process, tid, when in self._leaving:
+            process.end_thread(tid)
+            if not process.threads and process.ended is None:
+                del self.living[process.pid]
+                process.ended = when
+                process.replace_program()  # frees what only ticks need
+        self._leaving.clear()
+
+    def scan_proc(self) -> None:
+        """Finds threads and children in /proc, for when nothing announces them."""
+        now = time.monotonic()
+        pending = list(self.living.values())
+        for process in pending:
+            tids = procfs.threads(process.pid)
+            for tid in tids:
+                process.thread(tid)
+            gone = process.threads.keys() - tids
+            if tids == [process.pid] and process.threads[process.pid].state() == b"Z":
+                gone.add(process.pid)
+            for tid in gone:
+                self.exited(process.pid, tid, now)
+            for pid in procfs.children(process.pid, tids):
+                if pid not in self.living and pid != os.getpid() and procfs.command(pid):
+                    pending.append(child := self.add(pid, now))
+                    child.reload_mappings()
+
+    def close(self) -> None:
+        for process in self.living.values():
+            for tid in list(process.threads):
+                process.end_thread(tid)

@@ -1,7 +1,7 @@
 """Timings that cannot be trusted, and candidates that compute different things."""
 
 from flopline.analysis.finding import Finding
-from flopline.analysis.timings import timings_of
+from flopline.analysis.speedups import timings_of
 from flopline.profile.model import Profile
 from flopline.profile.timings import Timing
 from flopline.timing.statistics import FEWEST_SAMPLES, spread

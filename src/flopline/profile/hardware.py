@@ -1,8 +1,17 @@
-"""A machine's measured compute and bandwidth limits."""
+"""The machine that a profile was taken on, and its measured compute and bandwidth limits."""
 
 from typing import Annotated
 
 from msgspec import Meta, Struct
+
+
+class Host(Struct, omit_defaults=True):
+    cpu: str  # model name
+    architecture: str  # as `uname -m` prints it
+    supported: list[str]  # instruction sets that both the CPU and the OS allow, oldest first
+    allowed_cpus: int  # by affinity
+    cpu_quota: float | None = None  # CPUs' worth of time that the cgroup allows
+
 
 LEVELS = ("L1", "L2", "L3", "DRAM")
 

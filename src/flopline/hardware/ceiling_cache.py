@@ -1,4 +1,4 @@
-"""Keeps measured ceilings in the cache folder, by CPU model and CPU allowance."""
+"""Keeps the best ceilings seen in the cache folder, by CPU model and CPU allowance."""
 
 import fcntl
 import hashlib
@@ -16,9 +16,8 @@ from msgspec.structs import replace
 from flopline.errors import FloplineError
 from flopline.hardware.host import cpu_fields
 from flopline.profile import cache
-from flopline.profile.ceilings import Ceilings, Limits
 from flopline.profile.files import write_whole
-from flopline.profile.host import Host
+from flopline.profile.hardware import Ceilings, Host, Limits
 
 _VERSION = 1  # of the file's form and of the method; each version has its own files
 _CHEAP = 0.1  # of a run's time

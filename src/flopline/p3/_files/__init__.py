@@ -1,1 +1,0 @@
-"""Reads the files that `flopline p3` is given."""

@@ -1,1 +1,0 @@
-"""Draws portability charts from plain results, for reports and for `flopline.p3`."""
