@@ -48,7 +48,7 @@ PyObject *close_ticket(PyObject *module, PyObject *unused);
 PyObject *find_launch(PyObject *module, PyObject *correlation);
 
 /* numpy_patches.c and tally.c */
-enum size_rule { ALL_ARRAYS, RESULT_ONLY, ALL_BUT_FIRST, NO_BYTES, FIRST_ONLY };
+enum size_rule { ALL_ARRAYS, RESULT_ONLY, ALL_BUT_FIRST, NO_BYTES, FIRST_ONLY, ASSIGNMENT };
 typedef struct {
     PyObject *label;   /* handed back to Python, which alone knows what it means */
     Py_ssize_t inputs; /* positional arguments past these are outputs */

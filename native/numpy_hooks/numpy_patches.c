@@ -156,7 +156,7 @@ PyObject *set_numpy(PyObject *Py_UNUSED(module), PyObject *args) {
     wide_itemsize = wide;
     PyMappingMethods *mapping = type->tp_as_mapping;
     getitem = add_patch(&mapping->mp_subscript, on_getitem, (Operation){get_label, 1, ALL_BUT_FIRST});
-    setitem = add_patch(&mapping->mp_ass_subscript, on_setitem, (Operation){set_label, 2, ALL_BUT_FIRST});
+    setitem = add_patch(&mapping->mp_ass_subscript, on_setitem, (Operation){set_label, 2, ASSIGNMENT});
     for (PyGetSetDef *each = type->tp_getset; each->name; each++)
         if (strcmp(each->name, "T") == 0)
             transpose = add_patch(&each->get, on_transpose, (Operation){transpose_label, 0, NO_BYTES});

@@ -117,11 +117,32 @@ static int64_t bytes_moved(const Operation *operation, const Operands *operands,
     }
     switch (operation->rule) {
     case ALL_ARRAYS: return operands->bytes + results.bytes;
+    case ASSIGNMENT:
     case ALL_BUT_FIRST: return operands->bytes - operands->first_bytes + results.bytes;
     case RESULT_ONLY: return results.bytes;
     case FIRST_ONLY: return operands->first_bytes;
     default: return 0;
     }
+}
+
+/* `array[index] = scalar` has no operand of the size that it writes. With slices, a view has. */
+static int64_t bytes_filled(const Arguments *arguments) {
+    PyObject *index = arguments->args[0], **items = &index;
+    Py_ssize_t count = 1, slices = 0;
+    if (PyTuple_CheckExact(index)) items = PySequence_Fast_ITEMS(index), count = PyTuple_GET_SIZE(index);
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (PySlice_Check(items[i]) || items[i] == Py_Ellipsis)
+            slices++;
+        else if (!PyLong_CheckExact(items[i]) && items[i] != Py_None)
+            return 0;
+    }
+    Array *whole = (Array *)arguments->self;
+    if (!slices && count == whole->dimensions) return wide_itemsize ? whole->dtype->wide.itemsize : whole->dtype->itemsize;
+    PyObject *view = Py_IS_TYPE(whole, array_type) ? PyObject_GetItem(arguments->self, index) : NULL;
+    int64_t bytes = view && is_array(view) ? size_of((Array *)view) : 0;
+    PyErr_Clear();
+    Py_XDECREF(view);
+    return bytes;
 }
 
 static void add_to_row(Py_ssize_t index, int64_t start, int64_t nanoseconds, int64_t bytes) {
@@ -211,6 +232,7 @@ static PyObject *tally(const Operation *operation, const Arguments *arguments, r
         operands.count = operands.bytes = operands.first_bytes = operands.hash = 0;
         gather(&operands, operation, arguments, result);
         int64_t bytes = bytes_moved(operation, &operands, result);
+        if (operation->rule == ASSIGNMENT && operands.count == 1) bytes = bytes_filled(arguments);
         if (!operands.count && is_array(result)) add_array(&operands, result);
         Py_ssize_t row = row_of(operation, arguments->self, &operands);
         if (row == -2 && survive_error() < 0) Py_CLEAR(result);

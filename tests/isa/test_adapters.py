@@ -74,3 +74,17 @@ def test_where_java_options_come_from():
 def test_a_commented_assignment_is_no_switch():
     source = "# os.environ['OPENBLAS_CORETYPE'] = 'Nehalem'\n"
     assert settings_of([example("OpenBLAS")], {}, [], [source]) == {}
+
+
+@pytest.mark.parametrize(
+    ("version", "value", "limit"),
+    [
+        ("2.0", "Haswell", "avx2"),
+        (None, "penryn", "sse"),
+        ("2.0", "4", "avx"),
+        ("0.9.0", "penryn", None),
+    ],
+)
+def test_newer_blis_takes_names(version, value, limit):
+    [switch] = KNOWN["BLIS"].switches
+    assert switch.limit(value, example("BLIS", version=version)) == limit

@@ -126,6 +126,22 @@ def test_numba_features(script):
     assert library(summary, "Numba")["functions"][0]["name"] == "__main__.square"
 
 
+@installed("numba")
+def test_numba_without_avx_is_said_to_select_what_it_executes(script):
+    setup = """
+        import numba, numpy
+        @numba.njit
+        def square(x):
+            for _ in range(500):
+                for i in range(x.size): x[i] *= x[i]
+        square(a := numpy.ones(2048, "int32"))
+    """
+    path, _ = script(setup, "square(a)")
+    summary = summary_from("isa", "--engine", "sample", path, env={"NUMBA_ENABLE_AVX": "0"})
+    numba = library(summary, "Numba")
+    assert numba["selected"] == ("avx2" if numba["executed"].get("avx2", 0) > 0.02 else "avx")
+
+
 @installed("jax")
 def test_xla_flags(script):
     setup = """

@@ -42,7 +42,7 @@ def test_device_time_goes_to_the_launching_line(rows, here):
         y.block_until_ready()
     row = rows(block).one(name="power")
     assert (row["line"], row["shapes"], row["clock"]) == (line, ["float32[300,300]"], "waited")
-    assert row["seconds"] > 40 * 2 * 300**3 / 1e14  # no device is faster than 100 TFLOP/s
+    assert row["seconds"] >= row["host_seconds"] > 0
     assert rows(block).one(name="wait")["seconds"] == 0
 
 

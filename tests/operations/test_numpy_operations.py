@@ -153,6 +153,7 @@ def test_times_stay_true_after_the_timeline_is_full(rows):
         for _ in range(5):
             np.cos(large)
         cpu, wall = time.thread_time() - cpu, time.perf_counter() - wall
+    # Two other clocks bracket the same calls, so the machine's speed and load do not matter.
     assert 0.5 * cpu < rows(block).one(name="cos")["seconds"] < 1.01 * wall
 
 
@@ -209,3 +210,13 @@ def test_misuse_is_refused(rows):
             pass
         np.zeros(2)
     assert rows(block).calls() == {"zeros": 1}
+
+
+@pytest.mark.parametrize(
+    ("index", "elements"), [(np.s_[:], 40), (np.s_[1:3, ::2], 8), (2, 8), ((1, 1), 1), (..., 40)]
+)
+def test_a_scalar_assignment_moves_what_it_fills(index, elements, rows):
+    grid = np.ones((5, 8))
+    with flopline.ops() as block:
+        grid[index] = 0
+    assert rows(block).one(name="setitem")["bytes"] == 8 * elements == 8 * (grid == 0).sum()

@@ -127,6 +127,7 @@ def test_compile_still_compiles_and_its_time_is_apart(rows, here):
         ("tall.index_add_(0, ids, two)", 16 + 2 * 2 * 120),
         ("torch.zeros_like(tall)", 4800),
         ("tall.add_(1)", 2 * 4800),
+        ("tall[:2] = 0", 2 * 120),
         ("sparse.neg()", 2 * 40 * (4 + 2 * 8)),
         ("tall.contiguous()", 0),
         ("tall.reshape(-1)", 0),
@@ -142,7 +143,7 @@ def test_bytes_are_of_what_is_touched(expression, size, mode, rows):
     names |= {"tall": torch.ones(40, 30), "wide": torch.ones(40, 30).t(), "two": torch.ones(2, 30)}
     names |= {"ids": torch.tensor([3, 5]), "sparse": torch.eye(40).to_sparse()}
     with mode(), flopline.ops() as block:
-        eval(expression, names)
+        exec(expression, names)
     moved = sum(row["bytes"] for row in rows(block).where(library="torch"))
     # Outside inference mode, PyTorch makes these two of a copy, which counts once.
     is_copy = mode is torch.no_grad and expression.startswith("wide")

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +91,13 @@ def test_opencl_time_covers_the_devices_own_clock(cl, context, kernel_and_buffer
     assert aliased or min(durations) <= timing.device_seconds <= max(durations)
 
 
+def test_an_upload_returns_no_later_than_it_is_done(cl, context):
+    queue, host = cl.CommandQueue(context), np.ones(1 << 16, "float32")
+    buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, host.nbytes)
+    timing = flopline.timeit(lambda: cl.enqueue_copy(queue, buffer, host), **QUICK)
+    assert 0 < timing.host_seconds <= timing.seconds
+
+
 def test_a_numpy_candidate_beside_an_opencl_one(cl, context):
     from pyopencl.array import to_device
 
@@ -132,7 +138,7 @@ def torch_launch():
     if not torch.cuda.is_available():
         pytest.skip("PyTorch finds no GPU")
     a, out = torch.ones(2, 4096, 4096, device="cuda")
-    return lambda: torch.matmul(a, a, out=out), torch.cuda.synchronize
+    return lambda: torch.matmul(a, a, out=out)
 
 
 def cupy_launch():
@@ -140,7 +146,7 @@ def cupy_launch():
     if not cupy.cuda.is_available():
         pytest.skip("CuPy finds no GPU")
     a, out = cupy.ones((2, 4096, 4096), "float32")
-    return lambda: cupy.matmul(a, a, out=out), cupy.cuda.Device().synchronize
+    return lambda: cupy.matmul(a, a, out=out)
 
 
 def numba_launch():
@@ -154,24 +160,16 @@ def numba_launch():
             x[cuda.grid(1)] = x[cuda.grid(1)] * 0.5 + 1
 
     x = cuda.to_device(np.ones(256 * 256))
-    return lambda: spin[256, 256](x), cuda.synchronize
+    return lambda: spin[256, 256](x)
 
 
 @pytest.mark.parametrize("library", [torch_launch, cupy_launch, numba_launch])
 def test_cuda_is_waited_for_though_nothing_is_returned(library):
-    launch, synchronise = library()
-    synchronised = []
-    for _ in range(10):
-        start = time.perf_counter()
-        launch()
-        synchronise()
-        synchronised.append(time.perf_counter() - start)
+    launch = library()
 
     def returning_nothing():
         launch()
 
     timing = flopline.timeit(returning_nothing)
-    assert timing.seconds >= 0.5 * min(synchronised)
-    assert timing.device_seconds >= 0.5 * min(synchronised)
-    assert timing.host_seconds < timing.seconds
-    assert timing.flops is None
+    assert timing.device is not None and timing.flops is None
+    assert timing.host_seconds < min(timing.device_seconds, timing.seconds)

@@ -20,7 +20,7 @@ from flopline.timing.rounds import Pools, calibrate, interleave
 
 DEFAULT_BUDGET = 0.5
 _MOST_SIZES = 1000
-_MOST_PROBES = 9  # calls that look for a device, and calls that split host from device time
+_MOST_PROBES = 9  # calls that look for a device, and calls timed by its clock
 # A call that ran code of one of these gave work to a GPU, where nothing counts it.
 _GPU_DRIVERS = ("libcuda.so", "libnvidia-opencl", "libamdhip64", "libamdocl", "libze_", "libigdrcl")
 
@@ -77,7 +77,8 @@ def _time(
     for run, samples in zip(runs, rounds, strict=True):
         run.timing.samples = samples
         if run.devices:
-            run.split_host_from_device(budget)
+            run.timing.host_samples = [run.host_seconds[sample] for sample in samples]
+            run.clock_device(budget)
     # Last, so that nothing the engine does to the process can touch a timing.
     for run in runs if count else ():
         if reason := run.count(profile.notes):
@@ -113,6 +114,7 @@ class _Run:
     def __init__(self, candidate: Candidate, size: int | None, waiters: Waiters) -> None:
         self.timing = Timing(candidate.name, [1.0], 1, 0.0, size)
         self.devices: dict[Waiter, WaitedDevice] = {}
+        self.host_seconds: dict[float, float] = {}  # per call in a batch, by its seconds per call
         self._candidate = candidate
         self._waiters = waiters
 
@@ -142,35 +144,37 @@ class _Run:
         wait = self._waiters.wait
         with no_collections():  # as in the standard library's timeit
             start = perf_counter()
-            loop(calls)
+            on_host = loop(calls)
             wait()
-            return perf_counter() - start
+            seconds = perf_counter() - start
+        if on_host is not None:
+            self.host_seconds[seconds / calls] = on_host / calls
+        return seconds
 
-    def _waiting_loop(self, calls: int) -> None:
+    def _waiting_loop(self, calls: int) -> float:
+        """Gives the seconds until the calls returned, which are thus part of the batch's own."""
         call = self._candidate.call
         wait = self._main_waiter().wait if len(self.devices) == 1 else self._waiters.wait
+        on_host = 0.0
         for _ in repeat(None, calls):
-            wait(call())
+            start = perf_counter()
+            result = call()
+            on_host += perf_counter() - start
+            wait(result)
+            del result
+        return on_host
 
-    def split_host_from_device(self, budget: float) -> None:
+    def clock_device(self, budget: float) -> None:
         """In calls of their own, because a device's clock slows the launch."""
         deadline = perf_counter() + budget / 4
         clocked = []
         for _ in range(_MOST_PROBES):
-            self._waiters.wait(self._host_timed_call())
             clocked.append(self._main_waiter().clock(self._candidate.call))
             self._waiters.wait()
             if perf_counter() > deadline and len(clocked) >= 3:
                 break
         if clocked.count(None) < len(clocked) / 2:
             self.timing.device_samples = [seconds for seconds in clocked if seconds is not None]
-
-    def _host_timed_call(self) -> object:
-        call = self._candidate.call
-        start = perf_counter()
-        result = call()
-        self.timing.host_samples.append(perf_counter() - start)
-        return result
 
     def count(self, notes: list[str]) -> str | None:
         """Counts one more call. Gives the reason if that cannot be done."""

@@ -103,9 +103,12 @@ class CudaTrace:
         self._cupti.cuptiUnsubscribe(self._subscriber)
         native.cupti_callbacks(None, 0)
 
+    def flush(self) -> None:
+        """Makes finished records ready. Otherwise CUPTI keeps them until their buffer is full."""
+        self._cupti.cuptiActivityFlushAll(0)
+
     def read(self) -> Iterator[Activity | Stall]:
         """The records that have become ready. It does not wait for the GPU."""
-        self._cupti.cuptiActivityFlushAll(0)
         next_record = self._cupti.cuptiActivityGetNextRecord
         for buffer in native.take_cupti_buffers():
             address = ctypes.cast(c_char_p(buffer), c_void_p).value or 0

@@ -332,6 +332,10 @@ class LibraryHooks:
             return {key: self.on_host(call, each) for key, each in value.items()}
         return value
 
+    def overload(self, call: Call) -> str:
+        """Tells apart the library's functions that are reported under one name."""
+        return ""
+
     def recipe(self, call: Call) -> Recipe:
         """How to do on the CPU a call that is about to run. Raises NotReplayable."""
         if call.path is None:

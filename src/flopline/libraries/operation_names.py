@@ -70,7 +70,8 @@ class SizeRule(IntEnum):
     ALL_BUT_FIRST = 2  # the first is indexed or overwritten, not read as a whole
     NO_BYTES = 3
     FIRST_ONLY = 4
-    GATHER = 5  # reads as much of the first as it returns; not used from C
+    ASSIGNMENT = 5  # as ALL_BUT_FIRST, but a scalar has the size of the slice that it fills
+    GATHER = 6  # reads as much of the first as it returns; not used from C
 
 
 _NO_BYTES = ("empty", "empty_like", "empty_strided", "shape", "ndim", "size", "item", "wait")

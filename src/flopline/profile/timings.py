@@ -19,7 +19,7 @@ class Timing(Struct, omit_defaults=True):
     first_call_seconds: float
     size: Annotated[int, Meta(gt=0)] | None = None
     device: str | None = None  # the asynchronous device that it gave work to
-    host_samples: list[float] = []  # until the call returned; only with a device
+    host_samples: list[float] = []  # the part of each sample until the calls returned
     device_samples: list[float] = []  # by the device's own clock, where it has one
     work: Work | None = None  # of one counted call
     threads: int | None = None  # the most that took part in one of its native functions

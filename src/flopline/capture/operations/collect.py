@@ -8,13 +8,21 @@ from time import monotonic_ns
 from typing import Any
 
 from flopline.capture.device_ceilings import measure_devices
-from flopline.capture.generated_code import COMMAND
+from flopline.capture.generated_code import COMMAND, disown_generated_code
 from flopline.capture.inside import Inside
-from flopline.capture.operations.ledger import COMPILING, Counters, WrittenLedger
+from flopline.capture.operations.ledger import (
+    Counters,
+    Fault,
+    Note,
+    Refusal,
+    Row,
+    RowKey,
+    WrittenLedger,
+)
 from flopline.capture.operations.replay import Budget, replay
 from flopline.capture.passes import sample_run
 from flopline.capture.target import Target
-from flopline.capture.user_code import UserCode, keep_sources
+from flopline.capture.user_code import OWN_FOLDER, UserCode, keep_sources
 from flopline.hardware.host import describe_host
 from flopline.libraries.hooks import Site
 from flopline.profile.builder import Builder
@@ -59,73 +67,66 @@ class _Collector:
         process, *entries = ledger.entries
         indices = {}
         for entry in entries:
-            if entry["kind"] == "refusal":
-                self.refusals[entry["job"]] = entry["reason"]
-            elif entry["kind"] == "fault":
-                self.faults.append(entry["message"])
-            elif entry["kind"] == "note":
-                self._profile.notes += {entry["message"]} - set(self._profile.notes)
-            elif (counters := ledger.counters(entry["row"])).calls:
-                site = Site(*entry["site"]) if entry["site"] else None
-                frame = self._user_code.frame(*site, process["folder"]) if site else None
-                stack = self._builder.stack(None, frame) if frame else None
-                inside = counters.host_nanoseconds + counters.other_nanoseconds
-                self.covered[(frame.file, frame.line) if frame else NO_LINE] += inside / 1e9
-                if entry["clock"] == COMPILING:
-                    self._add_compilation(entry, stack, counters)
-                else:
-                    indices[entry["row"]] = self._add_operation(entry, stack, counters)
+            match entry:
+                case Refusal(job, reason):
+                    self.refusals[job] = reason
+                case Fault(message):
+                    self.faults.append(message)
+                case Note(message) if message not in self._profile.notes:
+                    self._profile.notes.append(message)
+                case Row(number, key) if (counters := ledger.counters(number)).calls:
+                    stack = self._cover(key.site, process.folder, counters)
+                    if key.is_compilation:
+                        self._add_compilation(key, stack, counters)
+                    else:
+                        indices[number] = self._add_operation(key, stack, counters)
         self.spans += [
-            Span(indices[row], (start - self._began) / 1e9, time / 1e9, process["pid"], thread)
+            Span(indices[row], (start - self._began) / 1e9, time / 1e9, process.pid, thread)
             for row, start, time, thread in ledger.spans()
             if row in indices
         ]
         if indices:
-            known = Process(process["pid"], process["command"], process["rank"])
-            self._profile.processes.append(known)
+            self._profile.processes.append(Process(process.pid, process.command, process.rank))
 
-    def _add_compilation(self, entry: dict[str, Any], stack: int | None, row: Counters) -> None:
-        key = (entry["name"], entry["library"], stack)
-        compilation = self.compilations.setdefault(key, Compilation(*key, 0, 0.0))
-        compilation.count += row.calls * entry["counted"]
+    def _cover(self, site: Site | None, folder: str, row: Counters) -> int | None:
+        """Counts the row's time as covered on its line, and gives that line's stack."""
+        frame = self._user_code.frame(*site, folder) if site else None
+        inside = row.host_nanoseconds + row.other_nanoseconds
+        self.covered[(frame.file, frame.line) if frame else NO_LINE] += inside / 1e9
+        return self._builder.stack(None, frame) if frame else None
+
+    def _add_compilation(self, key: RowKey, stack: int | None, row: Counters) -> None:
+        what = (key.name, key.library, stack)
+        compilation = self.compilations.setdefault(what, Compilation(*what, 0, 0.0))
+        compilation.count += row.calls * key.counted
         compilation.seconds += row.host_nanoseconds / 1e9
 
-    def _add_operation(self, entry: dict[str, Any], stack: int | None, row: Counters) -> int:
-        name, library, device = entry["name"], entry["library"], entry["device"]
-        key = (
-            name,
-            library,
-            device,
-            stack,
-            entry["shapes"],
-            entry["precision"],
-            entry["flops"] is None,
-            entry["sized"],
-        )
-        if key not in self.merged:
-            fresh = Operation(name, library, device, stack, list(entry["shapes"]), 0, 0, None, 0.0)
-            self.merged[key] = _Merged(len(self.merged), fresh)
-        merged = self.merged[key]
+    def _add_operation(self, key: RowKey, stack: int | None, row: Counters) -> int:
+        where = (key.name, key.library, key.device, stack)
+        what = (*where, key.shapes, key.precision, key.flops is None, key.sized)
+        if what not in self.merged:
+            fresh = Operation(*where, list(key.shapes), 0, 0, None, 0.0, precision=key.precision)
+            self.merged[what] = _Merged(len(self.merged), fresh)
+        merged = self.merged[what]
         operation = merged.operation
-        if entry["clock"] == "host":
+        if key.clock == "host":
             row = row._replace(timed_calls=row.calls, device_nanoseconds=row.host_nanoseconds)
         elif operation.clock != "waited":
-            operation.clock = entry["clock"]
-        if entry["counted"]:
+            operation.clock = key.clock
+        if key.counted:
             operation.calls += row.calls
             operation.untimed_calls += row.calls - row.timed_calls
-            merged.parts.append((entry["job"], row))
+            merged.parts.append((key.job, row))
         if row.timed_calls:
             operation.seconds = (operation.seconds or 0.0) + row.device_nanoseconds / 1e9
-        operation.bytes = (operation.bytes or 0) + row.bytes if entry["sized"] else None
-        if entry["flops"] is not None:
-            operation.formula_flops = (operation.formula_flops or 0) + entry["flops"] * row.calls
-            operation.precision = entry["precision"]
+        operation.bytes = (operation.bytes or 0) + row.bytes if key.sized else None
+        if key.flops is not None:
+            operation.formula_flops = (operation.formula_flops or 0) + key.flops * row.calls
         if row.quickest_nanoseconds:
             quickest = row.quickest_nanoseconds / 1e9
             operation.quickest_launch = min(quickest, operation.quickest_launch or quickest)
         operation.host_seconds += row.host_nanoseconds / 1e9
-        operation.waits |= entry["waits"]
+        operation.waits |= key.waits
         return merged.index
 
     def uncovered(self, sampled: Profile | None) -> Uncovered:
@@ -134,10 +135,10 @@ class _Collector:
         if not (sampled and sampled.sampling and any(frame.user for frame in sampled.frames)):
             return Uncovered(max(total - covered, 0.0), max(total, covered))
         frames = {(frame.file, frame.line): frame for frame in sampled.frames if frame.user}
-        line_of = user_lines(sampled)
+        line_of, starting = user_lines(sampled), _starting_the_tracer(sampled)
         times: defaultdict[Location, float] = defaultdict(float)
         for sample in sampled.sampling.samples:
-            if not sample.worker:
+            if not sample.worker and sample.stack not in starting:
                 times[line_of[sample.stack]] += sample.seconds
         lines = []
         for line, seconds in times.items():
@@ -169,6 +170,17 @@ class _Collector:
         replays.update({job: Replay(reason=reason) for job, reason in self.refusals.items()})
         for each in wanted:
             each.operation.replay = _combine(each, replays)
+
+
+def _starting_the_tracer(sampled: Profile) -> set[int]:
+    """The stacks of flopline's own start and end in the target, which are not the program's."""
+    found: set[int] = set()
+    line_of = user_lines(sampled)
+    for index, stack in enumerate(sampled.stacks):
+        is_own = sampled.frames[stack.frame].file.startswith(OWN_FOLDER)
+        if stack.parent in found or (is_own and line_of[index] == NO_LINE):
+            found.add(index)
+    return found
 
 
 def _combine(merged: _Merged, replays: dict[str | None, Replay]) -> Replay:
@@ -244,12 +256,14 @@ def capture_operations(target: Target, include: list[str], budget: Budget | None
     settings = {"include": include, "replay_bytes": budget and budget.bytes}
     profile = Profile(kind="ops", command=target.command, host=describe_host())
     # The samples only tell where the time outside operations went, and are not kept.
-    sampled, user_code = Profile(kind="ops"), UserCode(include)
+    sampled = Profile(kind="ops", command=target.command, sources=profile.sources)
+    user_code = UserCode(include)
     if target.kind == "code":
         profile.sources[COMMAND] = target.name
     with Inside("flopline.capture.operations.tracer:start", settings, children=True) as inside:
         began = monotonic_ns()
         sample_run(Builder(sampled), user_code, target.command, inside.environment())
+        disown_generated_code(sampled)
         profile.exit_status, profile.seconds = sampled.exit_status, sampled.seconds
         if not collect(profile, inside.folder, user_code, began, budget, sampled):
             profile.gaps.append(_NO_PYTHON)

@@ -4,18 +4,69 @@ Counters are in a mapped file of fixed size, where C and Python add to them. Wha
 counters stands for is appended to a log when the row is first needed.
 """
 
-import marshal
 import mmap
 import os
+import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from flopline.libraries.hooks import Site
+from flopline.profile.operations import HOST, Clock, Precision
+
 MOST_ROWS = 1 << 16
 MOST_SPANS = 20_000
-COMPILING = "compiling"  # the clock of a row that is not an operation
+
+
+class RowKey(NamedTuple):
+    """What a row of the ledger stands for."""
+
+    name: str
+    library: str
+    site: Site | None
+    device: str = HOST
+    shapes: tuple[str, ...] = ()
+    clock: Clock = "host"
+    waits: bool = False
+    counted: bool = True  # False for the later steps of a call, which add only their time
+    job: str | None = None  # the replay that stands for these calls
+    flops: int | None = None  # of each call, by formula
+    precision: Precision | None = None
+    sized: bool = True  # False if its bytes are unknown
+    is_compilation: bool = False
+
+
+class Row(NamedTuple):
+    number: int
+    key: RowKey
+
+
+class Header(NamedTuple):
+    """The first entry of a log."""
+
+    pid: int
+    command: list[str]
+    rank: int | None
+    folder: str  # the working directory
+
+
+class Refusal(NamedTuple):
+    """Why an operation's inputs were not saved for a replay."""
+
+    job: str
+    reason: str
+
+
+class Fault(NamedTuple):
+    """An error in flopline's own hooks."""
+
+    message: str
+
+
+class Note(NamedTuple):
+    message: str
 
 
 class Counters(NamedTuple):
@@ -50,8 +101,8 @@ class Ledger:
         self.rows = memory[:_SPANS_AT].cast("q")
         self.spans = memory[_SPANS_AT:].cast("q")
 
-    def write(self, kind: str, /, **fields: object) -> None:
-        append_entry(self.path.with_suffix(".log"), {"kind": kind, **fields})
+    def write(self, entry: Header | Row | Refusal | Fault | Note) -> None:
+        append_entry(self.path.with_suffix(".log"), entry)
 
     def add_device_time(self, row: int, nanoseconds: int, calls: int = 1) -> None:
         self.rows[row * _ROW_WORDS + _TIMED_CALLS] += calls
@@ -72,16 +123,16 @@ class Ledger:
             self.rows[index] = nanoseconds
 
 
-def append_entry(log: Path, entry: dict[str, Any]) -> None:
+def append_entry(log: Path, entry: object) -> None:
     with open(log, "ab") as file:
-        file.write(marshal.dumps(entry))
+        file.write(pickle.dumps(entry))
 
 
-def read_entries(log: Path) -> Iterator[dict[str, Any]]:
+def read_entries(log: Path) -> Iterator[Any]:
     """All the whole entries; the writer may have been killed in the middle of the last."""
-    with suppress(FileNotFoundError, EOFError), open(log, "rb") as file:
+    with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), open(log, "rb") as file:
         while True:
-            yield marshal.load(file)
+            yield pickle.load(file)
 
 
 class WrittenLedger:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from flopline.libraries.adapter import Adapter, Choices, Switch, exported
+from flopline.libraries.adapter import Adapter, Choices, Switch, exported, version_numbers
 from flopline.profile.libraries import Libraries, LoadedLibrary
 
 _CONFIGURATIONS = {
@@ -14,7 +14,7 @@ _CONFIGURATIONS = {
     "sve": "armsve a64fx",
 }
 _KERNELS = {word: name for name, words in _CONFIGURATIONS.items() for word in words.split()}
-# BLIS reads a number, so a name means 0, which is AVX-512. These numbers have never changed.
+# Every version takes these numbers. BLIS 2.0 also takes names, which 0.9 reads as 0: AVX-512.
 _NUMBERS = {"sse": "5", "avx": "4", "avx2": "3", "avx512": "0"}
 
 
@@ -24,8 +24,9 @@ def _is_amds(library: LoadedLibrary) -> bool:
 
 
 def _limit(value: str, library: LoadedLibrary) -> str | None:
-    if _is_amds(library):
-        return _KERNELS.get(value.lower())
+    if _is_amds(library) or not value.isdigit():
+        is_old = not _is_amds(library) and (0,) < version_numbers(library) < (1,)
+        return None if is_old else BLIS.kernels.get(value.lower())
     return next((name for name, number in _NUMBERS.items() if number == value), library.selected)
 
 

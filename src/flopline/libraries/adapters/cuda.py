@@ -133,6 +133,16 @@ class GpuHooks(LibraryHooks):
     def can_wait(self) -> bool:
         return not self.is_capturing()
 
+    def complete(self, call: Call) -> bool:
+        if call.name == "setitem" and self._fills_a_slice(call):
+            call.bytes = self.size(call.args[0][call.args[1]])  # of the slice that a scalar fills
+        return super().complete(call)
+
+    def _fills_a_slice(self, call: Call) -> bool:
+        # Indexing a subclass again would run its own code.
+        is_plain = len(call.operands) == 1 and type(call.args[0]) is self.array_types[0]
+        return is_plain and _is_basic(call.args[1])
+
     def can_trace(self, call: Call) -> bool:
         return call.device != HOST
 
@@ -151,6 +161,12 @@ class GpuHooks(LibraryHooks):
         else:
             self.synchronize(call.device)
             call.timers = [Elapsed(monotonic_ns() - call.start - call.excluded_nanoseconds)]
+
+
+def _is_basic(index: object) -> bool:
+    """Whether indexing with it gives a view, and so costs nothing."""
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(type(part) in (int, slice) or part is None or part is ... for part in parts)
 
 
 def _loaded_driver() -> ctypes.CDLL | None:

@@ -7,6 +7,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from flopline.instructions.sets import rank
 from flopline.libraries.adapter import Adapter, Choices, Probe, Switch, by_table
 from flopline.libraries.adapters.cuda import GpuHooks, current_device
 from flopline.libraries.hooks import Call, Finisher
@@ -14,25 +15,40 @@ from flopline.libraries.on_import import Callback
 from flopline.libraries.recipes import NotReplayable, Recipe
 from flopline.profile.libraries import LoadedLibrary
 
-# LLVM's name for each set, oldest first.
-_FEATURES = {"avx": "avx", "avx2": "avx2", "avx512f": "avx512"}
+# The LLVM features that turn each set on, and the set that is left without each.
+_NEEDING = {
+    "avx": ("avx", "f16c", "fma", "vpclmulqdq", "xop"),
+    "avx2": ("avx2", "avxifma", "avxneconvert", "avxvnni", "vaes"),
+    "avx512": ("avx512", "avx10"),
+}
+_WITHOUT = {"-avx": "sse", "-avx2": "avx", "-avx512f": "avx2"}
 
 
-def _newest_in(features: str) -> str:
-    """A feature turns on those that it needs, and turning one off takes those that need it."""
+def newest_set(features: str, newest: str = "sse") -> str:
+    """LLVM applies features in order, on top of the CPU's own, and each brings those it needs."""
     listed = features.split(",")
     if "+neon" in listed:
         return "sve" if "+sve" in listed else "neon"
-    newest = "sse"
-    for feature, name in _FEATURES.items():
-        if f"-{feature}" in listed:
-            break
-        if f"+{feature}" in listed:
-            newest = name
+    for feature in listed:
+        if feature in _WITHOUT:
+            newest = min(newest, _WITHOUT[feature], key=rank)
+        for name, prefixes in _NEEDING.items():
+            if feature.startswith("+") and feature[1:].startswith(prefixes):
+                newest = max(newest, name, key=rank)
     return newest
 
 
-_CPU_FEATURES = Switch("NUMBA_CPU_FEATURES", lambda value, _: _newest_in(value))
+def _limit_of_features(features: str, _: LoadedLibrary) -> str | None:
+    newest = newest_set(features, "avx512")
+    return None if newest == "avx512" else newest
+
+
+def _limit_without_avx(value: str, library: LoadedLibrary) -> str | None:
+    """It drops only the features named avx*. FMA then brings AVX back, and VAES brings AVX2."""
+    return (library.selected or "avx2") if value.strip() == "0" else None
+
+
+_CPU_FEATURES = Switch("NUMBA_CPU_FEATURES", _limit_of_features)
 # Any other name leaves the host's features in force.
 _CPU_NAME = Switch("NUMBA_CPU_NAME", by_table({"generic": "sse"}))
 _CHOICES = {
@@ -99,7 +115,7 @@ class Numba(Adapter):
     hooks = NumbaHooks
     files = r"/numba/_dispatcher[^/]*$"
     jit = True
-    switches = (_CPU_FEATURES, _CPU_NAME, Switch("NUMBA_ENABLE_AVX", by_table({"0": "sse"})))
+    switches = (_CPU_FEATURES, _CPU_NAME, Switch("NUMBA_ENABLE_AVX", _limit_without_avx))
     thread_switch = "NUMBA_NUM_THREADS"
     widen = (
         "Numba did not vectorise this loop. A sum needs fastmath=True and a division "
@@ -122,7 +138,10 @@ class Numba(Adapter):
             _, cpu, features = registry.cpu_target.target_context.codegen().magic_tuple()
             library.kernel = cpu
             if features or os.uname().machine == "x86_64":
-                library.selected = _newest_in(features)
+                llvm = sys.modules["llvmlite.binding"]
+                is_host = cpu == llvm.get_host_cpu_name()
+                own = newest_set(llvm.get_host_cpu_features().flatten()) if is_host else "sse"
+                library.selected = newest_set(features, own)
 
     def choices(self, library: LoadedLibrary) -> Choices:
         return {name: {_CPU_FEATURES: features} for name, features in _CHOICES.items()}

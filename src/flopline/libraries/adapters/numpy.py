@@ -35,7 +35,10 @@ _REDUCTIONS = {
 }
 # Written in Python, so only their steps are seen. The first step stands for the call.
 _CONSTRUCTORS = {"ones": "empty", "full": "empty", "eye": "zeros"}
-_OTHER_LIBRARIES = [f"-packages/{name}/" for name in ("cupy", "jax", "numba", "pyopencl", "torch")]
+_OTHER_LIBRARIES = [
+    f"-packages/{name}/"
+    for name in ("cupy", "cupyx", "jax", "numba", "numba_cuda", "pyopencl", "torch")
+]
 _CONVERSIONS = ("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray")
 
 

@@ -344,6 +344,9 @@ class TorchHooks(GpuHooks):
             return self.module.device("cpu")
         return None if isinstance(value, self.module.Generator) else super().on_host(call, value)
 
+    def overload(self, call: Call) -> str:
+        return str(call.function)
+
     def recipe(self, call: Call) -> Recipe:
         if call.kernel:
             raise NotReplayable("a custom or compiled kernel has no CPU version to run")
