@@ -18,7 +18,8 @@ def lines_of(summary, kind):
     return [each["line"] for each in summary["findings"] if each["id"] == kind]
 
 
-def test_only_the_line_that_makes_numba_compile_again_and_again_is_named():
+@pytest.mark.parametrize("command", [("run", "--engine", "sample"), ("ops",)])
+def test_only_the_line_that_makes_numba_compile_again_and_again_is_named(command):
     pytest.importorskip("numba")
     code = (
         "import numba\n"
@@ -26,7 +27,7 @@ def test_only_the_line_that_makes_numba_compile_again_and_again_is_named():
         "for k in range(20_000): once(k)\n"
         "for k in range(40): numba.njit(lambda x: x * k + x // 3)(1)\n"
     )
-    assert lines_of(summary_from("run", "--engine", "sample", "-c", code), "recompiling") == [4]
+    assert lines_of(summary_from(*command, "-c", code), "recompiling") == [4]
 
 
 @needs_exact_engine

@@ -107,7 +107,7 @@ def sampled(running, queued=0.0, ticks=1000):
         Sample(0, None, "native", False, None, running, ticks),
         Sample(0, None, "waiting", False, None, queued, 0, queued=True),
     ]
-    profile.sampling = Sampling(0.01, samples)
+    profile.sampling = Sampling(running / ticks, samples)
     return profile
 
 
@@ -138,6 +138,10 @@ def test_timings_keep_their_spread_and_their_findings():
     unstable = timed(1.0, 2.0, 2.0)
     assert [verdict(timed(1.1)), verdict(unstable)] == ["no difference"] * 2
     assert verdict(timed(1.5)) == "slower"
+    crowded = timed(3.0)
+    crowded.timings.candidates[0].queued_share = 0.65
+    assert verdict(crowded) == "no difference"
+    assert "waited for a CPU for 65%" in diff(timed(1.0), crowded).caveats[0]
     assert "varies" in diff(timed(1.0), unstable).caveats[0]
 
 

@@ -219,7 +219,7 @@ def _time(profile: Profile, row: _Row) -> Estimate | None:
     if row.time or not (seconds := row.amounts["seconds"]):
         return row.time
     estimate = time_ranges.whole_run(profile, seconds)
-    return estimate if row.samples is None else time_ranges.sampled(estimate, row.samples)
+    return estimate if row.samples is None else time_ranges.sampled(profile, estimate, row.samples)
 
 
 def _time_ratio(old: Estimate | None, new: Estimate | None) -> Estimate | None:

@@ -24,13 +24,15 @@ def whole_run(profile: Profile, seconds: float) -> Estimate:
     return Estimate(seconds, seconds / (1 + drift), seconds)
 
 
-def sampled(estimate: Estimate, samples: int) -> Estimate:
+def sampled(profile: Profile, estimate: Estimate, samples: int) -> Estimate:
     """Widens it for a time from that many samples, by the score interval of a Poisson count."""
-    if not samples or estimate.low is None or estimate.high is None:
+    if not (samples and profile.sampling) or estimate.low is None or estimate.high is None:
         return Estimate(estimate.value, None, None)
     middle, reach = samples + _Z**2 / 2, _Z * math.sqrt(samples + _Z**2 / 4)
-    low, high = (middle - reach) / samples, (middle + reach) / samples
-    return Estimate(estimate.value, estimate.low * low, estimate.high * high)
+    # On a busy machine a tick's time can nearly all go to queueing, but a missed one's need not.
+    tick = max(estimate.value / samples, profile.sampling.interval)
+    high = estimate.high + (middle + reach - samples) * tick
+    return Estimate(estimate.value, estimate.low * (middle - reach) / samples, high)
 
 
 def repeated(timing: Timing) -> Estimate:
@@ -38,4 +40,6 @@ def repeated(timing: Timing) -> Estimate:
     median = median_estimate(timing.samples)
     if median.low is None:
         return median
-    return Estimate(median.value, min(timing.samples) / (1 + _TIMEIT_DRIFT), median.high)
+    load = timing.queued_share
+    least = min(timing.samples) * (1 - load) / (1 + _TIMEIT_DRIFT + load)
+    return Estimate(median.value, least, median.high)

@@ -16,7 +16,7 @@ from flopline.profile.model import Profile
 from flopline.profile.timings import Timing, Timings
 from flopline.timing.agreement import difference, snapshot
 from flopline.timing.candidates import Candidate
-from flopline.timing.rounds import Pools, calibrate, interleave
+from flopline.timing.rounds import Pools, QueueClock, calibrate, interleave
 
 DEFAULT_BUDGET = 0.5
 _MOST_SIZES = 1000
@@ -73,9 +73,11 @@ def _time(
         run.find_devices(budget)
         run.timing.calls_per_sample = calibrate(run.batch, budget)
     calls = [run.timing.calls_per_sample for run in runs]
+    queueing = QueueClock()
     rounds = interleave([run.batch for run in runs], calls, budget, settle)
+    queued_share = queueing.share()
     for run, samples in zip(runs, rounds, strict=True):
-        run.timing.samples = samples
+        run.timing.samples, run.timing.queued_share = samples, queued_share
         if run.devices:
             run.timing.host_samples = [run.host_seconds[sample] for sample in samples]
             run.clock_device(budget)

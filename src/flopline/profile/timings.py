@@ -24,6 +24,8 @@ class Timing(Struct, omit_defaults=True):
     work: Work | None = None  # of one counted call
     threads: int | None = None  # the most that took part in one of its native functions
     disagreement: str | None = None  # how its result differs from the first candidate's
+    # The part of its runnable time for which the calling thread waited for a CPU.
+    queued_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
 
 class Timings(Struct, omit_defaults=True):

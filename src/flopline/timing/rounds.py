@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from flopline.hardware.host import read_words
 from flopline.timing.statistics import FEWEST_SAMPLES
 
 Batch = Callable[[int], float]  # makes that many calls, and gives the seconds that they took
@@ -116,3 +117,20 @@ def _others_running() -> bool:
         if state == b"R" and task.name != own:
             return True
     return False
+
+
+class QueueClock:
+    """Measures how much the calling thread waits for a CPU, from when this is made."""
+
+    def __init__(self) -> None:
+        self._start = self._read()
+
+    def share(self) -> float:
+        """Of the time for which it was running or ready to."""
+        running, queued = (now - then for now, then in zip(self._read(), self._start, strict=True))
+        return queued / (running + queued) if queued else 0.0
+
+    @staticmethod
+    def _read() -> list[int]:
+        words = read_words(Path("/proc/thread-self/schedstat"))  # a kernel may be built without it
+        return [int(word) for word in words[:2]] or [0, 0]

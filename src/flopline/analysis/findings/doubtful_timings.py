@@ -7,6 +7,7 @@ from flopline.profile.timings import Timing
 from flopline.timing.statistics import FEWEST_SAMPLES, spread
 
 _WIDEST_SPREAD = 0.1
+_MOST_QUEUED = 0.2
 
 
 def find(profile: Profile) -> list[Finding]:
@@ -15,6 +16,8 @@ def find(profile: Profile) -> list[Finding]:
     found = [_disagreement(each, timings[0]) for each in reversed(smallest_wrong.values())]
     if varying := [each for each in timings if spread(each.samples) > _WIDEST_SPREAD]:
         found.append(_wide_spread(varying))
+    elif crowded := [each for each in timings if each.queued_share > _MOST_QUEUED]:
+        found.append(_busy_machine(crowded[0]))
     if hurried := [each for each in timings if len(each.samples) < FEWEST_SAMPLES]:
         found.append(_few_samples(hurried[0]))
     return found
@@ -44,6 +47,16 @@ def _wide_spread(timings: list[Timing]) -> Finding:
         "Stop other work on the machine, or pin this process with `taskset`. Check that every "
         "call does the same work.",
         evidence={"spreads": spreads},
+    )
+
+
+def _busy_machine(timing: Timing) -> Finding:
+    return Finding(
+        "unstable-timing",
+        f"The times may be too long: while {_subject(timing)} was timed, the calling thread waited "
+        f"for a CPU for {timing.queued_share:.0%} of its time.",
+        "Stop other work on the machine, and use no more threads than there are CPUs.",
+        evidence={"name": timing.name, "size": timing.size, "queued_share": timing.queued_share},
     )
 
 

@@ -64,9 +64,14 @@ class NumbaHooks(GpuHooks):
 
     def install(self) -> dict[str, Callback]:
         return {
+            "numba.core.dispatcher": self._hook_compiler,
             "numba.cuda.dispatcher": self._hook_kernels,
             "numba.cuda.cudadrv.devicearray": self._hook_transfers,
         }
+
+    def _hook_compiler(self, module: ModuleType) -> None:
+        """A jitted function calls this when it has no code for its arguments' types."""
+        self.hook(module._DispatcherBase, "_compile_for_args", self._on_compile, always=True)
 
     def _hook_kernels(self, module: ModuleType) -> None:
         self.hook(module._LaunchConfiguration, "__call__", self._on_launch)
