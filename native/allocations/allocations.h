@@ -19,7 +19,14 @@
 enum kind { PYTHON, ARRAY, NATIVE, OBJECT };
 
 /* A site's counters. LARGE and SMALL each begin one column of live bytes for each kind. */
-enum column { SAMPLES, LARGE, SMALL = LARGE + OBJECT, OBJECTS = SMALL + OBJECT + 1, COLUMNS };
+enum column {
+    SAMPLES,
+    SAMPLED_CPU_NS,
+    LARGE,
+    SMALL = LARGE + OBJECT,
+    OBJECTS = SMALL + OBJECT + 1,
+    COLUMNS
+};
 
 enum { SITE_DEPTH = 12 };
 
@@ -53,7 +60,7 @@ struct block {
     uint64_t size : 44, site : 16, kind : 4;
 };
 extern bool tracking, window_open;
-extern pthread_t resting_thread;
+extern pthread_t ignored_thread;
 extern size_t large_size;
 bool make_tables(void);
 void note_block(void *address, size_t size, enum kind kind);

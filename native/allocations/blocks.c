@@ -12,7 +12,7 @@ static struct table {
 } large, small;
 
 bool tracking, window_open;
-pthread_t resting_thread; /* is running flopline's own code */
+pthread_t ignored_thread; /* is running flopline's own code */
 size_t large_size;
 
 static struct block *slot_of(struct table *table, uintptr_t address) {
@@ -31,7 +31,7 @@ static void charge(struct table *table, struct block block, int64_t sign) {
 }
 
 void note_block(void *address, size_t size, enum kind kind) {
-    if (!address || !tracking || pthread_equal(pthread_self(), resting_thread))
+    if (!address || !tracking || pthread_equal(pthread_self(), ignored_thread))
         return;
     pthread_mutex_lock(&lock);
     struct table *table = size >= large_size && large.count < MOST_BLOCKS ? &large : &small;
@@ -86,10 +86,11 @@ struct block forget_block(void *pointer) {
 }
 
 /* The site of the tracked block that starts at `address` or a header's length before it, or -1. */
-EXPORT long site_of_block(uintptr_t address, size_t longest_header, size_t *size) {
+EXPORT long site_of_block(uintptr_t address, size_t *size) {
+    enum { LONGEST_HEADER = 32 }; /* Python puts up to this much before an object */
     long site = -1;
     pthread_mutex_lock(&lock);
-    for (size_t header = 0; large.slots && header <= longest_header && site < 0; header += 16) {
+    for (size_t header = 0; large.slots && header <= LONGEST_HEADER && site < 0; header += 16) {
         struct block *slot = slot_of(&large, address - header);
         if (!slot->address)
             slot = slot_of(&small, address - header);
@@ -102,8 +103,8 @@ EXPORT long site_of_block(uintptr_t address, size_t longest_header, size_t *size
     return site;
 }
 
-/* While a thread rests, its allocations are not tracked and it is not sampled. */
-EXPORT void rest(bool resting) { resting_thread = resting ? pthread_self() : 0; }
+/* While a thread is ignored, its allocations are not tracked and it is not sampled. */
+EXPORT void ignore_this_thread(bool ignored) { ignored_thread = ignored ? pthread_self() : 0; }
 
 EXPORT void open_window(void) {
     hook_python_allocator();

@@ -94,10 +94,10 @@ EXPORT bool track(size_t size) {
     return tracking = true;
 }
 
-/* Live bytes from the C library's malloc, or -1 if the process uses another. It visits every free
- * chunk, so its cost varies. */
-EXPORT int64_t heap_bytes(void) {
-    enum { MAPPED = 4, IN_USE = 7 };
+/* Live bytes from the C library's malloc, or -1 if the process uses another. `unused` gets the
+ * bytes that malloc keeps for reuse. It visits every free chunk, so its cost varies. */
+EXPORT int64_t heap_bytes(int64_t *unused) {
+    enum { MAPPED = 4, IN_USE = 7, UNUSED = 8 };
     struct wide { size_t fields[10]; };
     struct narrow { unsigned fields[10]; }; /* before glibc 2.33; wraps at 4 GiB */
     static struct wide (*mallinfo2)(void);
@@ -113,11 +113,16 @@ EXPORT int64_t heap_bytes(void) {
     }
     if (mallinfo2) {
         struct wide info = mallinfo2();
+        *unused = info.fields[UNUSED];
         return info.fields[MAPPED] + info.fields[IN_USE];
     }
     if (mallinfo) {
         struct narrow info = mallinfo();
-        return (int64_t)info.fields[MAPPED] + info.fields[IN_USE];
+        *unused = info.fields[UNUSED];
+        static int64_t total = -1; /* follows the changes, which are smaller than the wrap */
+        uint32_t wrapped = info.fields[MAPPED] + info.fields[IN_USE];
+        total = total < 0 ? wrapped : total + (int32_t)(wrapped - (uint32_t)total);
+        return total = total < 0 ? wrapped : total;
     }
     return -1;
 }

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 enum { MOST_THREADS = 4, FIRST_PAUSE_NS = 1000000, LONGEST_PAUSE_NS = 10000000 };
+enum { MOMENT_NS = 30000 };
 
 static struct followed {
     void *state;
     pthread_t thread;
+    clockid_t clock; /* of its CPU time */
 } followed[MOST_THREADS];
 
 static pthread_t sampler;
@@ -26,17 +28,32 @@ static bool read_other(void *to, uintptr_t from, size_t size) {
     return process_vm_readv(sampling_process, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
+/* 0 once the thread has ended. */
+static int64_t cpu_ns(clockid_t clock) {
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* The CPU time that a thread uses in the next moment tells whether this stack computes or waits.
+ * The time since the last sample would not: most of that belongs to other stacks. */
 static void sample(struct followed thread) {
-    if (!thread.state || pthread_equal(thread.thread, resting_thread))
+    if (!thread.state || pthread_equal(thread.thread, ignored_thread))
         return;
     struct place places[SITE_DEPTH];
     read_stack(thread.state, read_other, places);
+    int64_t before = cpu_ns(thread.clock);
     pthread_mutex_lock(&lock);
     size_t site = site_of(places);
     sites[site].counters[SAMPLES]++;
     if (site)
         last_sampled_site = site;
     pthread_mutex_unlock(&lock);
+    nanosleep(&(struct timespec){.tv_nsec = MOMENT_NS}, NULL);
+    int64_t used = cpu_ns(thread.clock) - before;
+    if (used > 0)
+        __atomic_fetch_add(&sites[site].counters[SAMPLED_CPU_NS],
+                           used < MOMENT_NS ? used : MOMENT_NS, __ATOMIC_RELAXED);
 }
 
 static bool asked_to_stop_within(long nanoseconds) {
@@ -63,7 +80,8 @@ static void *keep_sampling(void *unused) {
 /* Samples the calling thread from now on. Says whether the sampler's thread runs. */
 EXPORT bool sample_this_thread(void) {
     static size_t next;
-    struct followed me = {this_thread_state(), pthread_self()};
+    struct followed me = {this_thread_state(), pthread_self(), 0};
+    pthread_getcpuclockid(me.thread, &me.clock);
     bool known = false;
     for (int index = 0; index < MOST_THREADS; index++)
         known |= followed[index].state == me.state;

@@ -7,10 +7,10 @@ if TYPE_CHECKING:
     from flopline.api.ceilings import machine
     from flopline.api.counting import count
     from flopline.api.installed_libraries import isa
-    from flopline.api.loops import watch
     from flopline.api.ops_block import ops
     from flopline.api.result import load
     from flopline.api.timings import compare, timeit
+    from flopline.api.watched_iterable import watch
 
 __all__ = ["compare", "count", "isa", "load", "machine", "ops", "timeit", "watch"]
 
@@ -23,7 +23,7 @@ _HOMES = {
     "machine": "ceilings",
     "ops": "ops_block",
     "timeit": "timings",
-    "watch": "loops",
+    "watch": "watched_iterable",
 }
 
 

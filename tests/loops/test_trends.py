@@ -9,14 +9,14 @@ from itertools import accumulate, pairwise
 import msgspec
 import pytest
 
-from flopline.analysis.findings.loops import find
-from flopline.analysis.loops.trend import slope, sustained_rate
-from flopline.analysis.summaries.loops import summarise
-from flopline.capture.loops.series import MOST_READINGS, Series
-from flopline.capture.loops.track import Track
+from flopline.analysis.findings.loop_faults import find
+from flopline.analysis.loops.trend import slope, trend_of
+from flopline.analysis.summaries.loop_rows import summarise
+from flopline.capture.loops.readings import MOST_READINGS, Series
+from flopline.capture.loops.watcher import LoopState
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
-from flopline.profile.loops import Holder, Loop, Loops, Samples, Stock, Survivors, Window
+from flopline.profile.loops import LiveAmount, Loop, Loops, Samples
 from flopline.profile.model import Profile
 
 STEPS = 6000
@@ -31,7 +31,8 @@ def rate_of(shape, seed, noise=0):
     rng = random.Random(seed)
     xs = readings(rng)
     loop = Loop(0, 1, STEPS, 1.0, xs, [0.0] * len(xs), {})
-    return sustained_rate(loop, [shape(x) + rng.uniform(0, noise) for x in xs])
+    trend = trend_of(loop, [shape(x) + rng.uniform(0, noise) for x in xs])
+    return trend and trend.rate
 
 
 def test_the_slope_is_unmoved_by_a_fifth_of_wild_points():
@@ -85,7 +86,7 @@ def test_the_largest_of_a_series_of_problems_is_not_a_late_leak():
     entries = [min(x // 1500, 3) + 1 for x in xs]
     values = [(x - 1500 * (n - 1)) * 10**n for x, n in zip(xs, entries, strict=True)]
     loop = Loop(0, 1, STEPS, 1.0, xs, [0.0] * len(xs), {"entries": entries})
-    assert sustained_rate(loop, values) is None
+    assert trend_of(loop, values) is None
 
 
 @pytest.mark.parametrize("warm_up", [0, 5e8])
@@ -95,7 +96,7 @@ def test_a_leak_gives_its_onset_and_the_total_that_was_seen(onset, warm_up):
         profile = timed(seed, lambda x: 0)
         [loop] = profile.loops.watched
         kept = [100_000 * max(0, x - onset) + warm_up * (x > 100) for x in loop.iteration]
-        loop.gauges["heap"], loop.stocks = kept, [Stock(loop.stack, "array", kept)]
+        loop.gauges["heap"], loop.live_amounts = kept, [LiveAmount(loop.stack, "array", kept)]
         [finding] = find(profile)
         assert finding.evidence["bytes_per_iteration"] == pytest.approx(100_000, rel=0.01)
         total, span = re.search(r", (\d+) MB (.*?)\.", finding.message).groups()
@@ -141,7 +142,7 @@ def test_a_slowdown_names_the_growing_line_though_another_is_dearer_at_first():
 
 def test_a_slowdown_with_a_cliff_in_it():
     for seed in SEEDS:
-        [finding] = find(timed(seed, lambda x: x / 500 + 40 * (x > 2500)))
+        [finding] = find(timed(seed, lambda x: x / 500 * (8 if x > 2500 else 1)))
         assert (finding.id, finding.line) == ("slowdown", 3)
 
 
@@ -211,31 +212,15 @@ def test_what_is_not_a_slowdown(causes):
         assert find(timed(seed, **causes)) == []
 
 
-def track_at_4000(heap, large_blocks=lambda x: 0):
-    """A window at 3000 saw stack 1 fill a list. `large_blocks` are stack 2's."""
-    track = Track(None, 0, window_at=9000, second_look_at=3750)
-    track.window = Window(10, [Survivors(1, "python", 320)])
-    track.holders = {1: Holder(1, "container", "losses", "list", 3000)}
+@pytest.mark.parametrize(("more", "quickened"), [(0, False), (4000, True)])
+def test_growth_that_quickens_gets_another_window(more, quickened):
+    state = LoopState(None)
     for x in range(100, 4001, 100):
-        counters = array("q", [0] * 8 + [x, 0, large_blocks(x), 0])
-        track.series.add({"iteration": x, "heap": heap(x)}, [], counters)
-    return track
-
-
-def test_growth_that_quickens_gets_another_look():
-    steady = track_at_4000(lambda x: 200 * x)
-    assert not steady.wants_window(4000) and steady.is_explained()
-    quickened = track_at_4000(lambda x: 200 * x + 4000 * max(0, x - 3700))
-    assert quickened.wants_window(4000) and not quickened.is_explained()
-
-
-def test_one_known_holder_does_not_end_the_search_for_that_of_large_blocks():
-    track = track_at_4000(lambda x: 200 * x, lambda x: 10**6 * (x // 500))
-    assert not track.is_explained()
-    track.learn({2: Holder(2, "container", "probes[0]", "ndarray")})
-    assert not track.is_explained()
-    track.learn({2: Holder(2, "view", "probes", "dict", 8)})
-    assert track.is_explained()
+        state.series.add(
+            {"iteration": x, "heap": 200 * x + more * max(0, x - 3700)}, [], array("q")
+        )
+    assert state.is_drifting()
+    assert state.has_quickened() == quickened
 
 
 def test_readings_stay_bounded_and_span_the_run():
@@ -248,11 +233,12 @@ def test_readings_stay_bounded_and_span_the_run():
     assert (kept[0], kept[-1]) == (1, iteration)
     assert max(late - early for early, late in pairwise(kept)) < iteration / 32
     assert gauges["heap"] == [3 * each for each in kept]
-    assert list(series.counters()) == [tuple(kept)]
+    assert list(series.host_counters()) == [tuple(kept)]
 
 
 @pytest.mark.parametrize(
-    "change", [{"seconds": [0.0]}, {"iteration": [2, 2]}, {"iterations": 0}, {"gauges": {"a": []}}]
+    "change",
+    [{"seconds": [0.0]}, {"iteration": [2, 2]}, {"iterations": 0}, {"gauges": {"heap": []}}],
 )
 def test_a_stored_loop_that_contradicts_itself_is_refused(change):
     fields = msgspec.to_builtins(Loop(0, 1, 2, 1.0, [1, 2], [0.0, 1.0], {}))

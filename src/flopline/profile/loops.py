@@ -3,15 +3,44 @@
 from collections.abc import Sized
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+# The gauges. Each is of the whole process, unless it says otherwise.
+Metric = Literal[
+    # Running totals. A stored loop keeps the first two in fields of their own.
+    "iteration",
+    "seconds",
+    "entries",  # into the loop
+    "inspected",  # iterations that a window or a trace slowed
+    "thread_cpu",  # seconds, of the loop's thread
+    "process_cpu",
+    "runnable",  # seconds that the loop's thread waited for a CPU
+    "preempted",  # involuntary context switches
+    "transfers",
+    "transfer_bytes",
+    # Bytes.
+    "resident",
+    "virtual",
+    "heap",  # live, from malloc
+    "heap_free",  # that malloc keeps for reuse
+    "arrays",
+    "device",
+    # Counts.
+    "python_blocks",
+    "threads",
+    "files",
+    "pending",  # launches on a device
+    "events",  # that are complete, and still held
+    # The seconds that a fixed piece of work took.
+    "pace",
+]
 # What can pile up. All but `events` and `pending`, which are counts, are in bytes.
 Resource = Literal["python", "array", "native", "device", "events", "pending"]
 HolderKind = Literal["container", "view", "graph", "bounded", "garbage", "uncollected"]
 OPEN_FIGURES = "matplotlib._pylab_helpers.Gcf.figs"  # the name of pyplot's own holder
 
 
-class Stock(Struct):
+class LiveAmount(Struct):
     """How much of a resource that one call stack took was still live, at each reading.
 
     Host memory is here only in large blocks. Small ones are seen in a `Window`.
@@ -27,6 +56,14 @@ class Samples(Struct):
 
     stack: int
     values: list[int]
+    cpu: list[int] = []  # the same, each weighted by the CPU time in the moment after it
+
+
+class Reuse(Struct):
+    """How fast the arrays that one line makes are growing, of those that the loop keeps reading."""
+
+    stack: int
+    bytes_per_iteration: float
 
 
 class Survivors(Struct):
@@ -66,12 +103,12 @@ class Holder(Struct, omit_defaults=True):
 
 
 class Movement(Struct, omit_defaults=True):
-    """Data that one line moved or waited for, in the iterations whose operations were listed."""
+    """Data that one line moved or waited for, in the iterations whose operations were traced."""
 
     stack: int
     kind: Literal["to_host", "to_device", "copy"]
     device: str
-    iterations: int  # how many were listed
+    iterations: int  # how many were traced
     iterations_with: int  # in how many of them the line did this
     calls: int
     bytes: int | None
@@ -81,15 +118,7 @@ class Movement(Struct, omit_defaults=True):
 
 
 class Loop(Struct, omit_defaults=True):
-    """Iterations are numbered through all the times that the loop was entered.
-
-    `gauges` holds those of the following that could be read, all for the whole process:
-    `resident`, `virtual`, `heap` (live bytes from malloc), `arrays` and `device` in bytes;
-    `python_blocks`, `threads`, `files`, `pending` and `events` as counts; the running totals
-    `transfers`, `transfer_bytes`, `entries`, `thread_cpu`, `process_cpu`, `runnable` (seconds that
-    the loop's thread waited for a CPU) and `preempted` (involuntary context switches); and
-    `pace`, the seconds that a fixed piece of work took.
-    """
+    """Iterations are numbered through all the times that the loop was entered."""
 
     stack: int  # the loop's first line
     last_line: int
@@ -97,22 +126,24 @@ class Loop(Struct, omit_defaults=True):
     busy_seconds: float  # spent inside the loop
     iteration: list[int]  # how many iterations were done at each reading
     seconds: list[float]  # since the capture began, less the time that watching took
-    gauges: dict[str, list[float]]
+    gauges: dict[Metric, list[float]]
     running: bool = False
     expected: int | None = None  # iterations in all, where the iterable has a length
-    stocks: list[Stock] = []
+    live_amounts: list[LiveAmount] = field(default_factory=list, name="stocks")
     samples: list[Samples] = []
     window: Window | None = None  # small blocks of host memory
     device_window: Window | None = None  # the results of array operations on a device
     holders: list[Holder] = []
     movements: list[Movement] = []
+    reuse: list[Reuse] = []
 
     def __post_init__(self) -> None:
         columns: list[Sized] = [
             self.seconds,
             *self.gauges.values(),
-            *(stock.values for stock in self.stocks),
+            *(amount.values for amount in self.live_amounts),
             *(samples.values for samples in self.samples),
+            *(samples.cpu for samples in self.samples if samples.cpu),
         ]
         if any(len(column) != len(self.iteration) for column in columns):
             raise ValueError("a loop's gauges differ in length")

@@ -8,8 +8,8 @@ from typing import TextIO
 
 from flopline import units
 from flopline.analysis.finding import Finding
-from flopline.analysis.findings.loops import find
-from flopline.analysis.loops.places import Watched, watched_loops
+from flopline.analysis.loops.loop_analysis import loop_findings
+from flopline.analysis.loops.watched_loop import WatchedLoop, watched_loops
 from flopline.analysis.once import one_report
 from flopline.profile.lines import label_of
 from flopline.profile.model import Profile
@@ -21,7 +21,7 @@ _USUAL_SIZE = (80, 24)
 _RECENT = 0.9  # the rate is that of the iterations after this fraction
 
 
-def _status(watched: Watched) -> str:
+def _status(watched: WatchedLoop) -> str:
     loop = watched.loop
     planned = f"/{loop.expected:,}" if loop.expected else ""
     parts = [label_of(*watched.header), f"{loop.iterations:,}{planned}"]
@@ -50,7 +50,7 @@ class LiveView:
     def update(self, profile: Profile) -> None:
         with one_report():
             running = [each for each in watched_loops(profile) if each.loop.running]
-            findings = {(each.id, each.file, each.line): each for each in find(profile)}
+            findings = {(each.id, each.file, each.line): each for each in loop_findings(profile)}
         with suppress(OSError):
             columns, rows = os.get_terminal_size(self._stream.fileno())
             columns, rows = (columns, rows) if columns and rows > 2 else _USUAL_SIZE

@@ -1,23 +1,34 @@
-"""The `leak` finding: memory, events, files or threads that a loop takes and never gives back."""
+"""Memory, events, files or threads that a loop takes and never gives back.
 
-from collections import Counter
+That is a `leak`, unless the loop goes on reading the memory: then it is `growing-state`.
+"""
+
+from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal
 
 from flopline import units
 from flopline.analysis.finding import Finding
-from flopline.analysis.loops.growth import Growth, busiest_survivor, growth_of, live_bytes
-from flopline.analysis.loops.keepers import describe, extending_line, graph_of, holder_of
-from flopline.analysis.loops.places import Watched, named
-from flopline.analysis.loops.queues import queue_growth
-from flopline.analysis.loops.trend import settled_rate, starts_late, sustained_rate
-from flopline.profile.lines import NO_LINE, Location
-from flopline.profile.loops import Holder, Loop
+from flopline.analysis.loops.device_traffic import queue_growth
+from flopline.analysis.loops.leak_causes import describe, graph_of, holder_of, storing_line
+from flopline.analysis.loops.memory_growth import (
+    Growth,
+    Memory,
+    busiest_survivor,
+    growth_of,
+    live_bytes,
+    reused_rates,
+)
+from flopline.analysis.loops.trend import WARM_UP, settled_rate, trend_of
+from flopline.analysis.loops.watched_loop import WatchedLoop
+from flopline.profile.lines import NO_LINE, Location, label_of
+from flopline.profile.loops import Holder, Loop, Metric
 
 # A leak matters if it is quick and has shown itself, or if it comes to a lot in the end.
-_QUICK_BYTES_PER_ITERATION, _SHOWN_BYTES, _LARGE_BYTES = 512, 200e3, 32e6
+_QUICK_BYTES, _SHOWN_BYTES, _LARGE_BYTES = 512, 200e3, 32e6
 _FEWEST_EVENTS, _FEWEST_HANDLES = 100, 24
 _MOST_LEAKS = 5
-_WHAT = {
+_WHAT: dict[Memory, str] = {
     "python": "Python objects",
     "array": "array buffers",
     "native": "memory from malloc in native code",
@@ -30,7 +41,7 @@ _WHAT = {
 @dataclass
 class _Leak:
     line: Location
-    rates: Counter[str]
+    rates: dict[Memory, float]
     holder: Holder | None
     since: float  # the iteration at which it began
     events: float = 0  # per iteration
@@ -45,11 +56,11 @@ def _matters(leaks: list[_Leak], loop: Loop) -> bool:
     rate = sum(leak.rate for leak in leaks)
     shown = sum(leak.rate * (loop.iterations - leak.since) for leak in leaks)
     in_the_end = shown + rate * max(0, (loop.expected or 0) - loop.iterations)
-    quick = rate >= _QUICK_BYTES_PER_ITERATION
+    quick = rate >= _QUICK_BYTES
     return shown >= _SHOWN_BYTES and (quick or in_the_end >= _LARGE_BYTES)
 
 
-def _is_harmless(leak: _Leak, watched: Watched) -> bool:
+def _is_harmless(leak: _Leak, watched: WatchedLoop) -> bool:
     """Garbage awaits its collection, and a cache with a size that fits will level off."""
     holder, loops = leak.holder, watched.profile.loops
     if holder and holder.capacity and loops:
@@ -66,7 +77,9 @@ def _merged(leaks: list[_Leak], line: Location, holder: Holder | None) -> _Leak:
         launching = [leak.line for leak in leaks if leak.events > 0.8 * most]
         largest = max(leaks, key=lambda leak: leak.rate).line
         line = min(launching, key=lambda each: each[1] or 0, default=largest)
-    rates = sum((leak.rates for leak in leaks), Counter[str]())
+    rates: dict[Memory, float] = defaultdict(float)
+    for kind, rate in (part for leak in leaks for part in leak.rates.items()):
+        rates[kind] += rate
     least = sum(rates.values()) / 10
     others = [leak.line for leak in leaks if leak.events or leak.rate >= least]
     others = [each for each in others if each not in (line, NO_LINE)]
@@ -74,30 +87,35 @@ def _merged(leaks: list[_Leak], line: Location, holder: Holder | None) -> _Leak:
     return _Leak(line, rates, holder, since, sum(leak.events for leak in leaks), others)
 
 
-def _leaks(watched: Watched, growth: Growth) -> list[_Leak]:
+def _leaks(watched: WatchedLoop, growth: Growth) -> list[_Leak]:
     """All the growth that is not harmless, largest first, however small."""
     loop, queued = watched.loop, queue_growth(watched)
     events = {
-        line: rate
-        for line, values in watched.stocks("events").items()
-        if (rate := sustained_rate(loop, values)) and values[-1] >= _FEWEST_EVENTS
-        if not growth.rates[line]["device"]  # an array that is kept keeps its events
+        line: trend.rate
+        for line, values in watched.live_amounts("events").items()
+        if (trend := trend_of(loop, values)) and values[-1] >= _FEWEST_EVENTS
+        if "device" not in growth.rates.get(line, ())  # an array that is kept keeps its events
     }
     leaks = []
     for line in sorted(growth.rates.keys() | events.keys(), key=str):
         holder, since = holder_of(watched, line), growth.since.get(line, 0)
-        leak = _Leak(line, growth.rates[line], holder, since, events.get(line, 0))
+        leak = _Leak(line, growth.rates.get(line, {}), holder, since, events.get(line, 0))
         # A growing queue takes memory too, which its own finding reports.
         is_queue = queued and (line in queued or not leak.holder) and line not in events
-        if (not is_queue or leak.rates["device"]) and not _is_harmless(leak, watched):
+        if (not is_queue or "device" in leak.rates) and not _is_harmless(leak, watched):
             leaks.append(leak)
     if kept := [leak for leak in leaks if leak.events]:
         holder = next((leak.holder for leak in kept if leak.holder), None)
-        kept += [leak for leak in leaks if not leak.events and not leak.holder and leak.rate < 512]
+        kept += [
+            leak
+            for leak in leaks
+            if not leak.events and not leak.holder and leak.rate < _QUICK_BYTES
+        ]
         leaks = [leak for leak in leaks if leak not in kept] + [_merged(kept, NO_LINE, holder)]
     graph = graph_of(watched)
     if graph and (held := [leak for leak in leaks if _may_be_in(graph, leak)]):
-        whole = _merged(held, extending_line(watched, graph), graph)
+        line = storing_line(watched, graph, {leak.line: leak.rate for leak in held})
+        whole = _merged(held, line, graph)
         leaks = [leak for leak in leaks if leak not in held] + [whole]
     return sorted(leaks, key=lambda leak: leak.rate, reverse=True)
 
@@ -117,7 +135,7 @@ def _reported(leaks: list[_Leak], loop: Loop) -> list[_Leak]:
     ][:_MOST_LEAKS]
 
 
-def bytes_per_iteration(watched: Watched) -> float | None:
+def bytes_per_iteration(watched: WatchedLoop) -> float | None:
     """The growth of live memory, on the host and on devices together."""
     growth = growth_of(watched)
     if growth.total() > 0:
@@ -126,7 +144,7 @@ def bytes_per_iteration(watched: Watched) -> float | None:
     return settled_rate(watched.loop.iteration, live) if live and len(live) > 2 else None
 
 
-def _runs_out_at(watched: Watched, gauge: str, limit: int | None, rate: float) -> int | None:
+def _runs_out_at(watched: WatchedLoop, gauge: Metric, limit: int | None, rate: float) -> int | None:
     loop = watched.loop
     if not limit or gauge not in loop.gauges or rate <= 0:
         return None
@@ -144,22 +162,22 @@ def _forecast(loop: Loop, what: str, iteration: int | None) -> str:
 def _so_far(loop: Loop, leak: _Leak) -> str:
     last = loop.iteration[-1]
     total = units.size(leak.rate * (last - leak.since))
-    if starts_late(loop, leak.since):
+    if leak.since > WARM_UP * last:
         about = round(leak.since, 3 - len(str(last)))  # to a hundredth of the run, or finer
         return f"{total} from about iteration {about:,.0f} to {last:,}"
     return f"{total} over {last:,} iterations"
 
 
-def _memory_finding(watched: Watched, leak: _Leak, growth: Growth) -> Finding:
+def _memory_finding(watched: WatchedLoop, leak: _Leak, growth: Growth) -> Finding:
     loop, loops = watched.loop, watched.profile.loops
     assert loops
-    resource = max(leak.rates, key=leak.rates.__getitem__, default="native")
+    resource: Memory = max(leak.rates, key=leak.rates.__getitem__) if leak.rates else "native"
     if resource == "device" and loops.device_memory_limit:
         what = "device memory will"
         end = _runs_out_at(watched, "device", loops.device_memory_limit, growth.total("device"))
     else:
-        what = "memory will"
-        end = _runs_out_at(watched, "resident", loops.memory_limit, growth.total())
+        what, rate = "memory will", max(growth.total(), growth.footprint)
+        end = _runs_out_at(watched, "resident", loops.memory_limit, rate)
     holder = leak.holder
     held, remedy = describe(holder, resource)
     size = f"{units.size(leak.rate)} per iteration"
@@ -169,8 +187,23 @@ def _memory_finding(watched: Watched, leak: _Leak, growth: Growth) -> Finding:
         message += f"{units.digits(leak.events)} more on each iteration"
         message += f", which leaks {size}." if leak.rate else "."
         remedy = "Drop each event once it is complete; keep only the latest, or none."
+    finding = "leak"
+    is_graph = holder is not None and holder.kind == "graph"
+    if not (leak.events or is_graph) and 2 * reused_rates(watched).get(leak.line, 0) > leak.rate:
+        finding = "growing-state"
+        message = f"Grows by {size} of {_WHAT[resource]}, {_so_far(loop, leak)}. The loop goes "
+        message += "on reading them, so this is not a leak."
+        remedy = (
+            "Check that memory will last for the longest run. If that length is known, allocate "
+            "the whole array once and fill it in place."
+        )
+    if watched.runs_beside(leak.line):
+        message += " This loop was not seen to call the line, which may run in another thread."
     if leak.others:
-        lines = ", ".join(named(line, leak.line) for line in leak.others)
+        lines = ", ".join(
+            f"line {line}" if file == leak.line[0] else label_of(file, line)
+            for file, line in leak.others
+        )
         message += f" That includes what is allocated on {lines}."
     evidence: dict[str, object] = {
         "resource": "events" if leak.events else resource,
@@ -183,14 +216,15 @@ def _memory_finding(watched: Watched, leak: _Leak, growth: Growth) -> Finding:
     if leak.events:
         evidence["events_per_iteration"] = leak.events
     message += held + _forecast(loop, what, end)
-    return watched.finding("leak", leak.line, message, remedy, evidence)
+    return watched.finding(finding, leak.line, message, remedy, evidence)
 
 
-def _handle_finding(watched: Watched, gauge: str) -> Finding | None:
+def _handle_finding(watched: WatchedLoop, gauge: Literal["files", "threads"]) -> Finding | None:
     loop, loops = watched.loop, watched.profile.loops
-    rate = sustained_rate(loop, loop.gauges[gauge]) if gauge in loop.gauges else None
-    if not rate or not loops or loop.gauges[gauge][-1] - loop.gauges[gauge][0] < _FEWEST_HANDLES:
+    trend = trend_of(loop, loop.gauges.get(gauge))
+    if not trend or not loops or loop.gauges[gauge][-1] - loop.gauges[gauge][0] < _FEWEST_HANDLES:
         return None
+    rate = trend.rate
     end = _runs_out_at(watched, gauge, loops.file_limit if gauge == "files" else None, rate)
     what, remedy = {
         "files": ("open files", "Close each file when it is done with, as a `with` block does."),
@@ -202,8 +236,8 @@ def _handle_finding(watched: Watched, gauge: str) -> Finding | None:
     return watched.finding("leak", busiest_survivor(watched), message, remedy, {**evidence})
 
 
-def leak_findings(watched: Watched) -> list[Finding]:
+def leak_findings(watched: WatchedLoop) -> list[Finding]:
     growth = growth_of(watched)
-    handles = [_handle_finding(watched, gauge) for gauge in ("files", "threads")]
+    handles = [_handle_finding(watched, "files"), _handle_finding(watched, "threads")]
     leaks = _reported(_leaks(watched, growth), watched.loop)
     return [*filter(None, handles), *(_memory_finding(watched, leak, growth) for leak in leaks)]

@@ -6,23 +6,26 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from flopline.capture.loops.buffers import Extent, extent_of, is_a
-from flopline.capture.loops.census import contents, named_objects, reachable
-from flopline.capture.loops.garbage import young_garbage
-from flopline.capture.loops.tracker import LARGE_BLOCK, Block, Tracker
+from flopline.capture.loops.allocations import LARGE_BLOCK, AllocationTracker, Block
+from flopline.capture.loops.array_memory import Extent, extent_of, is_a
+from flopline.capture.loops.object_graph import (
+    MOST_ATTRIBUTES,
+    contents,
+    named_objects,
+    reachable,
+    young_garbage,
+)
 from flopline.capture.user_code import UserCode
 from flopline.profile.loops import OPEN_FIGURES, Holder, HolderKind
 
 _FEWEST_ITEMS = 6
 _SMALL_VIEW = 0.5  # of its base
-_LONGEST_WALK = 20_000
+_LONGEST_WALK = 12_000  # objects of a figure, or nodes of an autograd graph
 _LEAF_NODE = 2**63  # gradient accumulators are numbered above this
-_NEWEST_GARBAGE = 4000
-_FIGURE_OBJECTS, _FIGURE_ATTRIBUTES = 12_000, 200
 
 
-def graph_clock() -> int:
-    """How many autograd nodes this thread has made. Each is numbered in turn."""
+def autograd_nodes_made() -> int:
+    """By this thread. PyTorch numbers the nodes in that order."""
     autograd = getattr(getattr(sys.modules.get("torch"), "_C", None), "_autograd", None)
     return int(getattr(autograd, "_get_sequence_nr", int)())
 
@@ -50,7 +53,7 @@ def _reaches_into(node: Any, past: range, dead_ends: set[int]) -> bool:
 
 
 def _blocks(
-    objects: Iterable[object], tracker: Tracker
+    objects: Iterable[object], tracker: AllocationTracker
 ) -> Iterator[tuple[Block, object, Extent | None]]:
     """The tracked blocks of these objects and of their buffers."""
     for each in objects:
@@ -61,7 +64,7 @@ def _blocks(
             yield block, each, None
 
 
-def _holders_in(name: str, value: object, tracker: Tracker) -> Iterator[Holder]:
+def _holders_in(name: str, value: object, tracker: AllocationTracker) -> Iterator[Holder]:
     length, capacity, items = contents(value) or (0, None, [])
     if length < min(_FEWEST_ITEMS, capacity or _FEWEST_ITEMS):
         return
@@ -86,11 +89,13 @@ def _open_figures() -> tuple[int, dict[int, object]]:
     registry = getattr(sys.modules.get("matplotlib._pylab_helpers"), "Gcf", None)
     managers = list(getattr(registry, "figs", {}).values())
     newest = managers[-2:] if len(managers) >= _FEWEST_ITEMS else []  # the last may be blank yet
-    parts = reachable(newest, _FIGURE_OBJECTS, _FIGURE_ATTRIBUTES)
+    parts = reachable(newest, _LONGEST_WALK, MOST_ATTRIBUTES)
     return len(managers), {id(part): part for part in parts}
 
 
-def _growing_buffer(name: str, value: object, tracker: Tracker, live: list[int]) -> list[Holder]:
+def _growing_buffer(
+    name: str, value: object, tracker: AllocationTracker, live: list[int]
+) -> list[Holder]:
     """One array, string or pandas table that is most of what its stack has allocated."""
     if is_a(value, "pandas.core.generic", "NDFrame"):
         parts = list(reachable(value))
@@ -114,21 +119,22 @@ def _at(sizes: list[int], stack: int) -> int:
     return sizes[stack] if stack < len(sizes) else 0
 
 
-def _garbage_makers(tracker: Tracker, before: list[int], live: list[int]) -> list[int]:
+def _garbage_makers(tracker: AllocationTracker, before: list[int], live: list[int]) -> list[int]:
     """The stacks whose garbage is most of what they have gained since `before`."""
     garbage: Counter[int] = Counter()
-    for block in {block for block, _, _ in _blocks(young_garbage()[-_NEWEST_GARBAGE:], tracker)}:
+    for block in {block for block, _, _ in _blocks(young_garbage(), tracker)}:
         garbage[block.stack] += block.size
     gains = {stack: _at(live, stack) - _at(before, stack) for stack in garbage}
     return [stack for stack, size in garbage.items() if 2 * size > gains[stack]]
 
 
 def find_holders(
-    tracker: Tracker, user_code: UserCode, past: range, before: list[int]
+    tracker: AllocationTracker, user_code: UserCode, past: range, before: list[int]
 ) -> dict[int | None, Holder]:
-    """By the tracker's number for a stack, as a window closes.
+    """Called as a window closes. The result is keyed by the tracker's number for a stack.
 
-    `past` numbers earlier iterations' autograd nodes; `before` is the live bytes as it opened.
+    `past` has the numbers of the autograd nodes that earlier iterations made, and `before` each
+    stack's live bytes when the window opened.
     """
     enabled = gc.isenabled()
     loose: HolderKind = "garbage" if enabled and gc.get_threshold()[0] else "uncollected"

@@ -1,49 +1,164 @@
-"""Takes readings of the loops that are counted, and looks closer when one drifts."""
+"""Takes readings of the loops that are counted, looks closer at times, and makes the profile.
+
+There are two closer looks. A window tracks every allocation of a few iterations when a gauge
+drifts. A trace lists a few iterations' array operations, early and then at growing intervals.
+"""
 
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import reduce
 from traceback import walk_tb
+from typing import TypeVar
 
-from flopline.capture.loops.counter import LONG, Counter
-from flopline.capture.loops.devices import Devices
-from flopline.capture.loops.gauges import cgroup_limits, process_gauges
-from flopline.capture.loops.holders import find_holders, graph_clock
-from flopline.capture.loops.listing import Listing
-from flopline.capture.loops.track import Track
-from flopline.capture.loops.tracker import LARGE_BLOCK, RESOURCES, STEADY_WIDTH, the_tracker
-from flopline.capture.loops.windows import AllocationWindow
+from msgspec.structs import replace
+
+from flopline.capture.loops.allocations import (
+    LARGE_BLOCK,
+    RESOURCES,
+    SAMPLE_COLUMNS,
+    STEADY_WIDTH,
+    the_tracker,
+)
+from flopline.capture.loops.data_flow import CALL_SECONDS, ArrayLibraries, DeviceResults, Trace
+from flopline.capture.loops.holders import autograd_nodes_made, find_holders
+from flopline.capture.loops.loop_counter import LONG, TRIAL_SECONDS, LoopCounter
+from flopline.capture.loops.readings import (
+    Series,
+    cgroup_limits,
+    file_limit,
+    memory_limit,
+    process_gauges,
+)
 from flopline.capture.user_code import UserCode
+from flopline.libraries.hooks import quiet
+from flopline.profile.builder import Builder
+from flopline.profile.loops import (
+    Holder,
+    LiveAmount,
+    Loop,
+    Loops,
+    Metric,
+    Movement,
+    Reuse,
+    Samples,
+    Survivors,
+    Window,
+)
+from flopline.profile.model import Profile
+
+OnStack = TypeVar("OnStack", Holder, LiveAmount, Movement, Reuse, Samples, Survivors)
 
 # Watching may take this long, and then this share of the run, before it looks less often.
 _ALLOWANCE_SECONDS, _BUDGET = 0.1, 0.03
-_REARM_SECONDS = 0.005
-_OBJECTS_PER_EVENT, _BYTES_PER_EVENT = 2, 8  # what the hooks keep to follow one: entry, site, slot
+_LONGEST_GAP_SECONDS = 0.25  # between readings, and from a window's close to its end
+_WINDOW_SECONDS = 0.01
+# Growth by these amounts over the later half of the iterations is worth a window.
+_DRIFT: dict[Metric, int] = {"heap": 48_000, "python_blocks": 600, "device": 48_000, "events": 16}
+_DRIFT |= {"files": 4, "threads": 4, "virtual": 4_000_000}
+_MOST_HISTORIES = 64  # of live amounts, and of samples, for one loop
 _NEVER = sys.maxsize
 
 
+@dataclass
+class LoopState:
+    """What is known of one loop, and when to look at it next. Stacks have the tracker's numbers."""
+
+    counter: LoopCounter
+    first_autograd_node: int = field(default_factory=autograd_nodes_made)
+    series: Series = field(default_factory=Series)
+    attended_at: int = 0
+    read_at: int = 0
+    window_started: int = 0
+    window_stretch: int = 1  # grows while windows find nothing, to catch what is rare
+    window: Window | None = None
+    holders: dict[int | None, Holder] = field(default_factory=dict)
+    trace_at: int = 6
+    trace_ended: int = 0
+    traces: int = 0
+    inspected: int = 0  # iterations that a window or a trace slowed
+    traced_buffers: bytes = b""
+    device_results: DeviceResults | None = None
+    movements: list[Movement] = field(default_factory=list)
+    reuse: list[Reuse] = field(default_factory=list)
+    device_window: Window | None = None
+
+    @property
+    def iteration_seconds(self) -> float:
+        recent = self.series.growth("iteration", 0.75) if self.series else 0
+        if recent:
+            return max(self.series.growth("seconds", 0.75) / 1e9 / recent, 1e-9)
+        return max(self.counter.busy_seconds / max(self.counter.count, 1), 1e-9)
+
+    def is_drifting(self) -> bool:
+        gauges = dict(_DRIFT)
+        if self.series.latest("heap") < 0:
+            gauges["resident"] = gauges["heap"]
+        return any(
+            self.series.growth(name, 0.5) >= least and self.series.growth(name, 0.75) > 0
+            for name, least in gauges.items()
+        )
+
+    def has_quickened(self) -> bool:
+        """Whether something new has begun to grow, which an earlier window cannot have seen."""
+        growth = self.series.growth
+        recent = growth("iteration", 0.9)
+        before = growth("iteration", 0.5) - recent
+        return any(
+            (gain := growth(name, 0.9)) >= least
+            and gain * before > 3 * abs(growth(name, 0.5) - gain) * recent
+            for name, least in _DRIFT.items()
+        )
+
+    def plan_reading(self, done: int, cost: float, generous: bool) -> None:
+        """A `generous` plan gives even a quick loop plenty of readings, whatever they cost."""
+        seconds, counter = self.iteration_seconds, self.counter
+        affordable = int(cost / (_BUDGET / 8) / seconds)
+        stride = max(min(done // 64, int(_LONGEST_GAP_SECONDS / seconds)), affordable)
+        planned = counter.expected if counter.entries == 1 else None
+        # A trend needs readings all through the run, whether or not that ends as planned.
+        stride = min(stride, done // (10 if self.is_drifting() or not planned else 4))
+        stride = min(stride, planned // (36 if generous else 24) if planned else stride)
+        if 1 < counter.entries < LONG and (generous or self.is_drifting()):
+            stride = min(stride, done // counter.entries // 8)  # and within each entry
+        # An even stride could fall in step with something that the loop does every nth time.
+        self.read_at = done + max(1, stride - (done * 2654435761 >> 8) % (stride // 4 + 1))
+
+
+@dataclass
+class _OpenWindow:
+    """It takes in allocations until iteration `close_at`, and sees them freed until `end_at`."""
+
+    state: LoopState
+    close_at: int
+    end_at: int
+    live_before: list[int] | None  # by stack; None once it has closed
+    first_autograd_node: int = field(default_factory=autograd_nodes_made)
+
+
 class Watcher:
-    """One to a process at a time. Of its loops, one at a time has a window or a listing open."""
+    """A process has one at a time. Only one of its loops at a time has a window, or a trace."""
 
     current: "Watcher | None" = None
 
     def __init__(self, user_code: UserCode) -> None:
         self.user_code = user_code
         self.tracker = the_tracker()
-        self.devices = Devices(self.tracker, user_code)
-        self.tracks: dict[Counter, Track] = {}
-        self.after_reading: list[Callable[[Track], None]] = []
+        self.libraries = ArrayLibraries(self.tracker, user_code)
+        self.states: dict[LoopCounter, LoopState] = {}
+        self.after_reading: list[Callable[[LoopState], None]] = []
         self.notes: dict[str, None] = {}
         self._began = time.perf_counter()
         self._spent = self._spent_cpu = 0.0
         self._busy = threading.Lock()
         self._process: int | None = os.getpid()
-        self._window: tuple[Track, AllocationWindow] | None = None
-        self._listing: tuple[Track, Listing] | None = None
-        self._retired: list[Counter] = []
+        self._window: _OpenWindow | None = None
+        self._tracing: tuple[LoopState, Trace] | None = None
+        self._retired: list[LoopCounter] = []
         cgroup_limits()  # read once, before the program can interrupt it
         Watcher.current = self
 
@@ -59,7 +174,7 @@ class Watcher:
         if self.active:
             self.tracker.library.stop_sampling()
             self.tracker.library.stop_tracking()
-            self.devices.close()
+            self.libraries.close()
         self._process = Watcher.current = None
 
     @contextmanager
@@ -67,8 +182,8 @@ class Watcher:
         """Keeps the watcher's time and allocations out of what it measures."""
         start, start_cpu = time.perf_counter(), time.thread_time()
         try:
-            self.tracker.library.rest(True)
-            with self.devices.unseen():
+            self.tracker.library.ignore_this_thread(True)
+            with quiet():
                 yield
         except (MemoryError, RecursionError):
             pass  # the program has run out of one or the other, and should meet that by itself
@@ -80,7 +195,7 @@ class Watcher:
                 f"Some readings are missing, because of a {type(error).__name__}."
             )
         finally:
-            self.tracker.library.rest(False)
+            self.tracker.library.ignore_this_thread(False)
             self._spent += time.perf_counter() - start
             self._spent_cpu += time.thread_time() - start_cpu
             self._busy.release()
@@ -89,13 +204,13 @@ class Watcher:
     def _has_time(self) -> bool:
         return self._spent_cpu < _ALLOWANCE_SECONDS + _BUDGET * self.now()
 
-    def due(self, counter: Counter) -> int:
+    def due(self, counter: LoopCounter) -> int:
         done = counter.count - 1
         if not self.active:
             return _NEVER
         if counter.on_trial:
             return done // 2
-        if counter.is_encore:
+        if counter.follows_longer_run:
             return done // 16 + 1
         if not self._busy.acquire(blocking=False):
             return 1
@@ -104,123 +219,210 @@ class Watcher:
             stride = self._attend(counter, done) - done
         return max(stride, 1)
 
-    def _attend(self, counter: Counter, done: int) -> int:
+    def _attend(self, counter: LoopCounter, done: int) -> int:
         """Does what is due, and gives the iteration at which something next is."""
-        if counter not in self.tracks:
-            self.tracks[counter] = Track(counter, graph_clock())
-        track = self.tracks[counter]
-        if done >= track.read_at:
-            self._read(track, done)
-        return min(
-            self._attend_window(track, done), self._attend_listing(track, done), track.read_at
-        )
+        state = self.states.get(counter) or self.states.setdefault(counter, LoopState(counter))
+        if self._tracing or (self._window and self._window.live_before is not None):
+            state.inspected += done - state.attended_at
+        state.attended_at = done
+        if done >= state.read_at:
+            self._read(state, done)
+        return min(self._attend_window(state, done), self._attend_trace(state, done), state.read_at)
 
-    def _read(self, track: Track, done: int) -> None:
+    def _read(self, state: LoopState, done: int) -> None:
         library = self.tracker.library
-        gauges = {
+        gauges: dict[Metric, int] = {
             "iteration": done,
-            "entries": track.counter.entries,
+            "entries": state.counter.entries,
+            "inspected": state.inspected,
             "seconds": int(self.now() * 1e9),
             "thread_cpu": max(0, int((time.thread_time() - self._spent_cpu) * 1e9)),
             "process_cpu": max(0, int((time.process_time() - self._spent_cpu) * 1e9)),
         }
         tracking, sampling = library.track(LARGE_BLOCK), library.sample_this_thread()
         start = time.thread_time()
-        device_gauges, stocks = self.devices.read()
-        heap = library.heap_bytes()
+        device_gauges, device_counters = self.libraries.read()
+        heap = self.tracker.heap_bytes()
         gauges |= device_gauges | process_gauges()
-        own = [each.series for each in self.tracks.values()]
+        # Take off flopline's own: the readings, and two objects and a pointer for each event.
+        own = [each.series for each in self.states.values()]
         events = gauges.get("pending", 0) + gauges.get("events", 0)
-        if heap >= 0:
-            gauges["heap"] = heap - sum(each.own_bytes for each in own) - _BYTES_PER_EVENT * events
-        gauges["python_blocks"] -= sum(map(len, own)) + _OBJECTS_PER_EVENT * events
+        if heap:
+            gauges["heap"] = heap[0] - sum(each.own_bytes for each in own) - 8 * events
+            gauges["heap_free"] = heap[1]
+        gauges["python_blocks"] -= sum(map(len, own)) + 2 * events
         if "threads" in gauges:
             gauges["threads"] -= sampling
         counters = self.tracker.steady_counters()
         if tracking:
-            gauges["arrays"] = sum(counters[1 + RESOURCES.index("array") :: STEADY_WIDTH])
-        track.series.add(gauges, stocks, counters)
-        if track.results and done >= track.listed_until + track.results.iterations:
-            track.device_window = track.results.survivors() or track.device_window
-        track.plan_reading(done, time.thread_time() - start, self._has_time)
+            arrays = SAMPLE_COLUMNS + RESOURCES.index("array")
+            gauges["arrays"] = sum(counters[arrays::STEADY_WIDTH])
+        state.series.add(gauges, device_counters, counters)
+        if state.device_results and done >= state.trace_ended + state.device_results.iterations:
+            state.device_window = state.device_results.survivors() or state.device_window
+        state.plan_reading(done, time.thread_time() - start, self._has_time)
         for callback in tuple(self.after_reading):
-            callback(track)
+            callback(state)
 
-    def _attend_window(self, track: Track, done: int) -> int:
-        if self._window is None and track.wants_window(done):
-            if track.window is not None and not self._has_time:
-                return _NEVER
-            window = AllocationWindow(self.tracker, done, track.iteration_seconds, track.reach)
-            self._window = track, window
-        if self._window is None or self._window[0] is not track:
+    def _wants_window(self, state: LoopState, done: int) -> bool:
+        if done < max(LONG // 2, state.window_started * 5 // 4) or not state.is_drifting():
+            return False
+        is_due = done >= 3 * state.window_started or state.has_quickened()
+        return is_due and (self._has_time or done >= 9 * state.window_started)
+
+    def _attend_window(self, state: LoopState, done: int) -> int:
+        # The two never overlap, or a trace's own objects would count as the program's.
+        if not (self._window or self._tracing) and self._wants_window(state, done):
+            seconds = state.iteration_seconds / state.window_stretch
+            length = int(min(done / LONG, _WINDOW_SECONDS / seconds))
+            length = max(length, 4 if 4 * seconds < _ALLOWANCE_SECONDS else 1)
+            end_at = (
+                done + length + max(int(min(done / 2, _LONGEST_GAP_SECONDS / seconds)), length, 2)
+            )
+            state.window_started = done
+            self._window = _OpenWindow(state, done + length, end_at, self.tracker.live_bytes())
+            self.tracker.library.open_window()
+        if not (window := self._window) or window.state is not state:
             return _NEVER
-        window = self._window[1]
-        if window.is_open and done >= window.close_at:
-            window.close()
-            if not track.is_explained() or self._spent_cpu < _BUDGET * self.now():
-                past = range(track.first_graph_clock, window.graph_clock)
-                track.learn(find_holders(self.tracker, self.user_code, past, window.live_before))
+        if done < window.close_at:
+            return window.close_at
+        if (before := window.live_before) is not None:
+            window.live_before = None
+            self.tracker.library.close_window()
+            past = range(state.first_autograd_node, window.first_autograd_node)
+            # A container stays what it was, but garbage in a warm-up says nothing of later.
+            kept = {stack: each for stack, each in state.holders.items() if each.kind != "garbage"}
+            state.holders = kept | find_holders(self.tracker, self.user_code, past, before)
         if done < window.end_at:
-            return window.close_at if window.is_open else window.end_at
-        self._end_window(track, done)
+            return window.end_at
+        self._end_window(state, done)
+        if state.traces < 2:  # see soon whether the loop reads what it keeps
+            state.trace_at = min(state.trace_at, done)
         return _NEVER
 
-    def _end_window(self, track: Track, done: int) -> None:
-        if self._window and self._window[0] is track:
-            (_, window), self._window = self._window, None
-            found = window.end(done)
-            track.window_at, track.second_look_at = 3 * window.start, window.start * 5 // 4
-            if found and found.survivors:
-                track.window = found
-            elif found:
-                track.reach *= 4
+    def _end_window(self, state: LoopState, done: int) -> None:
+        if (window := self._window) and window.state is state:
+            self._window = None
+            found = self.tracker.survivors(window.close_at - state.window_started)
+            self.tracker.library.forget_window()
+            if done >= window.close_at + 2:  # before that, temporaries are still live
+                state.window = found if found.survivors else state.window
+                state.window_stretch *= 1 if found.survivors else 4
 
-    def _attend_listing(self, track: Track, done: int) -> int:
+    def _attend_trace(self, state: LoopState, done: int) -> int:
         # What an inner loop does now and then would seem to happen on every step of this one.
-        if self._listing is None and done >= track.listing_at and not track.counter.long_inner:
-            self._listing = track, self.devices.start_listing(track)
-        elif self._listing and self._listing[0] is track and not self._listing[1].next_iteration():
-            self._end_listing(track, done)
-        if self._listing is None:
-            return max(track.listing_at, done + 1) if not track.counter.long_inner else _NEVER
-        return done + 1 if self._listing[0] is track else _NEVER
+        trace_at = _NEVER if state.counter.long_inner else state.trace_at
+        is_tracking = self._window and self._window.live_before is not None
+        if not (self._tracing or is_tracking) and done >= trace_at:
+            seconds = _ALLOWANCE_SECONDS * (4 if state.is_drifting() else 1)
+            seconds = max(seconds, _BUDGET * state.counter.busy_seconds)
+            pending = state.series.latest("pending")
+            trace = self.libraries.start_trace(
+                state.traced_buffers, seconds / CALL_SECONDS, pending
+            )
+            self._tracing = state, trace
+        elif self._tracing and self._tracing[0] is state and not self._tracing[1].next_iteration():
+            self._end_trace(state, done)
+            return state.trace_at
+        if self._tracing is None:
+            return max(trace_at, state.read_at if is_tracking else done + 1)
+        return done + 1 if self._tracing[0] is state else _NEVER
 
-    def _end_listing(self, track: Track, done: int) -> None:
-        if self._listing and self._listing[0] is track:
-            (_, listing), self._listing = self._listing, None
-            self.devices.end_listing(listing, track)
-            track.listed_until = done
-            affordable = listing.cost / (_BUDGET / 3) / track.iteration_seconds
-            track.listing_at = done + max(4 * done, int(affordable))
+    def _end_trace(self, state: LoopState, done: int) -> None:
+        if self._tracing and self._tracing[0] is state:
+            (_, trace), self._tracing = self._tracing, None
+            self.libraries.end_trace()
+            if trace.is_enough:
+                state.movements, state.device_results = trace.movements(), trace.device_results
+                state.reuse, state.traced_buffers = trace.reuse(), trace.reads.packed()
+            state.traces += 1
+            affordable = trace.cost / (_BUDGET / 3) / state.iteration_seconds
+            state.trace_ended, state.trace_at = done, done + max(4 * done, int(affordable))
 
-    def left(self, counter: Counter, seconds: float) -> None:
-        track = self.tracks.get(counter)
-        if counter.outer is None and seconds > _REARM_SECONDS:
+    def left(self, counter: LoopCounter, seconds: float) -> None:
+        state = self.states.get(counter)
+        if counter.outer is None and seconds > 2 * TRIAL_SECONDS:
             while self._retired and self.active:  # they may be the long ones in the next phase
-                self._retired.pop().set_switch(True)
-        if track is None or not (self._is_looking_at(track) or seconds > _REARM_SECONDS / 5):
+                switch = self._retired.pop().switch
+                assert switch
+                switch(True)
+        looked_at = self._window and self._window.state, self._tracing and self._tracing[0]
+        if state is None or not (seconds > TRIAL_SECONDS / 2 or any(s is state for s in looked_at)):
             return
         if self.active and self._busy.acquire(blocking=False):
             with self._own_work():
-                self._end_window(track, counter.count)
-                self._end_listing(track, counter.count)
-                last = counter.outer is None and counter.count >= LONG
-                last = last and (counter.entries == 1 or self._has_time) and not counter.is_encore
-                if last and threading.get_ident() == counter.thread:
-                    self._read(track, counter.count)
+                self._end_window(state, counter.count)
+                self._end_trace(state, counter.count)
+                if (
+                    seconds
+                    and counter.outer is None
+                    and counter.count >= LONG
+                    and (counter.entries == 1 or self._has_time)
+                    and not counter.follows_longer_run
+                    and threading.get_ident() == counter.thread
+                ):
+                    self._read(state, counter.count)
 
-    def ensure_reading(self, counter: Counter) -> None:
-        """For a loop that is to be reported however short it is."""
-        unread = counter.count and counter not in self.tracks
-        if unread and self.active and self._busy.acquire(blocking=False):
-            with self._own_work():
-                self.tracks[counter] = Track(counter, graph_clock())
-                self._read(self.tracks[counter], counter.count)
-
-    def _is_looking_at(self, track: Track) -> bool:
-        return any(look and look[0] is track for look in (self._window, self._listing))
-
-    def retired(self, counter: Counter) -> None:
+    def retired(self, counter: LoopCounter) -> None:
         self.left(counter, 0)
         self._retired.append(counter)
-        self.tracks.pop(counter, None)
+        self.states.pop(counter, None)
+
+    def ensure_reading(self, counter: LoopCounter) -> None:
+        """For a loop that is to be reported however short it is."""
+        unread = counter.count and counter not in self.states
+        if unread and self.active and self._busy.acquire(blocking=False):
+            with self._own_work():
+                self._read(self.states.setdefault(counter, LoopState(counter)), counter.count)
+
+    def profile(self, states: Iterable[LoopState]) -> Profile:
+        profile = Profile(kind="watch", notes=[*self.notes, *self.libraries.notes])
+        builder = Builder(profile)
+        loops = [self._loop(state, builder) for state in states if state.series]
+        profile.loops = Loops(loops, memory_limit(), self.libraries.memory_limit(), file_limit())
+        return profile
+
+    def _loop(self, state: LoopState, builder: Builder) -> Loop:
+        def renumbered(records: Iterable[OnStack]) -> list[OnStack]:
+            """From the tracker's numbers for stacks to the profile's."""
+            stacks = self.tracker.stacks
+            return [
+                replace(each, stack=reduce(builder.stack, stacks[each.stack or 0], None))
+                for each in records
+            ]
+
+        def window(found: Window | None) -> Window | None:
+            return found and replace(found, survivors=renumbered(found.survivors))
+
+        keys, series, counter = self.libraries.counter_keys, state.series, state.counter
+        histories = zip(keys, series.device_counters(), strict=False)
+        amounts, samples = [LiveAmount(*key, list(values)) for key, values in histories], []
+        columns = list(series.host_counters())
+        for stack in range(len(columns) // STEADY_WIDTH):
+            wall, cpu, *live = columns[stack * STEADY_WIDTH : (stack + 1) * STEADY_WIDTH]
+            kinds = zip(RESOURCES, live, strict=True)
+            amounts += [LiveAmount(stack, kind, list(each)) for kind, each in kinds if any(each)]
+            if stack and wall[-1] > wall[0]:
+                samples.append(Samples(stack, *([v - c[0] for v in c] for c in (wall, cpu))))
+        amounts = [each for each in amounts if min(each.values) < max(each.values)]
+        amounts.sort(key=lambda each: (each.resource in RESOURCES, -max(each.values)))
+        samples.sort(key=lambda each: -each.values[-1])
+        gauges = series.gauges()
+        return Loop(
+            stack=builder.stack(None, counter.frame),
+            last_line=counter.last_line,
+            iterations=counter.count,
+            busy_seconds=counter.busy_seconds,
+            iteration=[int(each) for each in gauges.pop("iteration")],
+            seconds=gauges.pop("seconds"),
+            gauges=gauges,
+            running=counter.depth > 0,
+            expected=counter.expected,
+            live_amounts=renumbered(amounts[:_MOST_HISTORIES]),
+            samples=renumbered(samples[:_MOST_HISTORIES]),
+            window=window(state.window),
+            device_window=window(state.device_window),
+            holders=renumbered(state.holders.values()),
+            movements=renumbered(each for each in state.movements if each.stack),
+            reuse=renumbered(each for each in state.reuse if each.stack),
+        )

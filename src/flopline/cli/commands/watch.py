@@ -4,7 +4,7 @@ import argparse
 import sys
 from contextlib import closing
 
-from flopline.capture.loops.session import watch_target
+from flopline.capture.loops.watched_run import watch_target
 from flopline.cli.deliver import deliver
 from flopline.cli.options import add_target, target_from
 from flopline.report.live import LiveView

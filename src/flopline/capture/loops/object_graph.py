@@ -1,25 +1,24 @@
-"""Walks the objects that the program can name, without running any of its code."""
+"""Walks the program's objects and its garbage, without running its code or the collector."""
 
 import gc
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from inspect import CO_OPTIMIZED
 from itertools import islice
 from types import FrameType, FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
-from flopline.capture.loops.buffers import is_a
-from flopline.capture.loops.tracker import frames_here
+from flopline.capture.loops.allocations import frames_here
+from flopline.capture.loops.array_memory import is_a
 from flopline.capture.user_code import UserCode
 
 Named = tuple[str, object]
 
 _MOST_OBJECTS = 4000
 _DEEPEST = 5
-_MOST_ATTRIBUTES = 200
-_MOST_ENTRIES = 12  # of a list or dict that are looked into by name
-_NEWEST, _SPREAD = 8, 8
+MOST_ATTRIBUTES = 200
+_FEW = 12  # the items of a container that are looked into
 _SEQUENCES = (list, tuple, deque)
 _ATOMS = (int, float, bool, complex, type(None))
 
@@ -72,7 +71,7 @@ def _attributes(value: object) -> list[Named]:
                         continue
     if type(value).__dictoffset__:
         try:
-            found += islice(object.__getattribute__(value, "__dict__").items(), _MOST_ATTRIBUTES)
+            found += islice(object.__getattribute__(value, "__dict__").items(), MOST_ATTRIBUTES)
         except (AttributeError, TypeError):
             return found
     return found
@@ -81,13 +80,13 @@ def _attributes(value: object) -> list[Named]:
 def _parts(name: str, value: Any, user_code: UserCode) -> list[Named]:
     kind = type(value)
     if issubclass(kind, dict):
-        entries = list(islice(dict.items(value), _MOST_ENTRIES))
+        entries = list(islice(dict.items(value), _FEW))
         return [
             (f"{name}[{key!r:.30}]" if type(key) in (str, int) else f"{name}[...]", each)
             for key, each in entries
         ]
     if kind in _SEQUENCES:
-        entries = list(enumerate(islice(value, _MOST_ENTRIES)))
+        entries = list(enumerate(islice(value, _FEW)))
         return [(f"{name}[{index}]", each) for index, each in entries]
     if kind is FunctionType:
         if value.__code__.co_filename not in user_code:
@@ -147,23 +146,23 @@ def contents(value: Any) -> tuple[int, int | None, list[object]] | None:
     kind = type(value)
     if is_a(value, "functools", "_lru_cache_wrapper"):
         info = value.cache_info()
-        parts = gc.get_referents(value)[-8 * _NEWEST :]
+        parts = gc.get_referents(value)[-8 * _FEW :]
         entries = [part for part in reversed(parts) if not callable(part)]
         return info.currsize, info.maxsize, entries
     if issubclass(kind, dict):
-        newest = list(islice(reversed(dict.items(value)), _NEWEST))
+        newest = list(islice(reversed(dict.items(value)), _FEW))
         return dict.__len__(value), None, [each for key, item in newest for each in (item, key)]
     if issubclass(kind, set):  # it has no order, so the newest can only be met by chance
         return set.__len__(value), None, list(islice(set.__iter__(value), 256))
     if issubclass(kind, deque):
-        ends = [*islice(deque.__reversed__(value), _NEWEST), *islice(deque.__iter__(value), 2)]
+        ends = [*islice(deque.__reversed__(value), _FEW), *islice(deque.__iter__(value), 2)]
         return deque.__len__(value), value.maxlen, ends
     if kind in (list, tuple):
-        return len(value), None, [*value[: -_NEWEST - 1 : -1], *value[:: len(value) // _SPREAD + 1]]
+        return len(value), None, [*value[: -_FEW - 1 : -1], *value[:: len(value) // _FEW + 1]]
     return None
 
 
-def reachable(value: object, most: int = 40, widest: int = _NEWEST) -> Iterator[object]:
+def reachable(value: object, most: int = 40, widest: int = _FEW) -> Iterator[object]:
     """The value and the nearest of the objects that it refers to, short of code and modules."""
     queue, seen = deque([value]), {id(value)}
     while queue:
@@ -182,3 +181,27 @@ def reachable(value: object, most: int = 40, widest: int = _NEWEST) -> Iterator[
                 seen.add(id(part))
                 if not issubclass(type(part), (type, ModuleType)):
                     queue.append(part)
+
+
+def young_garbage() -> list[object]:
+    """The collector's own test: whatever is referred to only from within the set is garbage."""
+    young = _unreachable((gc.get_objects(1) + gc.get_objects(0))[-8 * _MOST_OBJECTS :])
+    # Arrays and strings are not the collector's concern, but go when their last owner does.
+    young += {
+        id(each): each for each in gc.get_referents(*young) if not gc.is_tracked(each)
+    }.values()
+    return _unreachable(young)[-_MOST_OBJECTS:]
+
+
+def _unreachable(objects: list[object]) -> list[object]:
+    """Those that only others of them refer to. The caller must hold no other reference."""
+    objects.append([])  # nothing else refers to this, which shows what counting itself adds
+    *counts, own = map(sys.getrefcount, objects)
+    objects.pop()
+    inside = Counter(map(id, gc.get_referents(*objects)))
+    doubtful = dict(zip(map(id, objects), objects, strict=True))
+    alive = [key for key, count in zip(doubtful, counts, strict=True) if count - own > inside[key]]
+    while alive:
+        referents = gc.get_referents(*map(doubtful.pop, alive))
+        alive = list(doubtful.keys() & map(id, referents))
+    return list(doubtful.values())

@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 from flopline.analysis.finding import findings_of
 from flopline.api.cells import name_cells
 from flopline.api.result import Result
-from flopline.capture.loops.wrapped import WrappedLoop
+from flopline.capture.loops.in_target import WrappedLoop
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.profile import cache

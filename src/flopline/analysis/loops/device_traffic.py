@@ -1,10 +1,14 @@
-"""The `transfer-per-iteration` and `needless-copy` findings."""
+"""Transfers and copies on every iteration, and a device's queue that is never waited for."""
 
 from flopline import units
 from flopline.analysis.finding import Finding
-from flopline.analysis.loops.places import Watched
+from flopline.analysis.loops.memory_growth import live_bytes
+from flopline.analysis.loops.trend import settled_rate, trend_of
+from flopline.analysis.loops.watched_loop import WatchedLoop
+from flopline.profile.lines import NO_LINE, Location
 from flopline.profile.loops import Movement
 
+_FEWEST_PENDING = 200
 _SCALAR_BYTES = 64
 _SMALLEST_COPY = 16_384
 # A host copy does not matter if, of this many samples, under this share found it running.
@@ -29,7 +33,7 @@ def _amount(movement: Movement, noun: str, plural: str) -> str:
     return f"{amount}, {units.size(movement.bytes // movement.iterations)}"
 
 
-def _transfer(watched: Watched, movement: Movement) -> Finding:
+def _transfer(watched: WatchedLoop, movement: Movement) -> Finding:
     amount = _amount(movement, "transfer", "transfers")
     if movement.kind == "to_device":
         message = f"Sends unchanged data to the device on every iteration ({amount})."
@@ -48,7 +52,7 @@ def _transfer(watched: Watched, movement: Movement) -> Finding:
     return watched.finding("transfer-per-iteration", line, message, remedy, evidence)
 
 
-def _copy(watched: Watched, movement: Movement) -> Finding:
+def _copy(watched: WatchedLoop, movement: Movement) -> Finding:
     who = f"The kernel `{movement.kernel}` only copies" if movement.kernel else "Copies"
     message = (
         f"{who} a whole buffer on every iteration ({_amount(movement, 'copy', 'copies')}), "
@@ -63,7 +67,7 @@ def _copy(watched: Watched, movement: Movement) -> Finding:
     return watched.finding("needless-copy", line, message, remedy, evidence)
 
 
-def _copy_matters(watched: Watched, movement: Movement) -> bool:
+def _copy_matters(watched: WatchedLoop, movement: Movement) -> bool:
     if movement.device != "cpu":  # a device's time does not show in the host's samples
         return True
     samples = watched.by_line((each.stack, each.values[-1:]) for each in watched.loop.samples)
@@ -73,7 +77,7 @@ def _copy_matters(watched: Watched, movement: Movement) -> bool:
     return large and (total < _MANY_SAMPLES or own >= _LEAST_SHARE * total)
 
 
-def traffic_findings(watched: Watched) -> list[Finding]:
+def traffic_findings(watched: WatchedLoop) -> list[Finding]:
     findings = []
     for movement in watched.loop.movements:
         if movement.iterations_with < movement.iterations:
@@ -84,3 +88,34 @@ def traffic_findings(watched: Watched) -> list[Finding]:
         elif movement.kind == "to_host" or movement.unchanged:  # fresh input has to be sent
             findings.append(_transfer(watched, movement))
     return findings
+
+
+def queue_growth(watched: WatchedLoop) -> dict[Location, float]:
+    """If the queue grows without bound, how many launches each line has pending at the end."""
+    total = watched.loop.gauges.get("pending", [0])
+    if total[-1] < _FEWEST_PENDING or not trend_of(watched.loop, total):
+        return {}
+    pending = {line: values[-1] for line, values in watched.live_amounts("pending").items()}
+    return {line: count for line, count in pending.items() if count} or {NO_LINE: 0}
+
+
+def queue_findings(watched: WatchedLoop) -> list[Finding]:
+    lines, loop = queue_growth(watched), watched.loop
+    if not lines or not (trend := trend_of(loop, loop.gauges["pending"])):
+        return []
+    (rate, since), pending, live = trend, int(loop.gauges["pending"][-1]), live_bytes(loop)
+    growth = max(0.0, settled_rate(loop.iteration, live, since)) if live else None
+    message = (
+        f"Launches pile up unfinished: {pending:,} were pending after {loop.iteration[-1]:,} "
+        f"iterations, {units.digits(rate)} more on each."
+        + (f" Memory grows by {units.size(growth)} per iteration." if growth else "")
+        + " The loop only seems fast, and the next read will pay for all of them."
+    )
+    remedy = "Wait for the device every 50 or 100 iterations, as with `queue.finish()`."
+    evidence: dict[str, object] = {
+        "pending": pending,
+        "pending_per_iteration": rate,
+        "bytes_per_iteration": growth,
+    }
+    line = max(lines, key=lines.__getitem__)
+    return [watched.finding("unsynced-queue", line, message, remedy, evidence)]

@@ -8,20 +8,20 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from flopline.capture.loops.buffers import Extent, extent_of, sample_of
+from flopline.capture.loops.array_memory import Extent, extent_of, sample_of
 from flopline.libraries.hooks import Call
 from flopline.profile.operations import HOST, TRANSFERS
 
-_SMALLEST = 1024  # bytes
+SMALLEST_BUFFER = 1024  # bytes; moving a smaller one does not matter
 _MOST_OPERANDS = 12
-_MOST_OPEN = 64
+_MOST_PENDING = 64
 _PROBES = 2
 _WRITE_ONLY = ("setitem", "fill", "zero")
 
 
 @dataclass
-class Verdicts:
-    """What listings have learnt by reading buffers, which drains a device's queue."""
+class CopyProbes:
+    """What reading buffers has shown. It is kept, since each read drains a device's queue."""
 
     may_drain: bool = True
     # By stack and kernel: the operands that it copied from and to, and how often that was seen.
@@ -31,7 +31,7 @@ class Verdicts:
 
 
 @dataclass
-class _Open:
+class _PendingCopy:
     """A copy whose source has not been copied again yet."""
 
     stack: int
@@ -48,33 +48,33 @@ def _addresses(values: list[Any]) -> set[int]:
     return {extent.address for extent in map(extent_of, values) if extent}
 
 
-class Copies:
-    def __init__(self, verdicts: Verdicts) -> None:
-        self._verdicts = verdicts
-        self._open: dict[int, _Open] = {}  # by the source's address
+class CopyChecker:
+    def __init__(self, probes: CopyProbes) -> None:
+        self._probes = probes
+        self._pending: dict[int, _PendingCopy] = {}  # by the source's address
         self._votes: Counter[tuple[int, bool]] = Counter()
 
     def is_swappable(self, stack: int) -> bool:
         votes = self._votes
-        return stack in self._verdicts.changing and votes[stack, True] > votes[stack, False]
+        return stack in self._probes.changing and votes[stack, True] > votes[stack, False]
 
     def _sample(self, call: Call, value: Any) -> bytes | None:
-        if call.device != HOST and not (self._verdicts.may_drain and call.adapter.can_wait()):
+        if call.device != HOST and not (self._probes.may_drain and call.adapter.can_wait()):
             return None
         return sample_of(value, call.queue)
 
     def before_kernel(self, call: Call, stack: int) -> None:
         """Samples the buffers of a kernel that has not yet shown whether it only copies."""
         if call.queue is not None:
-            self._verdicts.device_memory = call.queue.device.global_mem_size
+            self._probes.device_memory = call.queue.device.global_mem_size
         sizes = [extent.used for extent in map(extent_of, call.operands) if extent]
-        seen = self._verdicts.kernels.get((stack, call.name), ([], 0))[1]
+        seen = self._probes.kernels.get((stack, call.name), ([], 0))[1]
         if len(set(sizes)) < len(sizes) == len(call.operands) <= _MOST_OPERANDS and seen < _PROBES:
             call.note = [self._sample(call, each) for each in call.operands]
 
     def _kernel_copies(self, call: Call, stack: int) -> list[tuple[Any, Any]]:
         key, before = (stack, call.name), call.note
-        pairs, seen = self._verdicts.kernels.get(key, ([], 0))
+        pairs, seen = self._probes.kernels.get(key, ([], 0))
         if before and None not in before:
             after = [self._sample(call, each) for each in call.operands]
             changed = [index for index, sample in enumerate(after) if sample != before[index]]
@@ -83,12 +83,12 @@ class Copies:
                 pairs, seen = [], _PROBES
             elif changed:  # if nothing has, a copy cannot be told from a steady state
                 pairs, seen = [(kept[after[index]], index) for index in changed], seen + 1
-            self._verdicts.kernels[key] = pairs, seen
+            self._probes.kernels[key] = pairs, seen
         operands = dict(enumerate(call.operands))
         return [(operands.get(source), operands.get(target)) for source, target in pairs]
 
     def after(self, call: Call, stack: int) -> list[int]:
-        """Follows what the call did to open copies, and gives the sizes of its own whole copies."""
+        """Follows what the call did to pending copies. Gives the sizes of its own whole copies."""
         if call.kernel:
             pairs = self._kernel_copies(call, stack)
         elif call.name in ("copy", "setitem") and call.source is not None:
@@ -96,10 +96,10 @@ class Copies:
         else:
             pairs = []
         whole = [each for pair in pairs if (each := self._whole_copy(call, *pair))]
-        if self._open:
+        if self._pending:
             self._follow(call, stack, {source.address for _, source, _ in whole})
         for value, source, destination in whole:
-            self._reopen(call, stack, value, source, destination)
+            self._judge_and_restart(call, stack, value, source, destination)
         return [source.size for _, source, _ in whole]
 
     @staticmethod
@@ -113,26 +113,28 @@ class Copies:
             for name in ("dtype", "shape", "strides")
         )
         moved = call.kernel or call.bytes == origin.size
-        is_whole = len(sizes) == 1 and origin.size >= _SMALLEST and alike and moved
+        is_whole = len(sizes) == 1 and origin.size >= SMALLEST_BUFFER and alike and moved
         return (source, origin, goal) if is_whole else None
 
-    def _reopen(self, call: Call, stack: int, value: Any, source: Extent, goal: Extent) -> None:
-        sample = None if stack in self._verdicts.changing else self._sample(call, value)
-        if (last := self._open.pop(source.address, None)) and last.stack == stack:
+    def _judge_and_restart(
+        self, call: Call, stack: int, value: Any, source: Extent, goal: Extent
+    ) -> None:
+        sample = None if stack in self._probes.changing else self._sample(call, value)
+        if (last := self._pending.pop(source.address, None)) and last.stack == stack:
             if None not in (sample, last.sample) and sample != last.sample:
-                self._verdicts.changing.add(stack)
+                self._probes.changing.add(stack)
             # Compiled code, such as Numba's, reads and writes unseen.
             unseen = (
                 not (last.written or last.destination_read) and last.destination == goal.address
             )
             seen = last.destination_read and 2 * last.written > last.size
             self._votes[stack, (seen or unseen) and not last.needed] += 1
-        if len(self._open) < _MOST_OPEN:
-            self._open[source.address] = _Open(stack, source.size, goal.address, sample)
+        if len(self._pending) < _MOST_PENDING:
+            self._pending[source.address] = _PendingCopy(stack, source.size, goal.address, sample)
 
     def _follow(self, call: Call, stack: int, copied: set[int]) -> None:
         reads, writes, fresh, amount = _effects(call)
-        for address, copy in self._open.items():
+        for address, copy in self._pending.items():
             copy.destination_read |= copy.destination in reads
             if address in copied:
                 continue

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from flopline import units
 from flopline.profile.lines import label_of
-from flopline.profile.loops import Loop
+from flopline.profile.loops import Loop, Metric
 from flopline.profile.model import Profile
 from flopline.report.escaping import plot_text
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 TITLE = "Time and memory against iteration"
 _MOST_LOOPS = 3
-_COUNTS = {"pending": "pending launches", "events": "completed events held"}
+_COUNTS: dict[Metric, str] = {"pending": "pending launches", "events": "completed events held"}
 _COUNTS |= {"files": "open files", "threads": "threads"}
 
 
@@ -26,7 +26,7 @@ def applies(profile: Profile) -> bool:
 def draw(profile: Profile) -> "Figure":
     from matplotlib.figure import Figure
 
-    from flopline.analysis.loops.places import watched_loops
+    from flopline.analysis.loops.watched_loop import watched_loops
 
     loops = watched_loops(profile)[:_MOST_LOOPS]
     panels = [_time, _memory] + [_counts] * any(_changing_counts(each.loop) for each in loops)
@@ -45,21 +45,21 @@ def draw(profile: Profile) -> "Figure":
 
 
 def _time(axes: "Axes", loop: Loop) -> None:
-    from flopline.analysis.loops.pace import pace_of, per_iteration
+    from flopline.analysis.loops.slowdown import per_iteration, stages_of
 
     middles = [(early + late) / 2 for early, late in pairwise(loop.iteration)]
     wall = per_iteration(loop, loop.seconds)
     axes.plot(middles, wall, ".", alpha=0.5, label="wall time")
-    if (pace := pace_of(loop)) and max(pace.seconds) > 0:
-        axes.plot(pace.iterations, pace.seconds, label="median, less waits for a CPU")
+    if (stages := stages_of(loop)) and max(stages.seconds) > 0:
+        axes.plot(stages.iterations, stages.seconds, label="median, less waits for a CPU")
         # One compilation would otherwise flatten the rest.
-        axes.set_ylim(0, min(axes.get_ylim()[1] * 1.3, 3 * max(pace.medians(wall))))
+        axes.set_ylim(0, min(axes.get_ylim()[1] * 1.3, 3 * max(stages.medians(wall))))
     axes.set_ylabel("time per iteration")
     axes.yaxis.set_major_formatter(lambda value, _: units.seconds(value))
 
 
 def _memory(axes: "Axes", loop: Loop) -> None:
-    from flopline.analysis.loops.growth import live_bytes
+    from flopline.analysis.loops.memory_growth import live_bytes
 
     curves = {
         "resident": loop.gauges.get("resident"),
@@ -73,7 +73,7 @@ def _memory(axes: "Axes", loop: Loop) -> None:
     axes.yaxis.set_major_formatter(lambda value, _: units.size(round(value)))
 
 
-def _changing_counts(loop: Loop) -> list[str]:
+def _changing_counts(loop: Loop) -> list[Metric]:
     return [name for name in _COUNTS if len(set(loop.gauges.get(name, []))) > 2]
 
 

@@ -1,4 +1,8 @@
-"""The door to liballocations: live bytes and time samples for each stack of the user's code."""
+"""Live bytes and time samples for each stack of the user's code, from native/allocations.
+
+Large blocks are tracked all the time. Small ones are tracked only if they are allocated during a
+window of a few iterations.
+"""
 
 import ctypes
 import gc
@@ -17,7 +21,7 @@ from flopline.capture.cpython import LAYOUTS, LineNumbers, line_numbers
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
 from flopline.profile.code import Frame
-from flopline.profile.loops import Resource
+from flopline.profile.loops import Resource, Survivors, Window
 
 Stack = tuple[Frame, ...]  # outermost first
 
@@ -25,11 +29,11 @@ Stack = tuple[Frame, ...]  # outermost first
 LARGE_BLOCK = 64 * 1024
 # These follow native/allocations/allocations.h.
 RESOURCES: tuple[Resource, ...] = ("python", "array", "native")
-STEADY_WIDTH = 4  # samples, then large blocks' bytes for each resource
+SAMPLE_COLUMNS = 2  # wall-clock samples, and CPU nanoseconds that were sampled
+STEADY_WIDTH = 5  # those, then large blocks' bytes for each resource
 WINDOW_WIDTH = 5  # small blocks' bytes for each resource, then Python objects' bytes and number
 _SITE_DEPTH = 12
 _MOST_STACKS = 1024
-_LONGEST_HEADER = 32  # Python puts up to this much before an object
 
 _SIGNATURES = {
     "set_layout": (None, [c_void_p]),
@@ -37,8 +41,9 @@ _SIGNATURES = {
     "track": (c_bool, [c_size_t]),
     "stop_tracking": (None, []),
     "on_code_request": (None, [c_size_t]),
-    "heap_bytes": (c_int64, []),
-    "rest": (None, [c_bool]),
+    "hidden_from_compilers": (ctypes.py_object, [ctypes.py_object]),
+    "heap_bytes": (c_int64, [c_void_p]),
+    "ignore_this_thread": (None, [c_bool]),
     "open_window": (None, []),
     "close_window": (None, []),
     "forget_window": (None, []),
@@ -47,7 +52,7 @@ _SIGNATURES = {
     "count_sites": (c_size_t, []),
     "places_of": (ctypes.POINTER(c_size_t), [c_size_t]),
     "add_up": (None, [c_void_p, c_size_t, c_int, c_int, c_void_p]),
-    "site_of_block": (c_long, [c_size_t, c_size_t, c_void_p]),
+    "site_of_block": (c_long, [c_size_t, c_void_p]),
 }
 
 
@@ -61,7 +66,7 @@ def check_supported() -> None:
     if sys.version_info[:2] not in LAYOUTS or sysconfig.get_config_var("Py_GIL_DISABLED"):
         raise FloplineError(
             f"cannot watch loops in Python {sys.version.split()[0]}; "
-            "use CPython 3.11 to 3.14, built with the GIL"
+            f"use CPython 3.11 to 3.{max(LAYOUTS)[1]}, built with the GIL"
         )
     if not library_path("allocations").exists():
         raise FloplineError(f"{library_path('allocations')} is missing; reinstall flopline")
@@ -82,7 +87,7 @@ def frames_here() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-class Tracker:
+class AllocationTracker:
     """The library numbers sites by instruction. Here those on the same lines share one stack."""
 
     def __init__(self) -> None:
@@ -132,10 +137,11 @@ class Tracker:
             self.stacks.append(stack)
         return self._numbers.get(stack, 0)
 
+    def path(self, file: str) -> str:
+        return file if file.startswith("<") else os.path.normpath(os.path.join(self._folder, file))
+
     def frame(self, file: str, line: int, function: str, first_line: int) -> Frame:
-        if not file.startswith("<"):
-            file = os.path.normpath(os.path.join(self._folder, file))
-        return Frame(file, line, function, first_line, True)
+        return Frame(self.path(file), line, function, first_line, True)
 
     def _frame_at(self, address: int, instruction: int) -> Frame:
         code = self._code[address]
@@ -144,7 +150,7 @@ class Tracker:
         line = self._lines[address][instruction - address - self._layout.code_instructions]
         return self.frame(code.co_filename, line, code.co_qualname, code.co_firstlineno)
 
-    def _take_in_sites(self) -> None:
+    def _number_new_sites(self) -> None:
         for site in range(len(self._stack_of_site), self.library.count_sites()):
             words = self.library.places_of(site)[: 2 * _SITE_DEPTH]
             places = zip(words[::2], words[1::2], strict=True)
@@ -152,7 +158,7 @@ class Tracker:
             self._stack_of_site.append(self.number(tuple(reversed(frames))))
 
     def _add_up(self, first: int, width: int) -> "array[int]":
-        self._take_in_sites()
+        self._number_new_sites()
         rows = array("q", bytes(8 * width * len(self.stacks)))
         self.library.add_up(*self._stack_of_site.buffer_info(), first, width, rows.buffer_info()[0])
         return rows
@@ -161,31 +167,49 @@ class Tracker:
         """A row of STEADY_WIDTH for each stack."""
         return self._add_up(0, STEADY_WIDTH)
 
-    def window_counters(self) -> "array[int]":
+    def _window_counters(self) -> "array[int]":
         """A row of WINDOW_WIDTH for each stack."""
         return self._add_up(STEADY_WIDTH, WINDOW_WIDTH)
 
+    def heap_bytes(self) -> tuple[int, int] | None:
+        """Of malloc's memory, the live and the free. None under another allocator."""
+        free = c_int64()
+        live = self.library.heap_bytes(ctypes.byref(free))
+        return (live, free.value) if live >= 0 else None
+
     def live_bytes(self) -> list[int]:
         """Of all the tracked blocks, large or in the window, for each stack."""
-        large, small = self.steady_counters(), self.window_counters()
+        large, small = self.steady_counters(), self._window_counters()
         return [
-            sum(large[stack * STEADY_WIDTH + 1 : (stack + 1) * STEADY_WIDTH])
+            sum(large[stack * STEADY_WIDTH + SAMPLE_COLUMNS : (stack + 1) * STEADY_WIDTH])
             + sum(small[stack * WINDOW_WIDTH : (stack + 1) * WINDOW_WIDTH - 1])
             for stack in range(len(self.stacks))
         ]
 
+    def survivors(self, iterations: int) -> Window:
+        """The small blocks that are still live, of a window that was open for `iterations`."""
+        counters = self._window_counters()
+        survivors, object_bytes, objects = [], 0, 0
+        for stack in range(len(counters) // WINDOW_WIDTH):
+            *sizes, small_bytes, small = counters[stack * WINDOW_WIDTH : (stack + 1) * WINDOW_WIDTH]
+            sizes[RESOURCES.index("python")] += small_bytes
+            object_bytes, objects = object_bytes + small_bytes, objects + small
+            found = zip(RESOURCES, sizes, strict=True)
+            survivors += [Survivors(stack, resource, size) for resource, size in found if size]
+        return Window(iterations, survivors, object_bytes / objects if objects else None)
+
     def block_at(self, address: int) -> Block | None:
         """The object or buffer at `address`, if it is tracked and the user's code allocated it."""
         size = c_size_t()
-        site = self.library.site_of_block(address, _LONGEST_HEADER, ctypes.byref(size))
+        site = self.library.site_of_block(address, ctypes.byref(size))
         if site >= len(self._stack_of_site):
-            self._take_in_sites()
+            self._number_new_sites()
         stack = 0 if site < 0 else self._stack_of_site[site]
         return Block(address, size.value, stack) if stack else None
 
 
 @cache
-def the_tracker() -> Tracker:
-    """The library's tables belong to the process, so there is one door to them."""
+def the_tracker() -> AllocationTracker:
+    """The library's tables belong to the process, so there is only one tracker."""
     check_supported()
-    return Tracker()
+    return AllocationTracker()

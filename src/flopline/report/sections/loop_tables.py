@@ -1,12 +1,14 @@
 """The long loops, and the gauges of each."""
 
+from collections.abc import Callable
+
 from flopline import units
 from flopline.profile.lines import label_of
-from flopline.profile.loops import Loop
+from flopline.profile.loops import Loop, Metric
 from flopline.profile.model import Profile
 from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell
 
-_GAUGES = {
+_GAUGES: dict[Metric, tuple[str, Callable[[float | None], str]]] = {
     "resident": ("resident memory", units.size),
     "heap": ("live memory from malloc", units.size),
     "arrays": ("large array buffers", units.size),
@@ -29,8 +31,8 @@ def sections(profile: Profile) -> list[Section]:
     if profile.loops is None:
         return []
     from flopline.analysis.finding import findings_of
-    from flopline.analysis.loops.places import watched_loops
-    from flopline.analysis.loops.rows import loop_rows
+    from flopline.analysis.loops.loop_analysis import loop_rows
+    from flopline.analysis.loops.watched_loop import watched_loops
 
     if not profile.loops.watched:
         return [Section("Loops", 5, [Paragraph(_NONE_FOUND, "note")])]

@@ -1,7 +1,7 @@
 """Runs a target with its loops watched, and reads its snapshots from outside."""
 
+import sys
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -10,16 +10,14 @@ import msgspec
 from flopline.capture.generated_code import COMMAND
 from flopline.capture.inside import Inside
 from flopline.capture.launch import launch
-from flopline.capture.loops import child
-from flopline.capture.loops.tracker import check_supported
+from flopline.capture.loops import in_target, rewriting
+from flopline.capture.loops.allocations import check_supported
 from flopline.capture.target import Target
 from flopline.capture.user_code import keep_sources
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.profile.loops import Loops
 from flopline.profile.model import Gap, Profile
-
-_POLL_SECONDS = 0.05
 
 
 def watch_target(
@@ -32,17 +30,16 @@ def watch_target(
             "name a script, `-m module` or `-c code` (under MPI: `mpiexec flopline watch app.py`)"
         )
     check_supported()
-    settings = {"include": list(include), "command": target.command}
-    settings |= {"kind": target.kind, "name": target.name}  # type: ignore[dict-item]
-    started = Target("code", child.BOOTSTRAP, target.arguments) if _is_source(target) else target
-    with Inside(f"{child.__name__}:start", settings) as inside:
-        snapshot = inside.folder / child.SNAPSHOT
+    settings = {"include": [*include], "target": (target.kind, target.name, target.arguments)}
+    started = target if sys.version_info >= (3, 12) else rewriting.bootstrapped(target)
+    with Inside(f"{in_target.__name__}:start", settings) as inside:
+        snapshot = inside.folder / in_target.SNAPSHOT
         with launch(started.command, inside.environment()) as process:
             seen = None
             while on_progress and process.poll() is None:
                 if snapshot.exists() and seen != (seen := snapshot.stat().st_mtime_ns):
                     on_progress(_read(snapshot, target))
-                time.sleep(_POLL_SECONDS)
+                time.sleep(0.05)
         profile = _read(snapshot, target)
     profile.host, profile.command = describe_host(), target.command
     profile.exit_status, profile.seconds = process.status, process.seconds
@@ -51,19 +48,6 @@ def watch_target(
         message = "The program ended inside a loop, so its last iterations are missing."
         profile.gaps.append(Gap(message, "End it with sys.exit instead of os._exit or exec."))
     return profile
-
-
-def _is_source(target: Target) -> bool:
-    """Python is left to start anything else, and to report what does not compile."""
-    if target.kind == "module" or (target.kind == "script" and not Path(target.name).is_file()):
-        return False
-    try:
-        source = target.name if target.kind == "code" else Path(target.name).read_bytes()
-        with warnings.catch_warnings(action="ignore"):
-            compile(source, "<target>", "exec", dont_inherit=True)
-    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
 
 
 def _read(snapshot: Path, target: Target) -> Profile:

@@ -1,18 +1,19 @@
-"""Lines of a watched loop, and how a finding names them."""
+"""A watched loop with its records grouped by line, which every analysis of loops starts from."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
-from flopline.profile.lines import NO_LINE, Location, label_of
-from flopline.profile.loops import Loop, Samples, Stock, Survivors
+from flopline.profile.code import Frame
+from flopline.profile.lines import NO_LINE, Location
+from flopline.profile.loops import LiveAmount, Loop, Resource, Samples, Survivors
 from flopline.profile.model import Profile
 
 
 @dataclass
-class Watched:
+class WatchedLoop:
     """A loop together with its profile."""
 
     profile: Profile
@@ -35,17 +36,25 @@ class Watched:
         file, first = self.header
         return line[0] == file and (first or 0) <= (line[1] or 0) <= self.loop.last_line
 
-    def runs(self, line: Location) -> bool:
-        """Whether the line was seen to run inside the loop, perhaps in a function that it calls."""
+    def callers(self, line: Location) -> Iterator[Frame]:
+        """The frames of the stacks that were seen to end on this line, its own among them."""
         loop = self.loop
-        seen: list[Stock | Samples | Survivors] = [*loop.stocks, *loop.samples]
+        seen: list[LiveAmount | Samples | Survivors] = [*loop.live_amounts, *loop.samples]
         seen += loop.window.survivors if loop.window else []
-        for stack in (each.stack for each in seen if self.line_of(each.stack) == line):
-            while stack is not None and not self.spans(self.line_of(stack)):
+        for stack in {each.stack for each in seen if self.line_of(each.stack) == line}:
+            while stack is not None:
+                yield self.profile.frames[self.profile.stacks[stack].frame]
                 stack = self.profile.stacks[stack].parent
-            if stack is not None:
-                return True
-        return self.spans(line)
+
+    def runs(self, line: Location) -> bool:
+        """Whether the line is in the loop, or in a function that the loop was seen to call."""
+        return self.spans(line) or any(self.spans((f.file, f.line)) for f in self.callers(line))
+
+    def runs_beside(self, line: Location) -> bool:
+        """Whether the line was seen to run, but never under the function that has the loop."""
+        own = self.profile.frames[self.profile.stacks[self.loop.stack].frame]
+        functions = {(frame.file, frame.function) for frame in self.callers(line)}
+        return bool(functions) and (own.file, own.function) not in functions
 
     def by_line(
         self, histories: Iterable[tuple[int | None, Sequence[float]]]
@@ -56,9 +65,9 @@ class Watched:
             grouped[self.line_of(stack)].append(values)
         return {line: list(map(sum, zip(*all_, strict=True))) for line, all_ in grouped.items()}
 
-    def stocks(self, *resources: str) -> dict[Location, list[float]]:
-        stocks = self.loop.stocks
-        return self.by_line((s.stack, s.values) for s in stocks if s.resource in resources)
+    def live_amounts(self, *resources: Resource) -> dict[Location, list[float]]:
+        amounts = self.loop.live_amounts
+        return self.by_line((s.stack, s.values) for s in amounts if s.resource in resources)
 
     def finding(
         self, id: str, line: Location, message: str, remedy: str, evidence: dict[str, object]
@@ -70,12 +79,5 @@ class Watched:
         return Finding(id, message, remedy, *(self.header if line == NO_LINE else line), evidence)
 
 
-def watched_loops(profile: Profile) -> list[Watched]:
-    return [Watched(profile, loop) for loop in profile.loops.watched] if profile.loops else []
-
-
-def named(line: Location, beside: Location) -> str:
-    """ "line 12", with the file's name if that is not the one of `beside`."""
-    if line[0] == beside[0]:
-        return f"line {line[1]}"
-    return label_of(*line)
+def watched_loops(profile: Profile) -> list[WatchedLoop]:
+    return [WatchedLoop(profile, loop) for loop in profile.loops.watched] if profile.loops else []

@@ -1,0 +1,75 @@
+/* Keeps the counting of loops hidden from compilers of Python, such as Numba and torch.compile. */
+#include "allocations.h"
+
+#include <string.h>
+
+/* All of these are in Python's stable interface or, for the first, its public one. */
+int PySys_AddAuditHook(int (*)(const char *, void *, void *), void *);
+void *PyTuple_GetItem(void *tuple, ptrdiff_t index);
+ptrdiff_t PyTuple_Size(void *tuple);
+void *PyObject_CallObject(void *callable, void *arguments);
+void *PyObject_Str(void *object);
+int PyUnicode_CompareWithASCIIString(void *string, const char *text);
+void Py_DecRef(void *object);
+
+static void *callback;
+
+static int hear(const char *event, void *arguments, void *unused) {
+    (void)unused;
+    if (!callback || strcmp(event, "object.__getattr__") || PyTuple_Size(arguments) != 2)
+        return 0;
+    void *name = PyObject_Str(PyTuple_GetItem(arguments, 1));
+    if (!name)
+        return -1;
+    bool is_code = !PyUnicode_CompareWithASCIIString(name, "__code__");
+    Py_DecRef(name);
+    if (!is_code)
+        return 0;
+    void *result = PyObject_CallObject(callback, arguments);
+    Py_DecRef(result);
+    return result ? 0 : -1;
+}
+
+/* Calls back with the function and the attribute's name when anything asks for a `__code__`. An
+ * audit hook written in Python would make every id() and sys._getframe() several times slower.
+ * The caller keeps `callable` alive until it passes NULL. */
+EXPORT void on_code_request(void *callable) {
+    static bool added;
+    if (!added)
+        added = !PySys_AddAuditHook(hear, NULL);
+    callback = callable;
+}
+
+/* PyMethodDef, and the interface of PEP 523, by which torch.compile takes over each new frame. */
+struct method {
+    const char *name;
+    void *function;
+    int flags;
+    const char *doc;
+};
+enum { METH_FASTCALL = 0x80 };
+void *PyCFunction_NewEx(struct method *, void *self, void *module);
+void *PyObject_Vectorcall(void *callable, void *const *arguments, size_t count, void *names)
+    __attribute__((weak)); /* exported from 3.12, like sys.monitoring */
+void *PyInterpreterState_Get(void);
+void *_PyInterpreterState_GetEvalFrameFunc(void *interpreter);
+void _PyInterpreterState_SetEvalFrameFunc(void *interpreter, void *evaluator);
+void *_PyEval_EvalFrameDefault(void *thread_state, void *frame, int throwing);
+
+static void *call_unseen(void *callable, void *const *arguments, ptrdiff_t count) {
+    void *interpreter = PyInterpreterState_Get();
+    void *evaluator = _PyInterpreterState_GetEvalFrameFunc(interpreter);
+    if (evaluator == _PyEval_EvalFrameDefault)
+        return PyObject_Vectorcall(callable, arguments, count, NULL);
+    _PyInterpreterState_SetEvalFrameFunc(interpreter, _PyEval_EvalFrameDefault);
+    void *result = PyObject_Vectorcall(callable, arguments, count, NULL);
+    if (_PyInterpreterState_GetEvalFrameFunc(interpreter) == _PyEval_EvalFrameDefault)
+        _PyInterpreterState_SetEvalFrameFunc(interpreter, evaluator);
+    return result;
+}
+
+/* A function that calls `callable` in Python's own evaluator, where no compiler sees it. */
+EXPORT void *hidden_from_compilers(void *callable) {
+    static struct method method = {"flopline", call_unseen, METH_FASTCALL, NULL};
+    return PyCFunction_NewEx(&method, callable, NULL);
+}

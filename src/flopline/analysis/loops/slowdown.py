@@ -1,0 +1,254 @@
+"""Time per iteration, and the `slowdown` finding.
+
+A line that computes is judged on its thread's CPU time, which other programs hardly change. Wall
+time, less waits for a CPU, decides only where the thread waits longer, as for a device.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from flopline import units
+from flopline.analysis.finding import Finding
+from flopline.analysis.loops.memory_growth import HOST, reused_rates
+from flopline.analysis.loops.trend import (
+    gradual_rate,
+    index_at,
+    rises_within_entries,
+    slope,
+    trend_of,
+)
+from flopline.analysis.loops.watched_loop import WatchedLoop
+from flopline.profile.lines import NO_LINE, Location
+from flopline.profile.loops import Loop, Metric
+
+# Where a trend is sought, as fractions of the iterations. A cliff spoils it for the whole run.
+_SPANS = [(0.05, 1), (0.6, 1), (0.025, 0.5), (0.01, 0.25)]
+_STAGES = 8
+_LEAST_RATIO = 1.5
+_BRIEF_SECONDS = 0.25  # one swing of the scheduler can last this long, and double a loop's time
+_LEAST_LOST_SECONDS = 0.02
+_FEWEST_SAMPLES = 4
+
+
+def per_iteration(loop: Loop, totals: Sequence[float]) -> list[float]:
+    """For each interval between readings. One that flopline slowed takes the next one's value."""
+
+    def rates(totals: Sequence[float]) -> list[float]:
+        points = pairwise(zip(loop.iteration, totals, strict=True))
+        return [(late - early) / (x1 - x0) for (x0, early), (x1, late) in points]
+
+    values, inspected = rates(totals), rates(loop.gauges.get("inspected", [0] * len(totals)))
+    clean = [at for at, share in enumerate(inspected) if share < 0.1] or range(len(values))
+    return [values[clean[min(bisect_left(clean, at), len(clean) - 1)]] for at in range(len(values))]
+
+
+def own_seconds(loop: Loop) -> list[float]:
+    """Wall time per iteration, less the time spent waiting for a CPU that others held."""
+    wall = per_iteration(loop, loop.seconds)
+    if "runnable" not in loop.gauges or "thread_cpu" not in loop.gauges:
+        return wall
+    waits, cpu = (per_iteration(loop, loop.gauges[name]) for name in ("runnable", "thread_cpu"))
+    triples = zip(wall, waits, cpu, strict=True)
+    return [
+        # The totals jump where another thread took over the loop.
+        min(whole, max(whole - wait, used)) if used >= 0 and 0 <= wait <= 2 * whole else whole
+        for whole, wait, used in triples
+    ]
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The run after its warm-up, cut into stages of equally many intervals between readings."""
+
+    loop: Loop
+    edges: list[int]  # indices of readings
+
+    def medians(self, intervals: Sequence[float]) -> list[float]:
+        return [median(intervals[start:end]) for start, end in pairwise(self.edges)]
+
+    def rates(self, total: Metric) -> list[float]:
+        totals = self.loop.gauges.get(total, [0] * len(self.loop.iteration))
+        return self.medians(per_iteration(self.loop, totals))
+
+    @property
+    def iterations(self) -> list[float]:
+        return self.medians([(x0 + x1) / 2 for x0, x1 in pairwise(self.loop.iteration)])
+
+    @property
+    def seconds(self) -> list[float]:
+        return self.medians(own_seconds(self.loop))
+
+    @property
+    def slowdown(self) -> float | None:
+        early, *_, late = self.seconds
+        return late / early if early > 0 else None
+
+
+def stages_of(loop: Loop) -> Stages | None:
+    first = index_at(loop.iteration, _SPANS[0][0] * loop.iteration[-1])
+    intervals = len(loop.iteration) - 1 - first
+    stages = min(_STAGES, intervals)
+    if stages < 2:
+        return None
+    return Stages(loop, [first + intervals * stage // stages for stage in range(stages + 1)])
+
+
+def _is_crowded(stages: Stages) -> bool:
+    """Whether other programs took more of the CPUs at the end than at the start."""
+    wall = stages.medians(per_iteration(stages.loop, stages.loop.seconds))
+    waits, switches = (
+        [rate / max(time, 1e-9) for rate, time in zip(stages.rates(name), wall, strict=True)]
+        for name in ("runnable", "preempted")
+    )
+    return waits[-1] > waits[0] + 0.15 or switches[-1] > 2 * switches[0] + 50
+
+
+def _has_trend(loop: Loop, intervals: Sequence[float], start: int, end: int) -> bool:
+    # A running median, or one quick interval would lower the whole floor.
+    reach = max(2, (end - start) // 5)
+    values = [median(intervals[max(0, at - reach) : at + 1]) for at in range(end + 1)]
+    rise = (gradual_rate(loop, values, start) or 0) * (loop.iteration[end] - loop.iteration[start])
+    # The median smooths the steps between entries, so those are judged without it.
+    return rise > values[start] / 3 and rises_within_entries(loop, start + 1, intervals[start:end])
+
+
+def _rises(stages: Stages, intervals: Sequence[float], least: float, data_grows: bool) -> bool:
+    """Whether a time per iteration has a trend that has not ended, to `least` times as long."""
+    loop, seconds, xs = stages.loop, stages.medians(intervals), stages.loop.iteration
+    spans = [[index_at(xs, fraction * xs[-1]) for fraction in span] for span in _SPANS]
+    # A rise can pause, as when an array gets huge pages. It has not ended if the data still grows.
+    half = index_at(xs, xs[-1] / 2)
+    later = slope(xs[half + 1 :], intervals[half:]) * (xs[-1] - xs[half])
+    if min(seconds) <= 0 or not (data_grows or later >= seconds[-1] / 12):
+        return False
+    if not any(_has_trend(loop, intervals, *span) for span in spans):
+        return False
+    # The rise must matter beside the whole of an iteration, waits included.
+    growth, whole = seconds[-1] - seconds[0], min(stages.seconds)
+    return growth >= (least - 1) * whole and growth / 2 * loop.iterations >= _LEAST_LOST_SECONDS
+
+
+def _slows(stages: Stages, on_cpu: bool, data_grows: bool) -> bool:
+    loop, is_crowded = stages.loop, _is_crowded(stages)
+    # A thread that spins until its helpers are done uses more CPU time when they get less.
+    may_spin = is_crowded and loop.gauges.get("threads", [2])[-1] > 1
+    least = _LEAST_RATIO * (2 if may_spin or loop.busy_seconds < _BRIEF_SECONDS else 1)
+    if not on_cpu:
+        # On a crowded machine it may only be waiting for threads that cannot get a CPU.
+        work, seconds = stages.rates("process_cpu"), stages.seconds
+        more_work = work[-1] - work[0] >= (seconds[-1] - seconds[0]) / 2
+        if is_crowded and not more_work:
+            return False
+    intervals = per_iteration(loop, loop.gauges["thread_cpu"]) if on_cpu else own_seconds(loop)
+    # A core's speed can halve and recover as its sibling thread is used and left.
+    fixed_work = [max(each, 1e-9) for each in loop.gauges.get("pace", [1] * len(loop.iteration))]
+    speeds = [2 * min(fixed_work) / (early + late) for early, late in pairwise(fixed_work)]
+    steady = [time * speed for time, speed in zip(intervals, speeds, strict=True)]
+    early, *_, late = stages.medians(speeds)
+    plain_least = least * max(1, early / late)
+    return _rises(stages, intervals, plain_least, data_grows) or _rises(
+        stages, steady, least, data_grows
+    )
+
+
+def _growing_line(
+    watched: WatchedLoop, stages: Stages, seconds: Sequence[float], on_cpu: bool
+) -> tuple[Location, float | None]:
+    """The line whose time per iteration grew most, and its share of the late time."""
+    samples = watched.loop.samples
+    by_line = watched.by_line((s.stack, (on_cpu and s.cpu) or s.values) for s in samples)
+
+    def costs(first: int, end: int) -> dict[Location, float]:
+        start, stop = stages.edges[first], stages.edges[end]
+        counts = {line: values[stop] - values[start] for line, values in by_line.items()}
+        scale = median(seconds[first:end]) / max(sum(counts.values()), 1)
+        return {line: count * scale for line, count in counts.items()}
+
+    early, late = costs(0, _STAGES // 2 - 1), costs(_STAGES // 2, _STAGES)
+    seen = sum(each.values[-1] - each.values[stages.edges[_STAGES // 2]] for each in samples)
+    if seen < _FEWEST_SAMPLES or not any(late.values()):
+        return NO_LINE, None
+    line = max(late, key=lambda each: late[each] - early[each])
+    return line, late[line] / sum(late.values())
+
+
+def slowdown_findings(watched: WatchedLoop) -> list[Finding]:
+    loop, stages = watched.loop, stages_of(watched.loop)
+    if stages is None or len(stages.edges) <= _STAGES or not stages.slowdown:
+        return []
+    for on_cpu in (True, False) if "thread_cpu" in loop.gauges else (False,):
+        seconds = stages.rates("thread_cpu") if on_cpu else stages.seconds
+        line, share = _growing_line(watched, stages, seconds, on_cpu)
+        data_grows = trend_of(loop, watched.live_amounts(*HOST).get(line))
+        if _slows(stages, on_cpu, data_grows is not None):
+            return [_finding(watched, stages, seconds, on_cpu, line, share)]
+    return []
+
+
+def _finding(
+    watched: WatchedLoop,
+    stages: Stages,
+    seconds: Sequence[float],
+    on_cpu: bool,
+    line: Location,
+    share: float | None,
+) -> Finding:
+    loop, iterations, whole = watched.loop, stages.iterations, stages.seconds
+    rise, ratio = slope(iterations, seconds), seconds[-1] / seconds[0]
+    if rise <= 0:  # most stages are level
+        rise = (seconds[-1] - seconds[0]) / (iterations[-1] - iterations[0])
+    time = "CPU time" if on_cpu else "time"
+    message = (
+        f"{time[0].upper()}{time[1:]} per iteration grew {units.ratio(ratio)}, "
+        f"from {units.seconds(seconds[0])} "
+        f"near iteration {iterations[0]:,.0f} to {units.seconds(seconds[-1])} near "
+        f"{iterations[-1]:,.0f}, typically by {units.seconds(rise)} with each."
+    )
+    if share is not None:
+        message += f" This line's cost grew most; it now takes {units.share(share)} of the {time}."
+    planned = max(loop.iterations, loop.expected or 0)
+    horizon = planned if planned > loop.iterations else 10 * loop.iterations
+
+    def projected(end: int) -> float:
+        midway = (loop.iterations + end) / 2
+        mean = whole[-1] + rise * (midway - iterations[-1])
+        return loop.busy_seconds + (end - loop.iterations) * mean
+
+    def against_early(total: float, count: int) -> str:
+        early = units.seconds(whole[0] * count)
+        return f"{units.seconds(total)}, against {early} at the early pace."
+
+    if loop.running and horizon == planned:
+        message += f" If that goes on, all {planned:,} iterations will take about "
+        message += against_early(projected(planned), planned)
+    else:
+        more = f"all {planned:,}" if horizon == planned else "ten times as many"
+        message += (
+            f" The {loop.iterations:,} iterations{' so far' * loop.running} took "
+            f"{against_early(loop.busy_seconds, loop.iterations)} On this trend, {more} "
+            f"iterations would take about {units.seconds(projected(horizon))}."
+        )
+    remedy = (
+        "Keep each iteration's work independent of the history: append to a list or fill a "
+        "preallocated array instead of copying what has grown, and keep running totals or drop "
+        "finished items instead of scanning them again."
+    )
+    if reused_rates(watched):
+        remedy = (
+            "The loop reads all that it keeps, so that work must grow. Copying need not: allocate "
+            "the whole array once and fill it in place, instead of joining it on each iteration."
+        )
+    evidence: dict[str, object] = {
+        "slowdown": ratio,
+        "clock": "cpu" if on_cpu else "wall",
+        "early_seconds": seconds[0],
+        "late_seconds": seconds[-1],
+        "growth_seconds_per_iteration": rise,
+        "line_share": share,
+        "projected_iterations": horizon,
+        "projected_seconds": projected(horizon),
+    }
+    return watched.finding("slowdown", line, message, remedy, evidence)
