@@ -1,4 +1,4 @@
-"""The part of the corpus whose outcome does not hang on timing. The benchmark runs all of it."""
+"""The quicker part of the corpus, and faults of other kinds. The benchmark runs all the corpus."""
 
 from importlib.util import find_spec
 
@@ -16,13 +16,9 @@ QUICK = """
     healthy/numpy_needed_copies healthy/numpy_preallocated healthy/numpy_ring
     healthy/numpy_copied_probe healthy/python_lru_cache healthy/python_cache_levels_off
     healthy/python_sawtooth healthy/python_before_collection healthy/ctypes_freed
-    healthy/opencl_reset
+    healthy/opencl_reset faulty/python_rescan faulty/numpy_append faulty/torch_two_histories
+    faulty/torch_key_value_cache faulty/numpy_reused_parts
 """.split()  # noqa: SIM905
-
-
-def untimed(summary):
-    findings = [each for each in summary["findings"] if each["id"] != "slowdown"]
-    return summary | {"findings": findings}
 
 
 @pytest.mark.parametrize("name", QUICK)
@@ -33,7 +29,7 @@ def test_each_fault_is_found_on_its_line_and_nothing_else(name, request):
     elif library in ("torch", "jax") and not find_spec(library):
         pytest.skip(f"{library} is not installed")
     program = corpus.PROGRAMS / f"{name}.py"
-    mistakes, _ = corpus.compare(program, untimed(corpus.watch(program)))
+    mistakes, _ = corpus.compare(program, corpus.watch(program))
     assert mistakes == []
 
 
@@ -58,7 +54,7 @@ def test_figures_that_are_never_closed_are_held_by_pyplot():
         fig, ax = plt.subplots()
         ax.imshow(np.zeros((150, 150)))
     """
-    findings = untimed(summary_from("watch", "-c", code))["findings"]
+    findings = summary_from("watch", "-c", code)["findings"]
     drawing = [each for each in findings if each["line"] in (5, 6)]
     assert 6 in [each["line"] for each in drawing]
     for each in drawing:
@@ -86,7 +82,7 @@ def test_a_private_attribute_is_named_only_on_the_users_own_class(setup, keep, h
     for step in range(300):
         {keep}.append(bytearray(100_000))
     """
-    [finding] = untimed(summary_from("watch", "-c", code))["findings"]
+    [finding] = summary_from("watch", "-c", code)["findings"]
     assert (finding["line"], finding["evidence"]["holder"]) == (8, holder)
 
 
@@ -97,9 +93,10 @@ def line_of(path, text):
 
 def test_the_example_and_its_cure(opencl):
     ill, cured = (ROOT / "examples" / f"vortex{end}.py" for end in ("", "_cured"))
-    found = {each["id"]: each for each in untimed(summary_from("watch", ill, 600))["findings"]}
+    found = {each["id"]: each for each in summary_from("watch", ill)["findings"]}
     assert {name: each["line"] for name, each in found.items()} == {
         "leak": line_of(ill, "lattice.step("),
+        "slowdown": line_of(ill, "unfinished = "),
         "needless-copy": line_of(ill, "lattice.copy("),
         "transfer-per-iteration": line_of(ill, "cl.enqueue_copy("),
     }
@@ -110,8 +107,9 @@ def test_the_example_and_its_cure(opencl):
         3,
         3 * 48**2 * 4,
     )
+    assert found["slowdown"]["evidence"]["clock"] == "cpu"
     assert found["needless-copy"]["evidence"]["bytes_per_iteration"] == 9 * 48**2 * 4
-    assert untimed(summary_from("watch", cured, 600))["findings"] == []
+    assert summary_from("watch", cured, 600)["findings"] == []
     outputs = [run_flopline("watch", each, 200, check=True).stdout for each in (ill, cured)]
     assert outputs[0] == outputs[1] != ""
 
@@ -127,9 +125,29 @@ def test_a_queue_held_back_by_a_user_event_grows_and_is_never_waited_for(opencl)
     gate.set_status(cl.command_execution_status.COMPLETE)
     queue.finish()
     """
-    [finding] = untimed(summary_from("watch", "-c", code, env=opencl))["findings"]
+    [finding] = summary_from("watch", "-c", code, env=opencl)["findings"]
     assert (finding["id"], finding["line"]) == ("unsynced-queue", 7)
     assert (finding["evidence"]["pending"], finding["evidence"]["pending_per_iteration"]) == (
         1000,
         1,
     )
+
+
+def test_state_that_the_loop_reads_gets_no_cure_that_drops_it():
+    summary = corpus.watch(corpus.PROGRAMS / "faulty/numpy_reused_parts.py")
+    [kept] = [each for each in summary["findings"] if each["evidence"].get("holder") == "basis"]
+    assert kept["id"] == "growing-state" and "deque" not in kept["remedy"]
+
+
+def test_a_leak_in_another_thread_says_so():
+    code = """if True:
+    import threading, queue
+    kept, jobs = [], queue.Queue()
+    def work(_):
+        kept.append(bytes(100_000)), jobs.task_done()
+    threading.Thread(target=lambda: any(map(work, iter(jobs.get, None))), daemon=True).start()
+    for step in range(300):
+        jobs.put(step), jobs.join()
+    """
+    [leak] = summary_from("watch", "-c", code)["findings"]
+    assert leak["line"] == 5 and "another thread" in leak["message"]

@@ -140,6 +140,43 @@ def test_a_slowdown_names_the_growing_line_though_another_is_dearer_at_first():
         assert finding.evidence["growth_seconds_per_iteration"] == pytest.approx(1 / 3e6, rel=0.15)
 
 
+def test_a_slowdown_that_starts_late():
+    for seed in SEEDS:
+        [finding] = find(timed(seed, lambda x: max(0, x - 3500) / 300))
+        assert (finding.id, finding.line) == ("slowdown", 3)
+
+
+def test_a_line_that_waits_for_a_crowded_device_is_not_blamed_for_anothers_cpu_time():
+    profile = timed(0, lambda x: x / 1000)
+    [loop] = profile.loops.watched
+    blocked = [x * x / 2e5 for x in loop.iteration]  # line 2 waits ten times as long as 3 computes
+    loop.seconds = [each + more for each, more in zip(loop.seconds, blocked, strict=True)]
+    for samples in loop.samples:
+        samples.cpu = samples.values
+    loop.samples[0].values = [round(500 * each) for each in blocked]
+    [finding] = find(profile)
+    assert (finding.line, finding.evidence["clock"]) == (3, "cpu")
+
+
+def test_a_loop_that_only_waits_longer_is_judged_on_wall_time():
+    profile = timed(0, lambda x: x / 1000)
+    [loop] = profile.loops.watched
+    loop.gauges["thread_cpu"] = loop.gauges["process_cpu"] = [x / 1e3 for x in loop.iteration]
+    loop.samples[0].cpu, loop.samples[1].cpu = loop.samples[0].values, [0] * len(loop.iteration)
+    [finding] = find(profile)
+    assert (finding.line, finding.evidence["clock"]) == (3, "wall")
+
+
+@pytest.mark.parametrize(("row_bytes", "expected"), [(0, []), (2400, ["leak", "slowdown"])])
+def test_a_rise_that_pauses_is_a_slowdown_while_its_array_grows(row_bytes, expected):
+    for seed in SEEDS:
+        profile = timed(seed, lambda x: x / 200 if x < 2500 else 8)
+        [loop] = profile.loops.watched
+        loop.gauges["heap"] = [row_bytes * x for x in loop.iteration]
+        loop.live_amounts = [LiveAmount(loop.samples[1].stack, "array", loop.gauges["heap"])]
+        assert [each.id for each in find(profile)] == expected
+
+
 def test_a_slowdown_with_a_cliff_in_it():
     for seed in SEEDS:
         [finding] = find(timed(seed, lambda x: x / 500 * (8 if x > 2500 else 1)))

@@ -120,8 +120,8 @@ def _rises(stages: Stages, intervals: Sequence[float], least: float, data_grows:
     loop, seconds, xs = stages.loop, stages.medians(intervals), stages.loop.iteration
     spans = [[index_at(xs, fraction * xs[-1]) for fraction in span] for span in _SPANS]
     # A rise can pause, as when an array gets huge pages. It has not ended if the data still grows.
-    half = index_at(xs, xs[-1] / 2)
-    later = slope(xs[half + 1 :], intervals[half:]) * (xs[-1] - xs[half])
+    late = spans[1][0]
+    later = slope(xs[late + 1 :], intervals[late:]) * (xs[-1] - xs[late])
     if min(seconds) <= 0 or not (data_grows or later >= seconds[-1] / 12):
         return False
     if not any(_has_trend(loop, intervals, *span) for span in spans):
