@@ -61,7 +61,7 @@ class Use:
         return self.part.mix
 
     def suspects(self) -> list["Use"]:
-        """This work as that of each known library that may have done it."""
+        """This work, once for each known library that may have done it."""
         if self.is_unclaimed_jit:
             makers = jit_makers(libraries_of(self.part.profile).loaded)
             return [Use(maker, self.part) for maker in makers]
@@ -116,7 +116,7 @@ def _owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | None]]:
                 claims[file].insert(0, (re.compile(adapter.functions), index))
             else:
                 claims[file].append((None, index))
-    # Generated code does not say who made it. With two suspects, it stands by itself.
+    # Generated code does not say who made it. If two libraries could have, it gets its own row.
     if len(makers := jit_makers(libraries)) == 1:
         claims[JIT].append((None, libraries.index(makers[0])))
 

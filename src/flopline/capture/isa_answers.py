@@ -15,7 +15,7 @@ _MUTE = 3  # the exact engine's request to stop counting this thread
 
 
 def start(folder: Path, settings: dict[str, Any]) -> None:
-    """In a Python target. It asks last of all, so the program runs with nothing more imported."""
+    """The entry point in a Python target. It asks at exit, so the program sees no new import."""
     pid = os.getpid()
 
     def answer() -> None:

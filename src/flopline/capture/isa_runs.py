@@ -38,7 +38,7 @@ def examine(target: Target, engine: str = "auto", user_code: UserCode | None = N
     counted = choose(engine, target.command, "isa")[0] == "exact"
     settings = {"engine": str(library_path("engine")) if counted else None}
     with Inside(f"{answers.__name__}:start", settings) as inside:
-        # Only Python itself would take the way in out of its environment again.
+        # Python removes these variables from its environment at start. Another program would not.
         entry = {} if target.kind == "program" else inside.variables()
         profile = capture(target, engine, user_code=user_code, kind="isa", environment=entry)
         libraries = profile.libraries

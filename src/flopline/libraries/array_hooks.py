@@ -20,7 +20,7 @@ _MOST_FAULTS = 5
 
 
 class ArrayHooks:
-    """With no listener, only OpenCL's launches and buffers are followed.
+    """The hooks on all libraries. With no listener they follow only OpenCL's launches and buffers.
 
     `on_fault` hears, once each, of errors in the hooks themselves, which never reach the program.
     """
@@ -63,7 +63,7 @@ class ArrayHooks:
         ArrayHooks._open = None
 
     def listen(self, listener: Listener | None) -> None:
-        """PyTorch is heard on this thread, and on those that start while listening."""
+        """PyTorch's operations are reported from this thread and from those that start later."""
         self._reporter.listener = listener
         native.set_listening(listener is not None)
         for library in self.libraries.values():
@@ -103,12 +103,12 @@ class ArrayHooks:
         return _USER if self._is_user(file) and not made else _LIBRARY
 
     def is_programs(self, error: BaseException) -> bool:
-        """An exception that came through the user's code is that of a signal handler."""
+        """Whether an error inside a hook is the program's, such as one from its signal handler."""
         files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
         return not isinstance(error, Exception) or _USER in map(self._classify, files)
 
     def is_ours(self, error: BaseException) -> bool:
-        """If so, it is noted as a fault."""
+        """Whether an error inside a hook is flopline's own. If so, it is noted as a fault."""
         if self.is_programs(error):
             return False
         steps = traceback.extract_tb(error.__traceback__)

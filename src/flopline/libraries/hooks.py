@@ -74,7 +74,7 @@ class Call:
     package: str = "numpy"
 
     result: Any = None
-    bytes: int = -1  # a copy's or transfer's size counts once
+    bytes: int = -1  # until it is known; a copy's or transfer's size counts once
     is_view: bool = False
     start: int = 0  # nanoseconds on the monotonic clock
     host_nanoseconds: int = 0
@@ -91,7 +91,7 @@ class Call:
 
 
 class Listener:
-    """Array work done in these methods is not itself reported."""
+    """Hears of every operation. Array work done in its methods is not itself reported."""
 
     timed = False  # wants device times, even where that takes waiting
 
@@ -121,6 +121,8 @@ def quiet() -> Iterator[None]:
         native.swap_state(before)
 
 
+# A handler gets a hooked function and its arguments before it runs. It may return a finisher, which
+# gets the result. With no listener, an `Idle` gets just the first argument and the result.
 Finisher = Callable[[Any], object]
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Finisher | None]
 Idle = Callable[[Any, Any], object]
@@ -131,6 +133,8 @@ class _Thread(threading.local):
 
 
 class Reporter:
+    """Times each call on the host, and tells the listener. All libraries' hooks share one."""
+
     def __init__(self) -> None:
         self.listener: Listener | None = None
         self.thread = _Thread()
@@ -228,7 +232,7 @@ class LibraryHooks:
         self.undo: list[Callable[[], object]] = []
 
     def install(self) -> dict[str, Callback]:
-        """Returns what to do about other modules, should the program import them."""
+        """Hooks the library. Returns a function for each further module to hook on its import."""
         raise NotImplementedError
 
     def listen(self, wanted: bool) -> None:
@@ -355,7 +359,7 @@ class LibraryHooks:
         return None
 
 
-def public_functions(module: ModuleType, kinds: Any = FunctionType) -> Iterator[str]:
+def public_functions(module: ModuleType) -> Iterator[str]:
     for name, value in list(vars(module).items()):
-        if not name.startswith("_") and isinstance(value, kinds):
+        if not name.startswith("_") and isinstance(value, FunctionType):
             yield name

@@ -13,7 +13,7 @@ from flopline.capture.operations.ledger import (
 )
 from flopline.libraries.adapters.cuda import current_device
 from flopline.libraries.cuda_trace import IGNORED, Activity, CannotTrace, CudaTrace, Stall
-from flopline.libraries.hooks import Site, site_of
+from flopline.libraries.hooks import Call, Site, site_of
 
 _MOST_TICKETS = 1 << 16  # far more operations than a GPU's queues hold
 _FLUSH_EVERY = 50_000_000  # nanoseconds; a process that is killed loses what was not flushed
@@ -38,10 +38,13 @@ class CudaLaunches:
 
     def __init__(self, ledger: Ledger, row_of: Callable[[RowKey], int]) -> None:
         self.was_started = False
+        # JAX also launches from threads of its own, and waiting has timed that work already.
+        self.ignores_other_threads = False
         self._ledger, self._row_of = ledger, row_of
         self._trace: CudaTrace | None = None
         self._tickets: dict[int, _Ticket] = {}
         self._early: list[Activity | Stall] = []  # records whose tickets are still open
+        self._thread = threading.local()
         self._reading = threading.Lock()
         self._next_flush = 0
 
@@ -66,13 +69,19 @@ class CudaLaunches:
             self._ledger.write(Note(_NO_CUPTI.format("the program's profiler took it")))
         self.stop()
 
-    def open_ticket(self) -> int | None:
-        """None if CUDA cannot be traced."""
+    def open_ticket(self, call: Call) -> int | None:
+        """None if the call is not to be timed by CUPTI, or cannot be."""
+        if earlier := vars(self._thread).pop("ticket", None):  # still open if its operation raised
+            earlier.is_open = False
+            native.close_ticket()
+        if not call.adapter.can_trace(call):
+            return None
         self.start()
         if self._trace is None:
             return None
         number = native.open_ticket()
-        self._keep(number, _Ticket(is_open=True))
+        self._thread.ticket = _Ticket(site=call.site, is_open=True)
+        self._keep(number, self._thread.ticket)
         return number
 
     def _keep(self, number: int, ticket: _Ticket) -> None:
@@ -123,7 +132,7 @@ class CudaLaunches:
             elif ticket.row is not None:
                 self._ledger.add_device_time(ticket.row, record.nanoseconds, not ticket.is_timed)
                 ticket.is_timed = True
-            elif record.ticket != IGNORED:
+            elif record.ticket != IGNORED and (ticket.site or not self.ignores_other_threads):
                 self._add_unhooked(record, ticket.site)
 
     def _add_unhooked(self, record: Activity, site: Site | None) -> None:

@@ -34,7 +34,7 @@ _SPARE_ROWS = 4096  # once the others are used up, these take operations with no
 
 
 class OperationTracer(Listener):
-    """`replay_bytes` is how much input may be kept for replays; None keeps none."""
+    """Traces this process. `replay_bytes` is how much input to save for replays, if any."""
 
     timed = True
     running: "OperationTracer | None" = None
@@ -83,7 +83,7 @@ class OperationTracer(Listener):
         native.set_tally(self._numpy_row, ledger.rows, ledger.spans)
 
     def forked(self) -> None:
-        """The child must not add to the parent's counters, nor touch its devices."""
+        """A forked child must not add to the parent's counters, nor touch its devices."""
         self._inherited.append(self._pending)  # even freeing an event would call the driver
         had_cuda = self._cuda.was_started  # which a forked child cannot use
         try:
@@ -98,7 +98,7 @@ class OperationTracer(Listener):
             self._ledger.write(Fault(message))
 
     def _row(self, key: RowKey) -> tuple[int, bool]:
-        """The row, and whether it takes every further shape."""
+        """The row's number, and whether it is the one row for all further shapes."""
         row = self._rows.get(key)
         if row is not None:
             return row, False
@@ -137,7 +137,7 @@ class OperationTracer(Listener):
         shapes = tuple(call.adapter.shapes(call))
         crowded = self._shape_counts[call.name, call.site] >= _MOST_SHAPES
         job = self._jobs.starting(call, shapes, not crowded) if self._jobs else None
-        ticket = self._cuda.open_ticket() if call.adapter.can_trace(call) else None
+        ticket = self._cuda.open_ticket(call)
         if ticket:
             call.clock = "events"
         call.note = (entered, shapes, job, ticket)
@@ -161,6 +161,7 @@ class OperationTracer(Listener):
         if ticket:
             self._cuda.assign(ticket, row, launches, waited)
         elif call.clock != "host":
+            self._cuda.ignores_other_threads |= call.device.startswith("cuda")
             self._pending.append((row, call.timers))
             self._settle(wait=False)
         own = host + call.compile_nanoseconds

@@ -121,7 +121,7 @@ class JaxHooks(LibraryHooks):
             return []
 
     def _begin(self, call: Call) -> Finisher | None:
-        """Under a transformation, what reaches the device comes later, by itself."""
+        """Skips calls under `jit` or `grad`: their work reaches the device in a later call."""
         leaves = self._leaves((call.args, call.kwargs))
         if any(isinstance(each, self.module.core.Tracer) for each in leaves):
             return None

@@ -79,7 +79,8 @@ class OpenCLHooks(LibraryHooks):
         self._labels: dict[int, str] = {}
         untimed = self.reporter.untimed
 
-        # The inner hook sees every command. The outer makes an operation of one that stands alone.
+        # Each gets two hooks. The first sees every command. The second reports a command as an
+        # operation when it is not part of a larger one.
         for function, name in {**_COMMANDS, "enqueue_nd_range_kernel": ""}.items():
             idle = None if name else commands.events.note_launch
             self._hook_function(function, partial(commands.on_command, name), True, idle)

@@ -51,7 +51,10 @@ class EventTimer:
 
 
 class Events:
-    """Keeps an event only while the driver or the program does, give or take one sweep."""
+    """Counts, by line, the unfinished launches and the finished events that the program holds.
+
+    Once nothing else needs an event, the next sweep drops it, so that following leaks nothing.
+    """
 
     def __init__(self) -> None:
         self._queues: defaultdict[int, deque[_Entry]] = defaultdict(deque)

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from flopline.libraries.hooks import Call
 from flopline.libraries.recipes import NotReplayable, NumpyRecipe, Recipe, Run
@@ -98,22 +98,39 @@ class Kernels:
         sizes = call.args[1:3]
         return KernelRecipe(source, options, call.name, types, sizes, launch, arguments, buffers)
 
-    def _portable(self, call: Call, value: Any, buffers: dict[int, Any]) -> tuple[str, Any]:
+    def _portable(self, call: Call, value: Any, buffers: dict[int, Any]) -> object:
+        """The argument in a form that another process can rebuild."""
         cl = self._cl
         if hasattr(value, "base_data"):
-            layout = (value.shape, value.dtype, value.strides, value.offset)
-            return "array", (self._portable(call, value.base_data, buffers), layout)
+            base = self._portable(call, value.base_data, buffers)
+            return _SavedArray(base, value.shape, value.dtype, value.strides, value.offset)
         if isinstance(value, cl.LocalMemory):
-            return "local", value.size
+            return _SavedLocalMemory(value.size)
         if value is UNKNOWN:
             raise NotReplayable("an argument of the kernel was set where flopline could not see it")
         if isinstance(value, cl.Image | cl.Sampler | cl.SVMPointer):
             raise NotReplayable("images, samplers and shared virtual memory cannot be copied")
         if not isinstance(value, cl.MemoryObjectHolder):
-            return "value", value
+            return value
         if value.int_ptr not in buffers:
             buffers[value.int_ptr] = call.adapter.to_numpy(call, value)
-        return "buffer", value.int_ptr
+        return _SavedBuffer(value.int_ptr)
+
+
+class _SavedBuffer(NamedTuple):
+    key: int  # in KernelRecipe.contents
+
+
+class _SavedLocalMemory(NamedTuple):
+    size: int
+
+
+class _SavedArray(NamedTuple):
+    base: object
+    shape: tuple[int, ...]
+    dtype: Any
+    strides: tuple[int, ...]
+    offset: int
 
 
 @dataclass
@@ -124,7 +141,7 @@ class KernelRecipe(Recipe):
     types: tuple[Any, ...] | None
     sizes: tuple[Any, ...]
     launch: dict[str, Any]
-    arguments: list[tuple[str, Any]]
+    arguments: list[object]
     contents: dict[int, Any]  # by buffer, so that arguments that were one buffer stay so
 
     def prepare(self) -> Callable[[], Run]:
@@ -162,18 +179,21 @@ class KernelRecipe(Recipe):
         return int(result.profile.end - result.profile.start)
 
 
-def _rebuild(argument: tuple[str, Any], queue: Any, buffers: dict[int, Any]) -> Any:
+def _rebuild(argument: object, queue: Any, buffers: dict[int, Any]) -> Any:
     import pyopencl as cl
     import pyopencl.array
 
-    kind, value = argument
-    if kind == "array":
-        base, (shape, dtype, strides, offset) = value
-        data = _rebuild(base, queue, buffers)
-        return pyopencl.array.Array(queue, shape, dtype, data=data, offset=offset, strides=strides)
-    return (
-        buffers[value] if kind == "buffer" else cl.LocalMemory(value) if kind == "local" else value
-    )
+    match argument:
+        case _SavedBuffer(key):
+            return buffers[key]
+        case _SavedLocalMemory(size):
+            return cl.LocalMemory(size)
+        case _SavedArray(base, shape, dtype, strides, offset):
+            data = _rebuild(base, queue, buffers)
+            return pyopencl.array.Array(
+                queue, shape, dtype, data=data, offset=offset, strides=strides
+            )
+    return argument
 
 
 _NOT_FOR_NUMPY = ("allocator", "async_", "queue", "wait_for")
