@@ -38,7 +38,7 @@ def test_a_python_process_shows_its_lines(flopline_without, forbidden, programs)
     with running(sys.executable, programs["serve.py"]) as process:
         _, summary, _ = flopline_without(forbidden, "attach", process.pid, "--duration", 0.7)
     row = programs.row(summary, "serve.py", "computing")
-    assert row is summary["lines"][0]
+    assert row is max(summary["lines"], key=lambda each: each["working_seconds"] or 0)
     assert "python" in summary["functions"][0]["library"]
 
 
