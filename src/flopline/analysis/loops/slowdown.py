@@ -106,13 +106,22 @@ def _is_crowded(stages: Stages) -> bool:
     return waits[-1] > waits[0] + 0.15 or switches[-1] > 2 * switches[0] + 50
 
 
+def _least_ratio(seconds: float) -> float:
+    """Of late to early time per iteration, for a slowdown in a stretch that took this long."""
+    return _LEAST_RATIO * (2 if seconds < _BRIEF_SECONDS else 1)
+
+
 def _has_trend(loop: Loop, intervals: Sequence[float], start: int, end: int) -> bool:
     # A running median, or one quick interval would lower the whole floor.
     reach = max(2, (end - start) // 5)
     values = [median(intervals[max(0, at - reach) : at + 1]) for at in range(end + 1)]
-    rise = (gradual_rate(loop, values, start) or 0) * (loop.iteration[end] - loop.iteration[start])
-    # The median smooths the steps between entries, so those are judged without it.
-    return rise > values[start] / 3 and rises_within_entries(loop, start + 1, intervals[start:end])
+    length = loop.iteration[end] - loop.iteration[start]
+    rise = (gradual_rate(loop, values, start) or 0) * length
+    least = _least_ratio(median(values[start:]) * length) - 1
+    # After a large step, noise alone is large beside the early time. So the late time counts too.
+    if rise < max(least * values[start], values[-1] / 4):
+        return False
+    return rises_within_entries(loop, start + 1, intervals[start:end])  # the median hides steps
 
 
 def _rises(stages: Stages, intervals: Sequence[float], least: float, data_grows: bool) -> bool:
@@ -135,7 +144,7 @@ def _slows(stages: Stages, on_cpu: bool, data_grows: bool) -> bool:
     loop, is_crowded = stages.loop, _is_crowded(stages)
     # A thread that spins until its helpers are done uses more CPU time when they get less.
     may_spin = is_crowded and loop.gauges.get("threads", [2])[-1] > 1
-    least = _LEAST_RATIO * (2 if may_spin or loop.busy_seconds < _BRIEF_SECONDS else 1)
+    least = 2 * _LEAST_RATIO if may_spin else _least_ratio(median(stages.seconds) * loop.iterations)
     if not on_cpu:
         # On a crowded machine it may only be waiting for threads that cannot get a CPU.
         work, seconds = stages.rates("process_cpu"), stages.seconds

@@ -41,7 +41,7 @@ _SIGNATURES = {
     "track": (c_bool, [c_size_t]),
     "stop_tracking": (None, []),
     "on_code_request": (None, [c_size_t]),
-    "hidden_from_compilers": (ctypes.py_object, [ctypes.py_object]),
+    "monitoring_callback": (ctypes.py_object, [ctypes.py_object]),
     "heap_bytes": (c_int64, [c_void_p]),
     "ignore_this_thread": (None, [c_bool]),
     "open_window": (None, []),

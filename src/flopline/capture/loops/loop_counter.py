@@ -130,6 +130,7 @@ class LoopCounter:
             self.expected = None if length is None else self.count + length
 
     def tick(self) -> None:
+        """Most ticks only lower `_left`, which native/allocations/callbacks.c does too."""
         self._left -= 1
         if self._left <= 0:
             self._due_at, self._left = self.count + 1, 1

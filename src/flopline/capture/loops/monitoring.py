@@ -27,7 +27,8 @@ from flopline.profile.code import Frame
 monitoring: Any = getattr(sys, "monitoring", None)
 _TOOL = 4  # Python reserves 0, 1, 2 and 5 for debuggers, coverage, profilers and optimisers
 _MOST_IDLE_HITS = 1000
-Breakpoint = Callable[[], object]  # gives a true value while it is no longer needed
+# It gives whether it is still needed, or the counter that it ticked.
+Breakpoint = Callable[[], bool | LoopCounter]
 
 
 class _ControlFlow:
@@ -125,14 +126,14 @@ class _MonitoredLoop:
             frame = ctypes.c_size_t.from_address(id(sys._getframe(2)) + 24).value  # its f_frame
             address = ctypes.c_size_t.from_address(frame + offset).value & ~1  # less a tag
             self._length = known_length(ctypes.cast(address, ctypes.py_object).value)
-            return self._is_idle()
+            return self._is_needed()
 
         return read_length
 
-    def _start_iteration(self) -> bool:
+    def _start_iteration(self) -> bool | LoopCounter:
         if not self._owner:
             if not self.is_on:
-                return True
+                return False
             if self._idle_hits > _MOST_IDLE_HITS:
                 self._switch(True)
             self._owner, self._idle_hits = id(sys._getframe(2)), 0
@@ -140,25 +141,25 @@ class _MonitoredLoop:
             self.counter.expect(self._length)
             self._length = None
         self.counter.tick()
-        return False
+        return self.counter
 
     def leave(self) -> bool:
         if self._owner == id(sys._getframe(2)):
             self._owner = 0
             self.counter.leave()
-        return self._is_idle()
+        return self._is_needed()
 
     def abandon(self) -> None:
         if self._owner:
             self._owner = 0
             self.counter.abandon()
 
-    def _is_idle(self) -> bool:
+    def _is_needed(self) -> bool:
         """A loop that never iterates cannot retire, so its breakpoints lapse until it does."""
         self._idle_hits += not self._owner
-        if lapsed := not self.is_on or self._idle_hits > _MOST_IDLE_HITS:
-            self._length = None
-        return lapsed
+        is_needed = self.is_on and self._idle_hits <= _MOST_IDLE_HITS
+        self._length = self._length if is_needed else None
+        return is_needed
 
     def _switch(self, on: bool) -> None:
         self.is_on, self._idle_hits = on, 0
@@ -187,14 +188,13 @@ class LoopMonitor:
             (events.INSTRUCTION, self._on_instruction),
             (events.PY_UNWIND, self._on_unwind),
         ):
-            guarded = watcher.tracker.library.hidden_from_compilers(callback)
-            monitoring.register_callback(_TOOL, event, guarded)
+            wrapped = watcher.tracker.library.monitoring_callback(callback)
+            monitoring.register_callback(_TOOL, event, wrapped)
         monitoring.set_events(_TOOL, events.PY_START | events.PY_UNWIND)
 
     def stop(self) -> None:
         monitoring.set_events(_TOOL, 0)
         self._breakpoints.clear()
-        self._loops.clear()
 
     close = stop
 
@@ -243,12 +243,13 @@ class LoopMonitor:
         monitoring.set_local_events(_TOOL, code, _local_events())
 
     def _on_instruction(self, code: CodeType, offset: int) -> object:
-        answer = monitoring.DISABLE
-        if breakpoints := self._breakpoints.get(id(code)):
-            for action in breakpoints.get(offset, ()):
-                if not action():
-                    answer = None
-        return answer
+        needed = []
+        for action in self._breakpoints.get(id(code), {}).get(offset, ()):
+            if answer := action():
+                needed.append(answer)
+        if len(needed) == 1 and isinstance(needed[0], LoopCounter):
+            return (needed[0],)  # the native wrapper ticks it until something else happens
+        return None if needed else monitoring.DISABLE
 
     def _on_unwind(self, code: CodeType, *_: object) -> None:
         for loop in reversed(self._loops.get(id(code), ())):

@@ -1,4 +1,5 @@
-/* Keeps the counting of loops hidden from compilers of Python, such as Numba and torch.compile. */
+/* Callbacks from Python that count loops. Written in Python they would be slow, and compilers such
+ * as Numba and torch.compile would see them. */
 #include "allocations.h"
 
 #include <string.h>
@@ -56,6 +57,16 @@ void *_PyInterpreterState_GetEvalFrameFunc(void *interpreter);
 void _PyInterpreterState_SetEvalFrameFunc(void *interpreter, void *evaluator);
 void *_PyEval_EvalFrameDefault(void *thread_state, void *frame, int throwing);
 
+void *PyObject_GetAttr(void *object, void *name);
+int PyObject_SetAttr(void *object, void *name, void *value);
+void *PyUnicode_InternFromString(const char *text);
+ptrdiff_t PyLong_AsSsize_t(void *number);
+void *PyLong_FromSsize_t(ptrdiff_t value);
+void Py_IncRef(void *object);
+int PyObject_IsInstance(void *object, void *type);
+extern char _Py_NoneStruct[], PyTuple_Type[];
+
+/* Calls in Python's own evaluator, where no compiler sees it. */
 static void *call_unseen(void *callable, void *const *arguments, ptrdiff_t count) {
     void *interpreter = PyInterpreterState_Get();
     void *evaluator = _PyInterpreterState_GetEvalFrameFunc(interpreter);
@@ -68,8 +79,45 @@ static void *call_unseen(void *callable, void *const *arguments, ptrdiff_t count
     return result;
 }
 
-/* A function that calls `callable` in Python's own evaluator, where no compiler sees it. */
-EXPORT void *hidden_from_compilers(void *callable) {
-    static struct method method = {"flopline", call_unseen, METH_FASTCALL, NULL};
+/* The latest callback, if it answered with a tuple of a loop's counter: the same event again would
+ * only count that loop's next iteration. */
+static struct {
+    void *callable, *code, *counter, *attribute;
+    ptrdiff_t offset;
+} repeat;
+
+/* Does what LoopCounter.tick does, unless a reading is due. */
+static bool tick(void) {
+    void *number = PyObject_GetAttr(repeat.counter, repeat.attribute);
+    ptrdiff_t left = PyLong_AsSsize_t(number);
+    Py_DecRef(number);
+    if (left <= 1 || !(number = PyLong_FromSsize_t(left - 1)))
+        return false;
+    PyObject_SetAttr(repeat.counter, repeat.attribute, number);
+    Py_DecRef(number);
+    return true;
+}
+
+/* Every event's first arguments are a code object and an offset in it. */
+static void *on_event(void *callable, void *const *arguments, ptrdiff_t count) {
+    ptrdiff_t offset = PyLong_AsSsize_t(arguments[1]);
+    bool same_place = arguments[0] == repeat.code && offset == repeat.offset;
+    if (callable != repeat.callable || !same_place || !tick()) {
+        repeat.callable = NULL;
+        void *answer = call_unseen(callable, arguments, count);
+        if (!answer || !PyObject_IsInstance(answer, PyTuple_Type))
+            return answer;
+        repeat.counter = PyTuple_GetItem(answer, 0); /* the caller keeps it alive for good */
+        repeat.callable = callable, repeat.code = arguments[0], repeat.offset = offset;
+        Py_DecRef(answer);
+    }
+    Py_IncRef(_Py_NoneStruct);
+    return _Py_NoneStruct;
+}
+
+/* Wraps a callback for sys.monitoring. */
+EXPORT void *monitoring_callback(void *callable) {
+    static struct method method = {"flopline", on_event, METH_FASTCALL, NULL};
+    repeat.attribute = PyUnicode_InternFromString("_left");
     return PyCFunction_NewEx(&method, callable, NULL);
 }
