@@ -14,7 +14,7 @@ import asyncio, contextlib, itertools, time
 def go(count):
     return itertools.chain(itertools.repeat(True, count), itertools.repeat(False)).__next__
 def nap():
-    time.sleep(0.0002)
+    time.sleep(0.0005)
 def exhausted(steps):
     cell = [steps]
     with contextlib.nullcontext():

@@ -157,10 +157,8 @@ def _slows(stages: Stages, on_cpu: bool, data_grows: bool) -> bool:
     speeds = [2 * min(fixed_work) / (early + late) for early, late in pairwise(fixed_work)]
     steady = [time * speed for time, speed in zip(intervals, speeds, strict=True)]
     early, *_, late = stages.medians(speeds)
-    plain_least = least * max(1, early / late)
-    return _rises(stages, intervals, plain_least, data_grows) or _rises(
-        stages, steady, least, data_grows
-    )
+    clocks = (intervals, least * max(1, early / late)), (steady, least)
+    return any(_rises(stages, *clock, data_grows) for clock in clocks)
 
 
 def _growing_line(
@@ -247,8 +245,8 @@ def _finding(
     )
     if reused_rates(watched):
         remedy = (
-            "The loop reads all that it keeps, so that work must grow. Copying need not: allocate "
-            "the whole array once and fill it in place, instead of joining it on each iteration."
+            "The loop goes on reading arrays that grow, so that work grows too. If they are joined "
+            "on each iteration, allocate each whole once and fill it in place."
         )
     evidence: dict[str, object] = {
         "slowdown": ratio,

@@ -209,9 +209,7 @@ class ArrayLibraries:
     """Their gauges of device memory, queues and transfers, and traces of their operations."""
 
     def __init__(self, tracker: AllocationTracker, user_code: UserCode) -> None:
-        self.counter_keys: dict[
-            tuple[int, Resource], None
-        ] = {}  # in the order of `read`'s counters
+        self.counter_keys: dict[tuple[int, Resource], None] = {}  # an ordered set
         self.notes: list[str] = []
         self._tracker = tracker
         self._probes = CopyProbes()

@@ -50,7 +50,7 @@ class _ControlFlow:
                 self.edges[each.offset][each.argval] = effect
         self.handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
         self.depths = {each.target: each.depth + each.lasti + 1 for each in self.handlers}
-        # From 3.15 a generator's first RESUME comes before its stack is empty, and has argument 4.
+        # The stack is empty at a function's first RESUME, after a generator's preamble.
         self.depths[next(i.offset for i in listed if (i.opname, i.arg) == ("RESUME", 0))] = 0
         pending = list(self.depths)
         for offset in pending:

@@ -222,12 +222,18 @@ class Watcher:
     def _attend(self, counter: LoopCounter, done: int) -> int:
         """Does what is due, and gives the iteration at which something next is."""
         state = self.states.get(counter) or self.states.setdefault(counter, LoopState(counter))
-        if self._tracing or (self._window and self._window.live_before is not None):
+        if self._is_inspecting(state):
             state.inspected += done - state.attended_at
         state.attended_at = done
         if done >= state.read_at:
             self._read(state, done)
         return min(self._attend_window(state, done), self._attend_trace(state, done), state.read_at)
+
+    def _is_inspecting(self, state: LoopState) -> bool:
+        """Whether this loop has a trace running, or a window that takes in allocations."""
+        if (window := self._window) and window.state is state and window.live_before is not None:
+            return True
+        return self._tracing is not None and self._tracing[0] is state
 
     def _read(self, state: LoopState, done: int) -> None:
         library = self.tracker.library
@@ -272,7 +278,7 @@ class Watcher:
 
     def _attend_window(self, state: LoopState, done: int) -> int:
         # The two never overlap, or a trace's own objects would count as the program's.
-        if not (self._window or self._tracing) and self._wants_window(state, done):
+        if not (self._window or self._is_inspecting(state)) and self._wants_window(state, done):
             seconds = state.iteration_seconds / state.window_stretch
             length = int(min(done / LONG, _WINDOW_SECONDS / seconds))
             length = max(length, 4 if 4 * seconds < _ALLOWANCE_SECONDS else 1)
@@ -312,8 +318,7 @@ class Watcher:
     def _attend_trace(self, state: LoopState, done: int) -> int:
         # What an inner loop does now and then would seem to happen on every step of this one.
         trace_at = _NEVER if state.counter.long_inner else state.trace_at
-        is_tracking = self._window and self._window.live_before is not None
-        if not (self._tracing or is_tracking) and done >= trace_at:
+        if not (self._tracing or self._is_inspecting(state)) and done >= trace_at:
             seconds = _ALLOWANCE_SECONDS * (4 if state.is_drifting() else 1)
             seconds = max(seconds, _BUDGET * state.counter.busy_seconds)
             pending = state.series.latest("pending")
@@ -325,7 +330,7 @@ class Watcher:
             self._end_trace(state, done)
             return state.trace_at
         if self._tracing is None:
-            return max(trace_at, state.read_at if is_tracking else done + 1)
+            return max(trace_at, state.read_at if self._is_inspecting(state) else done + 1)
         return done + 1 if self._tracing[0] is state else _NEVER
 
     def _end_trace(self, state: LoopState, done: int) -> None:
