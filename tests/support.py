@@ -12,6 +12,7 @@ import pytest
 
 from flopline.capture import perf
 from flopline.capture.exact.availability import unavailable
+from flopline.profile import store
 
 ROOT = Path(__file__).parent.parent
 FLOPLINE = [sys.executable, "-m", "flopline"]
@@ -64,3 +65,25 @@ def why_no_software_events():
 needs_perf = pytest.mark.skipif(
     bool(why_no_software_events()), reason=f"{why_no_software_events()}"
 )
+
+
+def check_sums(profile):
+    """Each table of an exact profile must add up to its total, and no count may be negative."""
+    from flopline.analysis.summary import summary_of
+
+    if profile.engine not in ("exact", None) or not profile.counts:
+        return
+    assert not [gap for gap in profile.gaps if "add up to" in gap.message]
+    summary = json.loads(store.to_json(summary_of(profile)))
+    works = [count.work for count in profile.counts]
+    totals = {
+        "flops": sum(sum(work.flops.values()) for work in works),
+        "bytes": sum(work.bytes for work in works),
+        "integer_operations": sum(work.integer_operations for work in works),
+    }
+    for measure, total in totals.items():
+        assert summary["totals"][measure] == total, measure
+        for table in ("lines", "functions"):  # the functions' rows are the libraries' too
+            assert sum(row[measure] or 0 for row in summary[table]) == total, (table, measure)
+    if any(process.flops is not None for process in profile.processes):
+        assert sum(row["flops"] or 0 for row in summary["processes"]) == totals["flops"]

@@ -6,6 +6,7 @@
 #include "actions.h"
 #include "counts.h"
 #include "files.h"
+#include "protection.h"
 #include "python.h"
 #include "summons.h"
 #include "x86_64/cache.h"
@@ -32,7 +33,7 @@ void give_up(enum Gap why) {
 void settle(Thread *thread) {
     if (!LOAD(stopping) || thread->borrowed) return;
     lock();
-    if (stopping && !running) actions_give_back(), dismiss_all();
+    if (stopping && !running) stop_protecting(), actions_give_back(), dismiss_all();
     stopping = false;
     unlock();
 }
@@ -66,7 +67,7 @@ static Thread *start(void) {
         thread_claim(thread);
         thread->mask = mask, thread->held = true;
         thread->session = ++session;
-        thread->leader = NULL, thread->in_gate = false;
+        thread->leader = NULL, thread->in_gate = false, thread->tiles_known = false;
         python_forget(thread);
         python_forget_codes();
         mappings_recheck();
@@ -179,6 +180,18 @@ Entered start_preloaded(int argument_count, char **arguments, char **environment
     long length = SYS(getcwd, path, sizeof path);
     if (length > 0) header->folder = record_text(path, length - 1);
     return (Entered){0, start()};
+}
+
+/* The auxiliary vector must go on following the environment, where a static program looks. */
+Entered start_injected(u64 *stack) {
+    char **arguments = (char **)stack + 1, **environment = arguments + *stack + 1;
+    u64 *end = (u64 *)environment;
+    while (*end) end++;
+    Entered entered = start_preloaded(*stack, arguments, environment);
+    if (end == (u64 *)environment || end[-1]) return entered;
+    do end[0] = end[1], end[1] = end[2], end += 2;
+    while (end[-2]);
+    return entered;
 }
 
 /* AddressSanitizer's runtime asks for this. It would refuse to start behind a preloaded library. */

@@ -16,8 +16,9 @@ typedef struct {
 typedef struct {
     Layout layouts[8];
     u32 shrink; /* halves every capacity this many times */
-    /* Zero-separated lists. A path with one of the first is the user's; else, a library's. */
-    char included_marks[2048], library_marks[256];
+    /* Lists for `contains_any`. A Python file is a library's if its path has a part from the second
+     * and none from the first. It imports or compiles if it also has one from the third. */
+    char included_paths[2048], library_paths[256], set_up_paths[256];
 } Settings;
 
 extern Settings settings;

@@ -92,9 +92,25 @@ static void grow_slots(Thread *thread) {
         thread->slot_mask = (2 * count - 1) * sizeof(Slot);
 }
 
+static u64 slot_of(const Thread *thread, u64 context, u32 block) {
+    return ((context * 8 + slot_origin(block)) & thread->slot_mask) / sizeof(Slot);
+}
+
+u64 context_counted_in(Thread *thread, u64 context, u32 block) {
+    Slot *expected = &thread->slots[slot_of(thread, context, block)];
+    if (expected->key == (context << BLOCK_BITS | block) && expected->count) return context;
+    u64 nearest = context, least = UINT64_MAX;
+    for (Slot *slot = thread->slots; slot < thread->slots + slot_count(thread); slot++) {
+        u64 other = slot->key >> BLOCK_BITS;
+        u64 distance = other > context ? other - context : context - other;
+        if (slot->count && slot->key % (1 << BLOCK_BITS) == block && distance < least)
+            nearest = other, least = distance;
+    }
+    return nearest;
+}
+
 void count_in_slot(Thread *thread, u64 context, u32 block, i64 amount) {
-    u64 key = context << BLOCK_BITS | block;
-    u64 at = ((context * 8 + slot_origin(block)) & thread->slot_mask) / sizeof(Slot);
+    u64 key = context << BLOCK_BITS | block, at = slot_of(thread, context, block);
     Slot *slot = &thread->slots[at];
     if (slot->key != key) {
         lock();

@@ -37,6 +37,9 @@ u32 region_at(u64 pc);
 u32 add_counter(Region *region, u32 block);
 u32 add_tag(void);
 void add_to_total(Thread *thread, u64 context, u32 block, i64 amount);
+/* The context in which the thread has just counted a block in a slot. That is `context`, unless
+ * the interpreter has moved on since, or the thread works for another that has. */
+u64 context_counted_in(Thread *thread, u64 context, u32 block);
 bool counts_prepare(Thread *thread);
 void counts_flush(Thread *thread);
 void counts_restart_in_child(void);

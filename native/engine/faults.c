@@ -4,8 +4,9 @@
 #include "python.h"
 
 /* One that somebody sent and that is still waiting must stay blocked, or it would arrive. */
-static void unblock_faults(Thread *thread) {
+void faults_allow(Thread *thread) {
     u64 pending;
+    if (thread->can_fault) return;
     hold_signals(thread);
     SYS(rt_sigpending, &pending, 8);
     u64 faults = FAULT_SIGNALS & ~pending;
@@ -31,7 +32,7 @@ void faults_block_again(Thread *thread) {
 /* Not inlined, so that no caller keeps a value in a register across the jump. */
 __attribute__((noinline)) bool guarded(Thread *thread, void (*work)(Thread *, void *),
                                        void *argument) {
-    if (!thread->can_fault) unblock_faults(thread);
+    faults_allow(thread);
     if (__builtin_setjmp(thread->recovery)) {
         if (thread->locked) unlock();
         thread->guarded = thread->locked = false;

@@ -11,6 +11,8 @@
 bool guarded(Thread *thread, void (*work)(Thread *, void *), void *argument);
 bool copy_guarded(Thread *thread, void *to, const void *from, size_t size);
 
+/* Unblocks faults, as the first guarded read does. */
+void faults_allow(Thread *thread);
 /* The thread is about to get a new mask. Gives the signals that were unblocked in the old one. */
 u64 faults_forget(Thread *thread);
 /* Makes the thread leave the engine with the program's own mask. */

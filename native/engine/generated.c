@@ -1,11 +1,9 @@
 #include "generated.h"
 
-#include <elf.h>
-#include <linux/fcntl.h>
-#include <linux/mman.h>
 #include <linux/uio.h>
 
 #include "records.h"
+#include "symbols.h"
 
 #define LIST_NAME "__jit_debug_descriptor"
 #define LIST_HEAD_OFFSET 16
@@ -18,71 +16,18 @@ typedef struct {
 static u64 list_heads[8];
 static u32 list_count;
 
-typedef struct {
-    const u8 *bytes;
-    u64 size;
-} Elf;
-
-static const void *part(Elf elf, u64 offset, u64 size) {
-    return offset <= elf.size && size <= elf.size - offset ? elf.bytes + offset : NULL;
-}
-
-static const Elf64_Shdr *section(Elf elf, u64 number) {
-    const Elf64_Ehdr *head = part(elf, 0, sizeof *head);
-    if (!head || !starts_with((char *)head->e_ident, ELFMAG) || number >= head->e_shnum) return NULL;
-    return part(elf, head->e_shoff + number * sizeof(Elf64_Shdr), sizeof(Elf64_Shdr));
-}
-
-typedef void Visitor(Elf elf, const Elf64_Sym *symbol, const char *name, const void *argument);
-
-static void each_symbol(Elf elf, int type, Visitor *visit, const void *argument) {
-    const Elf64_Shdr *table;
-    for (u64 number = 0; (table = section(elf, number)); number++) {
-        if (table->sh_type != SHT_SYMTAB && table->sh_type != SHT_DYNSYM) continue;
-        const Elf64_Shdr *texts = section(elf, table->sh_link);
-        const char *names = texts ? part(elf, texts->sh_offset, texts->sh_size) : NULL;
-        const Elf64_Sym *symbols = part(elf, table->sh_offset, table->sh_size);
-        if (!names || !symbols || !texts->sh_size || names[texts->sh_size - 1]) continue;
-        for (const Elf64_Sym *s = symbols; s < symbols + table->sh_size / sizeof *s; s++)
-            if (ELF64_ST_TYPE(s->st_info) == type && s->st_size && s->st_name < texts->sh_size)
-                visit(elf, s, names + s->st_name, argument);
-    }
-}
-
-static void note_list(Elf elf, const Elf64_Sym *symbol, const char *name, const void *argument) {
-    const Mapping *code = argument;
+static void note_list(Elf elf, const Elf64_Sym *symbol, const char *name, const void *library) {
     if (symbol->st_size != LIST_HEAD_OFFSET + 8 || !starts_with(name, LIST_NAME)) return;
-    const Elf64_Shdr *each;
-    for (u64 number = 0; (each = section(elf, number)); number++) {
-        if (!(each->sh_flags & SHF_EXECINSTR) || list_count == LENGTH(list_heads)) continue;
-        u64 load_bias = code->start - code->file_offset + each->sh_offset - each->sh_addr;
-        u64 head = load_bias + symbol->st_value + LIST_HEAD_OFFSET;
-        for (u32 list = 0; list < list_count; list++)
-            if (list_heads[list] == head) return;
-        list_heads[list_count++] = head;
-        return;
-    }
-}
-
-static bool has_llvm(const char *path) {
-    static const char *const names[] = {"/libllvmlite", "/libLLVM", "/libjax_common", "/xla_extension"};
-    for (size_t at = 0; at < LENGTH(names); at++)
-        if (contains(path, names[at])) return true;
-    return false;
+    u64 head = symbol_address(elf, symbol, library) + LIST_HEAD_OFFSET;
+    for (u32 list = 0; list < list_count; list++)
+        if (list_heads[list] == head) return;
+    if (list_count < LENGTH(list_heads)) list_heads[list_count++] = head;
 }
 
 /* llvmlite and JAX do not export the list, so the file has to be read. */
 void find_object_list(const Mapping *library, const char *path) {
-    enum { FROM_END = 2 };
-    if (!has_llvm(path)) return;
-    long file = SYS(open, path, O_RDONLY | O_CLOEXEC);
-    if (FAILED(file)) return;
-    long size = SYS(lseek, file, 0, FROM_END);
-    long start = SYS(mmap, 0, size, PROT_READ, MAP_PRIVATE, file, 0);
-    SYS(close, file);
-    if (FAILED(start)) return;
-    each_symbol((Elf){(u8 *)start, size}, STT_OBJECT, note_list, library);
-    SYS(munmap, start, size);
+    if (contains_any(path, "/libllvmlite\0/libLLVM\0/libjax_common\0/xla_extension\0"))
+        each_symbol_of(library, path, STT_OBJECT, note_list);
 }
 
 /* Another thread may be freeing the object, and this read fails instead of faulting. */
@@ -93,7 +38,7 @@ static bool fetch(void *to, u64 from, u64 size) {
 
 static void note_function(Elf elf, const Elf64_Sym *symbol, const char *name, const void *unused) {
     (void)unused;
-    const Elf64_Shdr *home = section(elf, symbol->st_shndx);
+    const Elf64_Shdr *home = elf_section(elf, symbol->st_shndx);
     if (!home) return;
     SymbolRecord entry = {home->sh_addr + symbol->st_value, symbol->st_size,
                           record_text(name, text_length(name))};

@@ -5,6 +5,8 @@
 #include "counts.h"
 #include "files.h"
 #include "generated.h"
+#include "launches.h"
+#include "protection.h"
 #include "python.h"
 #include "workers.h"
 #include "x86_64/cache.h"
@@ -14,7 +16,7 @@ static Mapping *last_used, *spare;
 
 typedef struct {
     u64 start, end, file_offset, inode;
-    bool executable, writable;
+    bool executable, writable, shared;
     const char *path;
 } Line;
 
@@ -23,7 +25,8 @@ static Line parse_line(const char *text) {
     line.start = parse_number(&text, 16), text++;
     line.end = parse_number(&text, 16), text++;
     line.executable = text[0] == 'r' && text[2] == 'x';
-    line.writable = text[1] == 'w' || text[3] == 's'; /* shared: writable through another view */
+    line.shared = text[3] == 's';
+    line.writable = text[1] == 'w' || line.shared;
     text += 5;
     line.file_offset = parse_number(&text, 16), text++;
     while (*text++ != ' ') {} /* the device */
@@ -100,7 +103,8 @@ static void add_mapping(const Line *line, u64 address) {
     bool deleted = line->inode && !version.inode; /* another could take its place unnoticed */
     *mapping = (Mapping){.start = line->start, .end = line->end, .file_offset = line->file_offset,
                          .inode = line->inode, .next = first_mapping, .writable = line->writable,
-                         .version = version, .generated = anonymous || deleted || line->writable};
+                         .shared = line->shared, .version = version,
+                         .generated = anonymous || deleted || line->writable};
     /* The kernel joins neighbours into one line. */
     for (Mapping *each = first_mapping; each; each = each->next) {
         if (each->end <= address && each->end > mapping->start) mapping->start = each->end;
@@ -115,7 +119,7 @@ static void add_mapping(const Line *line, u64 address) {
     if (python && line->inode && !mapping->generated && !mapping->interpreter)
         mapping->pool = make_pool(line->path);
     first_mapping = mapping;
-    if (!anonymous) find_object_list(mapping, line->path);
+    if (!anonymous) find_object_list(mapping, line->path), find_launch_functions(mapping, line->path);
 }
 
 static bool add_if_there(const Line *line, u64 address) {
@@ -131,13 +135,14 @@ Mapping *mapping_at(u64 address) {
         u64 page = address & ~(PAGE - 1);
         u8 resident;
         if (!SYS(mincore, page, PAGE, &resident))
-            add_mapping(&(Line){page, page + PAGE, 0, 0, true, true, ""}, address);
+            add_mapping(&(Line){page, page + PAGE, 0, 0, true, true, true, ""}, address);
     }
     return known_mapping(address);
 }
 
 static void drop(Mapping **link) {
     Mapping *mapping = *link;
+    unprotect(mapping->start, mapping->end - mapping->start);
     cache_drop_all(mapping);
     *link = mapping->next;
     mapping->next = spare, spare = mapping;

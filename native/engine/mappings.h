@@ -9,9 +9,11 @@ typedef struct Mapping {
     struct Pool *pool; /* NULL where no thread pool can live */
     u32 number;
     u32 fragments;    /* the first of a list */
-    bool writable;    /* so its fragments compare their bytes on entry */
+    bool writable;    /* so its fragments compare their bytes on entry: see protection.h */
+    bool shared;      /* another view of it may be writable */
     bool generated;   /* no file holds its code, or it is writable */
     bool interpreter; /* it is CPython's own code */
+    bool launches;    /* it can send kernels to a device */
     bool confirmed;
 } Mapping;
 

@@ -1,5 +1,6 @@
 #include "processes.h"
 
+#include <linux/fcntl.h>
 #include <linux/sched.h>
 
 #include "actions.h"
@@ -7,6 +8,7 @@
 #include "counts.h"
 #include "faults.h"
 #include "python.h"
+#include "static_programs.h"
 #include "workers.h"
 #include "x86_64/dispatch.h"
 #include "x86_64/switch.h"
@@ -115,9 +117,13 @@ static u64 *environment_register(Thread *thread) {
     return &thread->registers[thread->syscall_number == __NR_execve ? RDX : R10];
 }
 
+static const char *program_path(const Thread *thread) {
+    return (char *)syscall_argument(thread, thread->syscall_number == __NR_execve ? 0 : 1);
+}
+
 static void record_exec(Thread *thread, void *unused) {
     (void)unused;
-    const char *path = (char *)thread->registers[thread->syscall_number == __NR_execve ? RDI : RSI];
+    const char *path = program_path(thread);
     size_t length = text_length(path);
     lock();
     ExecRecord entry = {SYS(getpid), nanoseconds(), false, record_text(path, length)};
@@ -148,6 +154,8 @@ static void add_preload(Thread *thread, void *unused) {
     list[present ? at : count++] = variable;
     list[count] = NULL;
     *environment_register(thread) = (u64)list;
+    int folder = thread->syscall_number == __NR_execve ? AT_FDCWD : (int)syscall_argument(thread, 0);
+    await_launcher_if_static(folder, program_path(thread));
 }
 
 void before_exec(Thread *thread) {

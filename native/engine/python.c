@@ -68,12 +68,6 @@ static String string_at(u64 object) {
     return (String){(const u8 *)data, FIELD(u64, object, OBJECT_SIZE) * width, width};
 }
 
-static bool has_mark(const char *path, const char *marks) {
-    for (; *marks; marks += text_length(marks) + 1)
-        if (contains(path, marks)) return true;
-    return false;
-}
-
 /* Equal code objects share one record, so that `eval` in a loop costs no memory. */
 static const Code *describe_code(u64 object) {
     String file = string_at(FIELD(u64, object, python->code_filename));
@@ -95,9 +89,8 @@ static const Code *describe_code(u64 object) {
     code->number = record(CODES, &entry, sizeof entry);
     code->size = size;
     code->library =
-        has_mark(path, settings.library_marks) && !has_mark(path, settings.included_marks);
-    code->sets_up = starts_with(path, "<frozen importlib._bootstrap>") ||
-                    contains(path, "/numba/core/compiler_lock.py");
+        contains_any(path, settings.library_paths) && !contains_any(path, settings.included_paths);
+    code->sets_up = code->library && contains_any(path, settings.set_up_paths);
     return (Code *)(*known = (u64)code);
 }
 

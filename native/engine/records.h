@@ -56,9 +56,10 @@ typedef struct {
 } PlaceRecord;
 
 enum BlockKind {
-    BLOCK_PLAIN,          /* counts executions */
-    BLOCK_ELEMENTS,       /* one repeated string instruction; counts its elements */
-    BLOCK_INACTIVE_LANES, /* one masked instruction; counts the lanes that were off */
+    BLOCK_PLAIN,    /* counts executions */
+    BLOCK_ELEMENTS, /* one repeated string instruction; counts its elements */
+    BLOCK_LANES,    /* one masked or tile instruction; counts its active lanes */
+    BLOCK_LAUNCHES, /* a function of a device's driver; counts the kernels sent through it */
 };
 /* The first block numbers stand for events. */
 enum { BLOCK_NONE, BLOCK_DENORMAL_PROBE, BLOCK_DENORMAL_HIT, FIRST_BLOCK };
@@ -67,7 +68,11 @@ typedef struct {
     u64 pc;
     Text code; /* the instructions that count, without those between them */
     u32 mapping;
-    u16 kind, lanes;
+    u16 kind;
+    union {
+        u16 lanes;         /* BLOCK_LANES: the most that can be active */
+        u16 varying_bytes; /* BLOCK_PLAIN: `code` ends with instructions that count lanes apart */
+    };
 } BlockRecord;
 
 /* Each thread's counter of this number counts `block`, in the context held by counter `tag`. */

@@ -34,6 +34,12 @@ bool contains(const char *text, const char *part) {
     return false;
 }
 
+bool contains_any(const char *text, const char *parts) {
+    for (; *parts; parts += text_length(parts) + 1)
+        if (contains(text, parts)) return true;
+    return false;
+}
+
 char *append_text(char *to, const char *text) {
     while ((*to = *text++)) to++;
     return to;

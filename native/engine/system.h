@@ -33,6 +33,11 @@ static inline long system_call(long number, u64 a, u64 b, u64 c, u64 d, u64 e, u
 #define __NR_clone3 435
 #endif
 
+#ifndef __NR_io_uring_enter
+#define __NR_io_uring_enter 426
+#endif
+#define ELF_MACHINE EM_X86_64
+
 #define SYS(name, ...) SYS_PADDED(__NR_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0)
 #define FAILED(result) ((u64)(result) > -PAGE)
 
@@ -41,6 +46,8 @@ void *memset(void *to, int byte, size_t size);
 size_t text_length(const char *text);
 bool starts_with(const char *text, const char *start);
 bool contains(const char *text, const char *part);
+/* Each of the parts ends with a zero, and the list with another. */
+bool contains_any(const char *text, const char *parts);
 /* These write at `to`, end the text with a zero, and return where that zero is. */
 char *append_text(char *to, const char *text);
 char *append_number(char *to, u64 number);

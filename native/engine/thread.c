@@ -5,6 +5,7 @@
 #include "actions.h"
 #include "control.h"
 #include "counts.h"
+#include "protection.h"
 #include "python.h"
 #include "x86_64/offsets.h"
 
@@ -51,6 +52,7 @@ Thread *thread_create(void) {
     thread->self = thread;
     thread->stack_top = private->stack + sizeof private->stack;
     thread->in_use = true;
+    thread->until_protection = BYTES_BETWEEN_PROTECTIONS;
     thread->actions = process_actions;
     header->threads_started++;
     python_forget(thread);

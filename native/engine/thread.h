@@ -93,6 +93,8 @@ typedef struct Thread {
 
     u64 no_frames[2], fixed_context, depth;
     u64 slot_misses;
+    i64 until_protection; /* bytes of writable code yet to compare: see protection.h */
+    u64 releases_seen;
 
     /* Whom this thread works for, or who works for it: see workers.c. */
     volatile u64 published;
@@ -101,12 +103,23 @@ typedef struct Thread {
     u32 tags[16], tag_count;
     bool home_known, waiting;
 
+    /* The shapes of the AMX tiles, in 32-bit lanes. Signals and native code can change them. */
+    u32 tiles_known, tile_lanes[8], row_lanes[8];
+
     u64 probe_context, probe_started, probe_owed;
     struct Region *probe_region;
 
     Slot slots[MOST_SLOTS] __attribute__((aligned(PAGE)));
     i64 counters[MOST_COUNTERS];
 } Thread;
+
+#define SYSCALL_ARGUMENTS 6
+static inline u64 syscall_argument(const Thread *thread, int number) {
+    static const u8 order[SYSCALL_ARGUMENTS] = {RDI, RSI, RDX, R10, R8, R9};
+    return thread->registers[order[number]];
+}
+static inline u64 first_argument(const Thread *thread) { return thread->registers[RDI]; }
+static inline u64 stack_pointer(const Thread *thread) { return thread->registers[RSP]; }
 
 extern Thread *threads[MOST_THREADS];
 extern u32 thread_count;

@@ -134,4 +134,5 @@ def test_a_capture_that_misses_the_cache_says_that_an_earlier_one_is_there(empty
     limit = ["prlimit", "--fsize=100"]
     command = [*limit, *FLOPLINE, "run", "--engine", "sample", "-c", "pass"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0 and "shows an earlier one" in done.stderr
+    assert done.returncode == 0 and "could not be cached" in done.stderr
+    assert "could not be kept" in run_flopline("report", check=True).stderr

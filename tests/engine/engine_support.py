@@ -1,7 +1,10 @@
 """Runs a program under the engine alone, with no sampler and no report."""
 
 import subprocess
+import tempfile
 from pathlib import Path
+
+from support import check_sums
 
 from flopline.capture.exact.session import Session
 from flopline.capture.user_code import UserCode
@@ -14,17 +17,19 @@ ENGINE_SOURCE = Path(__file__).parents[2] / "native" / "engine"
 
 def count_program(command, supervise=None, **options):
     """Gives the program's output and its profile. `supervise` waits for it, as a tracer would."""
-    profile = Profile(kind="run")
-    with Session(UserCode()) as session:
-        command = [str(word) for word in command]
+    command = [str(word) for word in command]
+    profile = Profile(kind="run", command=command)
+    with tempfile.TemporaryDirectory() as folder:
+        session = Session(UserCode(), Path(folder))
         with subprocess.Popen(
-            command, env=session.environment(), stdout=subprocess.PIPE, text=True, **options
+            command, env=session.prepare(), stdout=subprocess.PIPE, text=True, **options
         ) as process:
             if supervise:
                 supervise(process.pid)
             output = process.communicate()[0]
         assert process.returncode == 0
-        session.collect(Builder(profile), process.pid, command)
+        session.collect(Builder(profile), process.pid)
+    check_sums(profile)
     return output, profile
 
 

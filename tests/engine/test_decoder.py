@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -43,6 +44,12 @@ def decode_all(tmp_path_factory):
     return run
 
 
+def moves_its_lanes(instruction):
+    moves = r"vmov[aud](?!dup)|vp?(gather|scatter|expand|compress)(?!pf)|vcvt(?!ne2)"
+    in_memory = instruction.memory_base and not instruction.is_broadcast
+    return in_memory and re.match(moves, str(instruction))
+
+
 def compare(code, answer):
     """False if iced finds no instruction there, or the engine would refuse it."""
     from flopline.instructions.work import mask_lanes, work_of
@@ -70,7 +77,7 @@ def compare(code, answer):
     work = work_of(code[:length])
     if (work.flops or work.bytes or work.instructions) and not expected.is_privileged:
         assert counted or repeats, where
-    if lanes or work.flops:
+    if lanes or work.flops or work.integer_operations or moves_its_lanes(expected):
         assert lanes == mask_lanes(code[:length]), where
     return True
 
@@ -96,6 +103,19 @@ def test_random_instructions(decode_all):
     rng = random.Random(1)
     codes = [random_code(rng) for _ in range(200_000)]
     assert sum(map(compare, codes, decode_all(codes))) > 30_000  # the rest are invalid
+
+
+def test_every_masked_form(decode_all):
+    codes = [
+        bytes([0x62, 0xF0 | table, wide << 7 | 0x7C | prefix, length << 5 | 9, opcode, *operand])
+        for table in (1, 2, 3, 5, 6)
+        for opcode in range(256)
+        for prefix in range(4)
+        for wide in range(2)
+        for length in range(3)
+        for operand in ([0xD1, 0], [0x14, 0x08, 0])  # a register; memory with an index
+    ]
+    assert sum(map(compare, codes, decode_all(codes))) > 3000
 
 
 def test_any_bytes_are_decoded_without_a_fault(decode_all):

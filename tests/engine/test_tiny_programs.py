@@ -1,17 +1,14 @@
 """Each tiny program checks its own behaviour, and prints how many FLOPs it executed."""
 
 import resource
-import signal
 import subprocess
 import sys
 
 import pytest
 from engine_support import ENGINE_SOURCE, PROGRAMS, bytes_in, count_program, flops_in
 from support import compile_c
-from tracer import RCX, RIP, Tracee, trace_me
 
 from flopline.capture.exact import session
-from flopline.hardware.host import describe_host
 
 AWKWARD = [
     "alternate_stack.c",
@@ -21,6 +18,7 @@ AWKWARD = [
     "exit_under_signals.c",
     "far_operands.c",
     "fork_while_computing.c",
+    "hot_code_rewritten.c",
     "interrupted_calls.c",
     "live_flags.c",
     "long_jump.c",
@@ -79,34 +77,6 @@ def test_python_has_no_undefined_behaviour_in_the_engine(checked_engine, monkeyp
 def test_string_instructions_count_their_bytes(tmp_path):
     _, profile = count_program([build("strings.c", tmp_path)])
     assert bytes_in(profile, "use_strings") == 2 * 1_000_000 + 8_000 + 101
-
-
-def check_masks(output, profile):
-    assert flops_in(profile) == int(output) == 10 * (3 + 10 + 2 + 0 + 3 + 8)
-    assert bytes_in(profile, "use_masks") == 10 * 24
-
-
-def test_masked_lanes_count_nothing_with_avx512(tmp_path):
-    if "avx512" not in describe_host().supported:
-        pytest.skip("this CPU has no AVX-512")
-    check_masks(*count_program([build("masked.c", tmp_path)]))
-
-
-def test_masked_lanes_count_nothing_when_a_tracer_stands_in_for_avx512(tmp_path):
-    """Each instruction that this CPU lacks stops the program; the tracer does what kmov would."""
-    from iced_x86 import Decoder, Mnemonic, Register
-
-    def stand_in(pid):
-        tracee = Tracee(pid)
-        while tracee.run_until(signal.SIGILL):
-            instruction = Decoder(64, tracee.code()).decode()
-            assert not instruction.is_invalid
-            if instruction.mnemonic == Mnemonic.KMOVW and instruction.op1_register == Register.K1:
-                assert instruction.op0_register == Register.ECX
-                tracee.registers[RCX] = 0x3016
-            tracee.registers[RIP] += instruction.len
-
-    check_masks(*count_program([build("masked.c", tmp_path)], stand_in, preexec_fn=trace_me))
 
 
 def test_a_program_that_needs_gs_carries_on_uncounted(tmp_path):

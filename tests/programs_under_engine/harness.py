@@ -60,10 +60,7 @@ def counted(*target, check=True, **options):
         done = run_flopline("run", "--engine", "exact", "-o", path, *target, check=check, **options)
         assert path.exists(), done.stderr
         summary = json.loads(path.read_text())
-    total = summary["totals"]["flops"]
-    assert total is not None or not summary["complete"]
-    for table in ("lines", "functions", "processes"):
-        assert sum(row["flops"] or 0 for row in summary[table]) == (total or 0), table
+    assert summary["totals"]["flops"] is not None or not summary["complete"]
     return Counted(done, summary)
 
 

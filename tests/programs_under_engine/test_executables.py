@@ -1,9 +1,10 @@
 """`flopline run -- program`."""
 
 import os
+import shutil
 
 import pytest
-from programs_under_engine.harness import PROGRAMS, native, succeeds_unchanged
+from programs_under_engine.harness import PROGRAMS, counted, native, succeeds_unchanged
 from support import compile_c, needs_exact_engine
 
 pytestmark = needs_exact_engine
@@ -49,9 +50,36 @@ def check_uncounted(program, shell):
     )
 
 
-@pytest.mark.parametrize("shell", [False, True], ids=["as the target", "as a child"])
-def test_a_static_program_runs_uncounted(tmp_path, shell):
-    check_uncounted(compile_c(PROGRAMS / "axpy.c", tmp_path / "static-axpy", "-static"), shell)
+@pytest.mark.parametrize("linking", ["-static", "-static-pie"])
+@pytest.mark.parametrize("start", ["target", "child", "script", "thread"])
+def test_a_static_program_is_counted_and_sees_the_same_surroundings(tmp_path, linking, start):
+    program = compile_c(PROGRAMS / "static.c", tmp_path / "static", linking, "-pthread")
+    script = tmp_path / "script"
+    script.write_text(f"#!{program}\n")
+    script.chmod(0o755)
+    command, runs = {
+        "target": ([program], 1),
+        "child": (["sh", "-c", '"$0"; "$0" & wait', program], 2),
+        "script": ([script], 1),
+        "thread": ([program, "again"], 2),
+    }[start]
+    summary = succeeds_unchanged("--", *command).summary
+    assert (summary["functions"][0]["name"], summary["complete"]) == ("add", True)
+    assert summary["functions"][0]["flops"] == runs * 3000
+
+
+def test_finding_a_library_leaves_the_count_complete():
+    code = "import ctypes.util; print(ctypes.util.find_library('m'))"
+    assert succeeds_unchanged("-c", code).summary["complete"]
+
+
+def test_a_static_program_that_may_not_be_traced_runs_uncounted(tmp_path):
+    program = compile_c(PROGRAMS / "static.c", tmp_path / "untraced", "-static", "-pthread")
+    command = ["strace", "-fqq", "-e", "trace=none", "-o", os.devnull, program]
+    if not shutil.which("strace"):
+        pytest.skip("strace, which would be its only tracer, is not installed")
+    summary = counted("--", *command).summary
+    assert "untraced is statically linked" in summary["findings"][0]["message"]
 
 
 @pytest.mark.parametrize("shell", [False, True], ids=["as the target", "as a child"])

@@ -8,6 +8,7 @@ import types
 from pathlib import Path
 
 import pytest
+from support import needs_exact_engine
 
 from flopline.capture.cpython import LAYOUTS, line_numbers
 
@@ -45,3 +46,14 @@ def test_line_numbers_agree_with_the_disassembler():
 
 def test_a_frame_that_has_not_started_is_on_its_first_line():
     assert line_numbers(nested.__code__.co_linetable, 40)[-2] == 40
+
+
+@needs_exact_engine
+def test_a_python_of_unknown_layout_says_what_is_missing(tmp_path):
+    """Forgetting this Python's layout makes it the same as one from the future."""
+    forget = "from flopline.capture import cpython; cpython.LAYOUTS.clear()\n"
+    block = "import flopline\nwith flopline.count() as c: x = sum([0.5] * 99)\nprint(c.flops, c)"
+    command = "from flopline.cli.main import main; main([{!r}, '-c', 'pass'])"
+    for code in (block, command.format("run"), command.format("isa")):
+        done = subprocess.run([sys.executable, "-c", forget + code], capture_output=True, text=True)
+        assert "Lines need CPython 3.11 to" in " ".join((done.stdout + done.stderr).split())

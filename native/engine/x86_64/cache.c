@@ -108,9 +108,9 @@ Fragment *cache_find(u64 key) {
     return NULL;
 }
 
-u64 *cache_version(u64 key, u64 span, const Mapping *mapping) {
+u64 *cache_version(u64 key, u64 span, const Mapping *mapping, bool verifies) {
     static Map versions;
-    u64 where[] = {key, mapping->number, mapping->writable};
+    u64 where[] = {key, mapping->number, verifies};
     u64 seed = hash_bytes(0, where, sizeof where);
     return map_slot(&versions, hash_bytes(seed, (void *)key_pc(key), span));
 }
@@ -186,6 +186,14 @@ void cache_drop_all(Mapping *mapping) {
         Fragment *each = &cache.fragments[at];
         cache_drop(each);
         each->listed = false;
+    }
+}
+
+void cache_drop_range(Mapping *mapping, u64 start, u64 size) {
+    for (u32 at = mapping->fragments; at; at = cache.fragments[at].next_in_mapping) {
+        Fragment *each = &cache.fragments[at];
+        if (key_pc(each->key) < start + size && start < key_pc(each->key) + each->span)
+            cache_drop(each);
     }
 }
 

@@ -46,6 +46,7 @@ typedef struct {
     u16 span;                                        /* of the program's bytes */
     u8 entry;                                        /* past the landing pad, if it has one */
     bool dead : 1, listed : 1;
+    bool verifies : 1; /* it compares its bytes with the program's on entry */
     bool counts : 1; /* it has a counted block */
     bool warm : 1;   /* it counts, or was first reached from code that does */
 } Fragment;
@@ -59,8 +60,11 @@ enum ExitKind {
     EXIT_REGION,
     EXIT_HAND_OVER,
     EXIT_MXCSR,
+    EXIT_TILES,
     EXIT_CODE_FREED,
+    EXIT_LAUNCH,
     EXIT_CHANGED,
+    EXIT_HOT_CODE,
     EXIT_REQUEST,
     EXIT_UNKNOWN,
     EXIT_SEGMENT,
@@ -104,7 +108,7 @@ bool cache_has_room(void);
 Fragment *cache_find(u64 key);
 /* Where generated code keeps the number of the fragment for the bytes that it has now, so that code
  * which changes back and forth is translated once. NULL if memory ran out. */
-u64 *cache_version(u64 key, u64 span, const Mapping *mapping);
+u64 *cache_version(u64 key, u64 span, const Mapping *mapping, bool verifies);
 /* Lets a dead fragment be found again; `cache_add` ends with the same step. */
 void cache_revive(Fragment *fragment, Mapping *mapping);
 /* Makes the fragment being built, which is the one past the last, visible. */
@@ -115,6 +119,7 @@ void cache_add_to_lookup(Fragment *fragment);
 void cache_sort_chains(void);
 void cache_drop(Fragment *fragment);
 void cache_drop_all(Mapping *mapping);
+void cache_drop_range(Mapping *mapping, u64 start, u64 size);
 Fragment *cache_fragment_at(u64 address);
 
 static inline u8 *entry_of(const Fragment *f) { return cache.start + f->start + f->entry; }

@@ -39,48 +39,114 @@ int mask_register(const Instruction *i) {
     return i->encoding == EVEX ? i->bytes[i->prefix_at + 3] & 7 : 0;
 }
 
+/* The next functions give the bytes that one bit of the mask governs, or one of these. */
 enum { NOT_WEIGHED = 0, SCALAR = -1 };
 
-/* Opcodes of maps 2 and 6 that come as a packed and, one higher, a scalar form. */
-static int paired_form(u8 opcode, int size) {
-    if (is_fused(opcode)) return opcode & 1 && (opcode & 15) != 7 ? SCALAR : size;
-    switch (opcode & ~1) {
-    case 0x2c: case 0x4c: case 0x4e: case 0xca: case 0xcc: return opcode & 1 ? SCALAR : size;
+static int dword_or_qword(const Instruction *i) { return i->wide ? 8 : 4; }
+static int byte_or_word(const Instruction *i) { return i->wide ? 2 : 1; }
+
+/* In maps 1 and 5, the prefix tells a scalar form from a packed one. Maps 5 and 6 hold FP16. */
+static int by_prefix(const Instruction *i) {
+    return i->simd_prefix >= 2 ? SCALAR : i->map == 5 ? 2 : dword_or_qword(i);
+}
+
+/* In the other maps, a scalar form has the opcode after the packed one's. */
+static int by_opcode(const Instruction *i) {
+    if (i->opcode & 1) return SCALAR;
+    return i->map == 6 || !i->simd_prefix ? 2 : dword_or_qword(i);
+}
+
+/* The map and the opcode as one number: 0x258 is opcode 0x58 of map 2. */
+static int operation(const Instruction *i) { return i->map << 8 | i->opcode; }
+
+static int arithmetic_lane(const Instruction *i) {
+    if ((i->map == 1 || i->map == 5) && is_basic_arithmetic(i->opcode)) return by_prefix(i);
+    if ((i->map == 2 || i->map == 6) && is_fused(i->opcode))
+        return (i->opcode & 15) != 7 ? by_opcode(i) : i->map == 6 ? 2 : dword_or_qword(i);
+    switch (operation(i)) {
+    case 0x24c ... 0x24f: case 0x2ca ... 0x2cd: case 0x64c ... 0x64f: /* reciprocals */
+    case 0x350 ... 0x351: return by_opcode(i);                        /* vrange */
+    case 0x656: case 0x6d6: return 4;                                 /* complex pairs */
+    case 0x657: case 0x6d7: return SCALAR;
+    /* Integer add, subtract, multiply, min, max, average and absolute value; dot products. */
+    case 0x1d8: case 0x1da: case 0x1dc: case 0x1de: case 0x1e0: case 0x1e8: case 0x1ec:
+    case 0x1f8: case 0x1fc: case 0x21c: case 0x238: case 0x23c: return 1;
+    case 0x1d5: case 0x1d9: case 0x1dd: case 0x1e3 ... 0x1e5: case 0x1e9: case 0x1ea: case 0x1ed:
+    case 0x1ee: case 0x1f9: case 0x1fd: case 0x204: case 0x20b: case 0x21d: case 0x23a:
+    case 0x23e: case 0x342: return 2;
+    case 0x1f5: return 4;
+    case 0x1d4: case 0x1f4: case 0x1fa: case 0x1fb: case 0x1fe: case 0x21e: case 0x21f:
+    case 0x228: case 0x239: case 0x23b: case 0x23d: case 0x23f: case 0x240: case 0x250 ... 0x253:
+    case 0x2b4: case 0x2b5: return dword_or_qword(i);
     }
     return NOT_WEIGHED;
 }
 
-/* The bytes that one bit of the mask governs. */
-static int lane_size(const Instruction *i) {
-    u8 opcode = i->opcode, prefix = i->simd_prefix;
-    int size = i->map >= 5 ? 2 : i->wide ? 8 : 4;
-    switch (i->map) {
-    case 1: case 5:
-        if (i->map == 1 && (opcode == 0x6f || opcode == 0x7f)) return prefix == 3 ? size / 4 : size;
-        if (is_basic_arithmetic(opcode) || (opcode & ~1) == 0x10 || (opcode & ~1) == 0x28)
-            return prefix >= 2 ? SCALAR : size;
-        return NOT_WEIGHED;
-    case 2:
-        if (opcode == 0x52 && prefix == 2) return 4; /* vdpbf16ps */
-        return prefix & 1 ? paired_form(opcode, size) : NOT_WEIGHED;
-    case 3: /* vrange, vreduce */
-        if ((opcode & ~1) != 0x50 && (opcode & ~1) != 0x56) return NOT_WEIGHED;
-        return opcode & 1 ? SCALAR : prefix ? size : 2;
-    case 6:
-        if ((opcode & 0x7e) == 0x56) return opcode & 1 ? SCALAR : 4; /* complex pairs */
-        return paired_form(opcode, size);
+/* A conversion's lane is the larger of its source and result elements. */
+static int conversion_lane(const Instruction *i) {
+    static const u8 widened[] = {2, 4, 8, 4, 8, 8}; /* by the last digit of vpmov's opcode */
+    u8 prefix = i->simd_prefix;
+    switch (operation(i)) {
+    case 0x15a: case 0x55a: return prefix >= 2 ? SCALAR : 8;
+    case 0x15b: case 0x55b: return dword_or_qword(i);
+    case 0x178: case 0x179: case 0x578: case 0x579: return prefix ? 8 : dword_or_qword(i);
+    case 0x17a: case 0x57a: return prefix == 3 ? dword_or_qword(i) : 8;
+    case 0x17b: case 0x1e6: case 0x57b: return 8;
+    case 0x210 ... 0x215: return prefix == 2 ? widened[i->opcode & 7] : i->opcode == 0x13 ? 4 : 0;
+    case 0x220 ... 0x225: case 0x230 ... 0x235: return widened[i->opcode & 7];
+    case 0x272: return prefix == 2 ? 4 : NOT_WEIGHED;
+    case 0x31d: return 4;
+    case 0x51d: case 0x613: return prefix ? 4 : SCALAR;
+    case 0x57c: case 0x57d: return 2;
     }
     return NOT_WEIGHED;
+}
+
+/* Moves, gathers, logic, compares and rounding, which touch memory only for their active lanes.
+ * Shuffles and broadcasts read their whole operand whatever the mask says. */
+static int accessed_lane(const Instruction *i) {
+    switch (operation(i)) {
+    case 0x110: case 0x111: case 0x128: case 0x129: case 0x154 ... 0x157: case 0x1c2:
+    case 0x510: case 0x511: return by_prefix(i);
+    case 0x16f: case 0x17f: return i->simd_prefix == 3 ? byte_or_word(i) : dword_or_qword(i);
+    case 0x164: case 0x174: return 1;
+    case 0x165: case 0x171: case 0x175: return 2;
+    case 0x226: case 0x254: case 0x262: case 0x263: case 0x266: case 0x33e: case 0x33f:
+        return byte_or_word(i);
+    case 0x166: case 0x172: case 0x173: case 0x176: case 0x1db: case 0x1df: case 0x1eb:
+    case 0x1ef: case 0x227: case 0x229: case 0x237: case 0x244 ... 0x247: case 0x255: case 0x264:
+    case 0x265: case 0x288 ... 0x28b: case 0x290: case 0x292: case 0x2a0: case 0x2a2:
+    case 0x309: case 0x31e: case 0x31f: case 0x325: return dword_or_qword(i);
+    case 0x291: case 0x293: case 0x2a1: case 0x2a3: return 8; /* 64-bit indices */
+    case 0x22c: case 0x22d: case 0x242: case 0x243: case 0x308: case 0x326: case 0x327:
+    case 0x354 ... 0x357: case 0x366: case 0x367: case 0x62c: case 0x62d: case 0x642:
+    case 0x643: return by_opcode(i);
+    case 0x30a: case 0x30b: return SCALAR;
+    case 0x3c2: return i->simd_prefix ? SCALAR : 2;
+    }
+    return conversion_lane(i);
 }
 
 int masked_lanes(const Instruction *i) {
     if (!mask_register(i)) return 0;
-    int size = lane_size(i);
+    u8 fields = i->bytes[i->prefix_at + 3];
+    bool broadcast = fields & 0x10;
+    int size = arithmetic_lane(i) ?: has_memory(i) && !broadcast ? accessed_lane(i) : NOT_WEIGHED;
     if (size <= 0) return -size;
     /* Between registers, the broadcast bit turns the length bits into a rounding mode. */
-    u8 fields = i->bytes[i->prefix_at + 3];
-    int length = fields & 0x10 && !has_memory(i) ? 2 : fields >> 5 & 3;
+    int length = broadcast && !has_memory(i) ? 2 : fields >> 5 & 3;
     return length > 2 ? 0 : (16 << length) / size;
+}
+
+int tile_lanes(const Instruction *i) {
+    if (i->encoding != VEX3 || i->map != 2) return 0;
+    if (has_memory(i)) return i->opcode == 0x4b ? TILE_ACCESS_LANES : 0;
+    return i->opcode == 0x5c || i->opcode == 0x5e || i->opcode == 0x6c ? TILE_PRODUCT_LANES : 0;
+}
+
+bool configures_tiles(const Instruction *i) {
+    if (i->encoding == VEX3) return i->map == 2 && i->opcode == 0x49 && !i->simd_prefix;
+    return i->map == 1 && i->opcode == 0xae && has_memory(i) && modrm_reg(i) == 5; /* xrstor */
 }
 
 bool touches_mxcsr(const Instruction *i) {
@@ -114,7 +180,7 @@ bool updates_field(const Instruction *i, int offset) {
 
 bool ignores_flags(const Instruction *i) {
     if (i->map && is_counted(i)) return true;
-    switch (i->map << 8 | i->opcode) {
+    switch (operation(i)) {
     case 0x50 ... 0x5f: case 0x63: case 0x88 ... 0x8b: case 0x8d: case 0x90: case 0xb8 ... 0xbf:
     case 0xc1: case 0xc7: case 0x10d: case 0x118: case 0x11e: case 0x11f: case 0x1af:
     case 0x1b6: case 0x1b7: case 0x1be: case 0x1bf:

@@ -9,9 +9,17 @@ bool looks_arithmetic(const Instruction *i);
 bool is_repeated_string(const Instruction *i);
 /* cmps and scas, which can stop early. */
 bool is_string_search(const Instruction *i);
-/* How many lanes the opmask governs in a masked arithmetic instruction or move; else 0. */
+/* How many lanes the opmask governs, if it decides the instruction's arithmetic or bytes; else 0. */
 int masked_lanes(const Instruction *i);
 int mask_register(const Instruction *i);
+/* A full AMX tile has 16 rows of 16 32-bit lanes, and each lane of a product sums 16 terms. */
+enum { TILE_ACCESS_LANES = 16 * 16, TILE_PRODUCT_LANES = 16 * 16 * 16 };
+/* One of those two for a tile load, store or product; else 0. */
+int tile_lanes(const Instruction *i);
+/* It may change the shapes of the tiles. */
+bool configures_tiles(const Instruction *i);
+/* The most lanes of an instruction whose work is known only as it runs; 0 for the others. */
+static inline int varying_lanes(const Instruction *i) { return masked_lanes(i) ?: tile_lanes(i); }
 bool touches_mxcsr(const Instruction *i);
 /* An atomic operation that may hand work to another thread. Reference counts use additions,
  * so those qualify only in an OpenMP runtime. */

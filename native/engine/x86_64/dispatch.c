@@ -2,6 +2,9 @@
 
 #include "denormals.h"
 #include "faults.h"
+#include "launches.h"
+#include "probes.h"
+#include "protection.h"
 #include "python.h"
 #include "recover.h"
 #include "signal_stack.h"
@@ -88,6 +91,15 @@ static void retranslate(Thread *thread) {
     thread->next = code_for(thread, position.pc);
 }
 
+static void protect_hot_code(Thread *thread) {
+    Fragment *fragment = cache_fragment_at(thread->next);
+    u64 pc = key_pc(fragment->key);
+    thread->until_protection = BYTES_BETWEEN_PROTECTIONS;
+    lock();
+    if (LOAD(running)) protect_if_settled(known_mapping(pc), pc, fragment->span);
+    unlock();
+}
+
 static void return_to_caller(Thread *thread) {
     thread->next = code_for(thread, *(u64 *)thread->registers[RSP]);
     thread->registers[RSP] += 8;
@@ -108,8 +120,11 @@ static void serve(Thread *thread, Exit *exit) {
         return denormals_consider_probe(thread, (Region *)exit->value, context);
     case EXIT_HAND_OVER: return publish(thread, (Pool *)exit->value);
     case EXIT_MXCSR: return;
+    case EXIT_TILES: return read_tile_shapes(thread);
     case EXIT_CODE_FREED: return lock(), python_code_freed(registers[RDI]), unlock();
+    case EXIT_LAUNCH: return count_launch(thread, exit->value);
     case EXIT_CHANGED: return retranslate(thread);
+    case EXIT_HOT_CODE: return protect_hot_code(thread);
     case EXIT_REQUEST:
         if (!LOAD(running)) return (void)(thread->next = (u64)flopline_request);
         registers[RAX] = serve_request(thread, registers[RDI], registers[RSI]);
@@ -123,6 +138,7 @@ static void serve(Thread *thread, Exit *exit) {
 
 void prepare_to_leave(Thread *thread) {
     if (thread->stepping) thread->flags |= FLAG_TRAP, thread->stepping = false;
+    if (LOAD(protecting) && thread->next != (u64)syscall_gate) faults_allow(thread);
     if (LOAD(running)) return;
     denormals_end_probe(thread);
     faults_block_again(thread);

@@ -21,7 +21,7 @@ enum Opcode {
     OP_GROUP_BYTE = 0x80, OP_GROUP_32 = 0x81, OP_GROUP_8 = 0x83,
     OP_STORE = 0x89, OP_LOAD = 0x8b, OP_LEA = 0x8d, OP_SHIFT = 0xc1, OP_STORE_32 = 0xc7,
     OP_UNARY = 0xf7, OP_GROUP_FF = 0xff,
-    OP_SETO = 0x0f90, OP_MOVZX_16 = 0x0fb7, OP_POPCNT = 0x0fb8,
+    OP_SETO = 0x0f90, OP_IMUL = 0x0faf, OP_MOVZX_16 = 0x0fb7, OP_POPCNT = 0x0fb8,
     WIDE = 1 << 16, /* 64-bit operands */
 };
 enum Operation {

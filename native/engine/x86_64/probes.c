@@ -9,22 +9,29 @@
 
 #define COUNTER(number) (IN_THREAD(counters) + sizeof(i64) * (number))
 
+static u8 *append_instruction(u8 *to, const Instruction *i) {
+    for (int at = 0; at < i->length; at++) *to++ = i->bytes[at];
+    return to;
+}
+
 u32 plain_block(const Instruction *first, const Instruction *end, u32 mapping) {
     static u8 code[MOST_INSTRUCTIONS * LONGEST_INSTRUCTION];
-    u64 pc = 0, size = 0;
-    for (const Instruction *each = first; each < end; each++) {
-        if (!each->counted) continue;
-        if (!size) pc = (u64)each->bytes;
-        for (int at = 0; at < each->length; at++) code[size++] = each->bytes[at];
-    }
-    if (!size) return BLOCK_NONE;
-    return block_number((BlockRecord){.pc = pc, .mapping = mapping}, code, size);
+    while (first < end && !first->counted) first++;
+    if (first == end) return BLOCK_NONE;
+    u8 *at = code;
+    for (const Instruction *i = first; i < end; i++)
+        if (i->counted && !varying_lanes(i)) at = append_instruction(at, i);
+    u8 *varying = at;
+    for (const Instruction *i = first; i < end; i++)
+        if (i->counted && varying_lanes(i)) at = append_instruction(at, i);
+    BlockRecord block = {.pc = (u64)first->bytes, .mapping = mapping, .varying_bytes = at - varying};
+    return block_number(block, code, at - code);
 }
 
 u32 weighted_block(const Instruction *i, u32 mapping) {
-    BlockRecord block = {.pc = (u64)i->bytes, .mapping = mapping, .lanes = masked_lanes(i)};
+    BlockRecord block = {.pc = (u64)i->bytes, .mapping = mapping, .lanes = varying_lanes(i)};
     if (!block.lanes && !is_repeated_string(i)) return BLOCK_NONE;
-    block.kind = block.lanes ? BLOCK_INACTIVE_LANES : BLOCK_ELEMENTS;
+    block.kind = block.lanes ? BLOCK_LANES : BLOCK_ELEMENTS;
     return block_number(block, i->bytes, i->length);
 }
 
@@ -112,24 +119,56 @@ static void emit_add_rcx(u32 block, u16 state_after) {
     emit_restore(WEIGHING);
 }
 
+static void emit_count_mask(const Instruction *i) {
+    emit_load_mask(RCX, mask_register(i), masked_lanes(i));
+    emit_registers(WIDE | OP_SHIFT, DO_SHL, RCX), emit_byte(64 - masked_lanes(i));
+    emit_byte(PREFIX_F3), emit_registers(WIDE | OP_POPCNT, RCX, RCX);
+}
+
+/* A product C += A B has a term for each row and lane of C and each lane of A. */
+static void emit_count_tile(const Instruction *i) {
+    Exit *exit = add_exit(EXIT_TILES, 0);
+    emit_thread(OP_GROUP_8, DO_CMP, IN_THREAD(tiles_known)), emit_byte(1);
+    emit_branch(IF_NOT_EQUAL, exit);
+    resume_here(exit);
+    emit_thread(OP_LOAD, RCX, IN_THREAD(tile_lanes) + sizeof(u32) * modrm_reg(i));
+    if (tile_lanes(i) == TILE_PRODUCT_LANES)
+        emit_thread(OP_IMUL, RCX, IN_THREAD(row_lanes) + sizeof(u32) * (i->modrm & 7));
+}
+
+void read_tile_shapes(Thread *thread) {
+    struct {
+        u8 palette, start_row, reserved[14];
+        u16 row_bytes[16];
+        u8 rows[16];
+    } config;
+    /* sttilecfg (%rax), which older assemblers do not know */
+    __asm__ volatile(".byte 0xc4, 0xe2, 0x79, 0x49, 0x00" : "=m"(config) : "a"(&config));
+    for (size_t tile = 0; tile < LENGTH(thread->tile_lanes); tile++) {
+        thread->row_lanes[tile] = config.row_bytes[tile] / 4;
+        thread->tile_lanes[tile] = config.rows[tile] * thread->row_lanes[tile];
+    }
+    thread->tiles_known = true;
+}
+
+void emit_forget_tile_shapes(void) {
+    mark_state(0, IN_COPY);
+    emit_thread(OP_STORE_32, 0, IN_THREAD(tiles_known)), emit_32(false);
+}
+
 void emit_weigh_before(const Instruction *i, u32 block) {
-    int lanes = masked_lanes(i);
-    if (!lanes && is_string_search(i)) {
+    if (!varying_lanes(i) && is_string_search(i)) {
         mark_state(0, IN_COPY);
         return emit_thread(WIDE | OP_STORE, RCX, IN_THREAD(weight));
     }
     emit_save(WEIGHING);
-    if (lanes) {
-        emit_load_mask(RCX, mask_register(i), lanes);
-        emit_registers(WIDE | OP_UNARY, DO_NOT, RCX);
-        emit_registers(WIDE | OP_SHIFT, DO_SHL, RCX), emit_byte(64 - lanes);
-        emit_byte(PREFIX_F3), emit_registers(WIDE | OP_POPCNT, RCX, RCX);
-    }
+    if (masked_lanes(i)) emit_count_mask(i);
+    if (tile_lanes(i)) emit_count_tile(i);
     emit_add_rcx(block, WEIGHED);
 }
 
 void emit_weigh_after(const Instruction *i, u32 block) {
-    if (masked_lanes(i) || !is_string_search(i)) return;
+    if (varying_lanes(i) || !is_string_search(i)) return;
     emit_save(WEIGHING);
     emit_registers(WIDE | OP_UNARY, DO_NEG, RCX);
     emit_thread(WIDE | OP_ADD, RCX, IN_THREAD(weight));
@@ -186,6 +225,9 @@ void emit_mxcsr_guard(void) {
     finish_check(exit, FLAGS_IN_AX);
 }
 
+/* Compilers put such short code on stacks, which must not be write-protected. */
+#define LONGEST_TRAMPOLINE 32
+
 void emit_verification(enum FlagUse flags) {
     const u8 *bytes = (const u8 *)out.pc;
     int span = out.fragment->span;
@@ -198,6 +240,12 @@ void emit_verification(enum FlagUse flags) {
         emit_memory(step == 1 ? OP_GROUP_BYTE : OP_GROUP_32, DO_CMP, R11, at);
         emit_bytes(bytes + at, step);
         emit_branch(IF_NOT_EQUAL, exit);
+    }
+    if (span > LONGEST_TRAMPOLINE) {
+        Exit *hot = add_exit(EXIT_HOT_CODE, 0);
+        emit_thread(WIDE | OP_GROUP_32, DO_SUB, IN_THREAD(until_protection)), emit_32(span);
+        emit_branch(IF_NEGATIVE, hot);
+        resume_here(hot);
     }
     finish_check(exit, saved);
 }

@@ -31,8 +31,16 @@ Position recover(Thread *thread, u64 address) {
     return (Position){fragment, pc, state};
 }
 
-/* A block is counted whole, at one point in it. Before that point, the part that ran is missing;
- * after it, the part that did not run would be counted twice. */
+/* Gives the context that the count was taken from, which is one that had it. */
+static u64 take_back(Thread *thread, Position at, u64 context, u32 block, i64 amount) {
+    if (!block || !amount) return context;
+    if (!key_region(at.fragment->key)) context = context_counted_in(thread, context, block);
+    add_to_total(thread, context, block, -amount);
+    return context;
+}
+
+/* A block is counted whole, at one point in it. Before that point, the part that ran is missing.
+ * After it, the whole is taken back, and the part that ran is counted in its place. */
 static void correct_block(Thread *thread, Position at, u64 context) {
     static Instruction block[MOST_INSTRUCTIONS];
     Instruction *end = block, *split = NULL;
@@ -48,12 +56,13 @@ static void correct_block(Thread *thread, Position at, u64 context) {
     if (!split) split = end;
 
     u32 mapping = at.fragment->mapping;
-    bool counted = at.state & BLOCK_COUNTED;
-    u32 part = counted ? plain_block(split, end, mapping) : plain_block(block, split, mapping);
-    if (part) add_to_total(thread, context, part, counted ? -1 : 1);
-    if (at.state & WEIGHED && (part = weighted_block(split, mapping)))
-        add_to_total(thread, context, part,
-                     masked_lanes(split) ? -thread->weight : -(i64)thread->registers[RCX]);
+    if (at.state & BLOCK_COUNTED)
+        context = take_back(thread, at, context, plain_block(block, end, mapping), 1);
+    u32 ran = plain_block(block, split, mapping);
+    if (ran) add_to_total(thread, context, ran, 1);
+    if (at.state & WEIGHED)
+        take_back(thread, at, context, weighted_block(split, mapping),
+                  varying_lanes(split) ? thread->weight : (i64)thread->registers[RCX]);
 }
 
 void correct_counts(Thread *thread, Position at) {

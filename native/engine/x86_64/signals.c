@@ -7,6 +7,7 @@
 #include "denormals.h"
 #include "dispatch.h"
 #include "faults.h"
+#include "protection.h"
 #include "recover.h"
 #include "signal_stack.h"
 #include "summons.h"
@@ -35,6 +36,13 @@ static bool is_fault(const Arrival *a) {
 static bool is_step(const Arrival *a) {
     return a->signal == SIGNAL_TRAP && a->info->code == CODE_TRACE;
 }
+
+static bool hit_protected_code(Thread *thread, const Arrival *a) {
+    return a->signal == SIGNAL_SEGV && a->info->code == CODE_NO_ACCESS &&
+           protection_explains_fault(thread, a->info->address);
+}
+
+static void allow_write(const Arrival *a) { lock(), unprotect(a->info->address, 1), unlock(); }
 
 static bool is_leaving(u64 rip) { return rip >= (u64)leaving && rip < (u64)leaving_end; }
 
@@ -105,11 +113,13 @@ _Noreturn static void deliver_natively(const Arrival *a) {
 
 _Noreturn static void resume_at_pc(Thread *thread, Context *context) {
     thread->step_pc = context->rip;
+    thread->tiles_known = false;
     context->rip = code_for(thread, context->rip);
     faults_forget(thread);
+    thread->next = context->rip, thread->mask = context->mask, thread->held = true;
     prepare_to_leave(thread);
     keep_stand_in(thread, context);
-    thread->held = false; /* the context has the mask */
+    context->mask = thread->mask, thread->held = false;
     resume_context(context);
 }
 
@@ -120,6 +130,7 @@ static void deliver(Thread *thread, const Arrival *a, u64 mask) {
     registers[RDI] = a->signal, registers[RSI] = (u64)a->info, registers[RDX] = (u64)a->context;
     registers[RAX] = 0, registers[RSP] = (u64)a->context - 8;
     thread->flags &= ~(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
+    thread->tiles_known = false;
     faults_forget(thread);
     thread->mask = mask | action.mask, thread->held = true;
     thread->next = code_for(thread, action.handler);
@@ -181,7 +192,8 @@ static void handle(Thread *thread, void *argument) {
 
     secure_frame(thread, a), context = a->context;
     u64 unblocked = faults_forget(thread), mask = context->mask |= unblocked;
-    bool own = is_summons(a) || (is_fault(a) && position.state & READS_FRAMES);
+    bool wrote_code = hit_protected_code(thread, a);
+    bool own = is_summons(a) || wrote_code || (is_fault(a) && position.state & READS_FRAMES);
     bool blocked = !own && unblocked & SIGNAL_BIT(a->signal);
     bool ignored = thread->actions[a->signal].handler == HANDLER_IGNORE && !is_fault(a);
     bool unseen = own || blocked || ignored;
@@ -201,6 +213,7 @@ static void handle(Thread *thread, void *argument) {
     }
     denormals_end_probe_in(thread, &context->floating->mxcsr);
     if (position.fragment) correct_counts(thread, position);
+    if (wrote_code) allow_write(a);
     store_registers(thread, context);
     context->rip = position.pc;
 
@@ -220,6 +233,7 @@ void on_signal(int signal, SignalInfo *info, Context *context) {
     bool joins = thread && LOAD(running) && (is_summons(&arrival) || thread->escaped);
     if (!translated && !joins) {
         if (is_summons(&arrival)) return;
+        if (hit_protected_code(thread, &arrival)) return allow_write(&arrival);
         deliver_natively(&arrival);
     }
     run_in_engine(thread, &arrival, handle);

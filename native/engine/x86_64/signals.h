@@ -11,7 +11,7 @@ typedef struct {
     u64 address, value;
     u64 rest[12];
 } SignalInfo;
-enum { CODE_TO_THREAD = -6, CODE_QUEUED = -1, CODE_TRACE = 2 };
+enum { CODE_TO_THREAD = -6, CODE_QUEUED = -1, CODE_TRACE = 2, CODE_NO_ACCESS = 2 };
 #define SUMMONS_MARK 0x666c6f70ul
 
 /* The kernel's ucontext. */

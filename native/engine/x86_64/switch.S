@@ -137,6 +137,17 @@ constructor:
     jmp enter_engine
 2:  ret
 
+/* Where the launcher starts a static program, with the program's own entry point in RBX. */
+    .globl flopline_injected
+    .type flopline_injected, @function
+flopline_injected:
+    mov %rsp, %rdi
+    lea start_injected(%rip), %rax
+    call 1b
+    xor %edx, %edx /* no function for atexit */
+    jmp *%rbx
+    .size flopline_injected, . - flopline_injected
+
     .section .init_array, "aw"
     .balign 8
     .quad constructor

@@ -30,4 +30,5 @@ typedef struct {
 } Entered;
 Entered request_natively(u64 request, u64 argument);
 Entered start_preloaded(int argument_count, char **arguments, char **environment);
+Entered start_injected(u64 *stack);
 #pragma GCC visibility pop

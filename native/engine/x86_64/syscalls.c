@@ -9,6 +9,7 @@
 #include "faults.h"
 #include "mappings.h"
 #include "processes.h"
+#include "protection.h"
 #include "signal_stack.h"
 #include "switch.h"
 #include "workers.h"
@@ -41,6 +42,7 @@ void begin_syscall(Thread *thread, u64 pc) {
     long result;
     thread->syscall_pc = pc, thread->syscall_number = registers[RAX];
     if (!LOAD(running)) return (void)(thread->next = pc);
+    unprotect_for_syscall(thread);
     switch (registers[RAX]) {
     case __NR_mmap: case __NR_munmap: case __NR_mremap: case __NR_mprotect:
     case __NR_pkey_mprotect: case __NR_shmdt:

@@ -4,7 +4,9 @@
 #include "classify.h"
 #include "emit.h"
 #include "generated.h"
+#include "launches.h"
 #include "probes.h"
+#include "protection.h"
 #include "python.h"
 #include "switch.h"
 #include "workers.h"
@@ -45,7 +47,8 @@ static bool hands_over(const Instruction *i) {
 
 static bool is_probed(const Instruction *i) {
     return i->flow == FLOW_NEXT &&
-           (masked_lanes(i) || is_repeated_string(i) || touches_mxcsr(i) || hands_over(i));
+           (varying_lanes(i) || is_repeated_string(i) || touches_mxcsr(i) || configures_tiles(i) ||
+            hands_over(i));
 }
 
 /* Decodes the fragment's instructions, and returns their end. */
@@ -115,6 +118,7 @@ static void emit_copy(const Instruction *i) {
 static void emit_probed(const Instruction *i) {
     u32 block = weighted_block(i, out.mapping->number);
     if (touches_mxcsr(i)) emit_mxcsr_guard();
+    if (configures_tiles(i)) emit_forget_tile_shapes();
     if (hands_over(i)) emit_hand_over(out.mapping->pool);
     if (block) emit_weigh_before(i, block), out.fragment->counts = out.fragment->warm = true;
     emit_copy(i);
@@ -187,14 +191,18 @@ static void emit_iteration(const Instruction *latch) {
     out.pc = target_of(latch), out.state = 0;
 }
 
+/* Stops in the engine, and goes on here. */
+static void emit_visit(enum ExitKind kind) {
+    Exit *exit = add_exit(kind, out.pc);
+    emit_branch(ALWAYS, exit);
+    exit->site = cache_offset(out.at);
+}
+
 static void emit_body(const Instruction *end) {
     if (out.pc == (u64)flopline_request) return emit_branch(ALWAYS, add_exit(EXIT_REQUEST, 0));
-    if (out.pc == python_code_destructor) {
-        Exit *exit = add_exit(EXIT_CODE_FREED, 0);
-        emit_branch(ALWAYS, exit);
-        exit->site = cache_offset(out.at);
-    }
-    if (out.mapping->writable) emit_verification(flags_at_entry(end));
+    if (out.pc == python_code_destructor) emit_visit(EXIT_CODE_FREED);
+    if (is_launch_function(out.mapping, out.pc)) emit_visit(EXIT_LAUNCH);
+    if (out.fragment->verifies) emit_verification(flags_at_entry(end));
     const u8 *top = out.at;
     const Instruction *latch = key_region(out.fragment->key) ? branch_to_start(end) : NULL;
     if (latch && is_tight(latch))
@@ -207,7 +215,8 @@ static u8 *aligned(u8 *at, int unit, int offset) {
     return (u8 *)ROUND_UP((u64)at + offset, unit) - offset;
 }
 
-static Fragment *translate(u64 key, const Instruction *end, Mapping *mapping, bool warm) {
+static Fragment *translate(u64 key, const Instruction *end, Mapping *mapping, bool warm,
+                           bool verifies) {
     u64 pc = key_pc(key);
     u32 mode = key_mode(key), region = key_region(key);
     bool enters_region = region && mode == entry_mode(region);
@@ -216,12 +225,12 @@ static Fragment *translate(u64 key, const Instruction *end, Mapping *mapping, bo
     if (region && !enters_region && branch_to_start(end)) start = aligned(start, 64, 0);
     Fragment *fragment = &cache.fragments[cache.fragment_count];
     *fragment = (Fragment){.key = key, .start = cache_offset(start), .span = end_of(end - 1) - pc,
-                           .mapping = mapping->number, .warm = warm};
+                           .mapping = mapping->number, .warm = warm, .verifies = verifies};
     out = (Output){.at = start, .fragment = fragment, .mapping = mapping, .pc = pc};
     mark();
     if (mode == MODE_INDIRECT) emit_landing_pad();
     fragment->entry = out.at - start;
-    if (enters_region) emit_region_entry(region, mapping->writable ? FLAGS_KEPT : flags_at_entry(end));
+    if (enters_region) emit_region_entry(region, verifies ? FLAGS_KEPT : flags_at_entry(end));
     else emit_body(end);
     cache.hot = out.at;
     record(PLACES, &(PlaceRecord){pc, fragment->start, mapping->number}, sizeof(PlaceRecord));
@@ -238,12 +247,14 @@ Fragment *fragment_for(u64 key, bool warm) {
     Instruction *end = gather(pc, mapping, key_region(key) ? BLOCKS_IN_A_LOOP : BLOCKS_IN_A_FRAGMENT);
     if (end == instructions) return NULL;
 
-    u64 *version = mapping->generated ? cache_version(key, end_of(end - 1) - pc, mapping) : NULL;
+    u64 span = end_of(end - 1) - pc;
+    bool verifies = mapping->writable && (pc + span > mapping->end || !is_protected(pc, span));
+    u64 *version = mapping->generated ? cache_version(key, span, mapping, verifies) : NULL;
     if (version && *version) {
         cache_revive(fragment = &cache.fragments[*version], mapping);
         return fragment;
     }
     if (!cache_has_room()) return give_up(GAP_CACHE_FULL), NULL;
     if (version) *version = cache.fragment_count, record_new_objects();
-    return translate(key, end, mapping, warm);
+    return translate(key, end, mapping, warm, verifies);
 }

@@ -47,6 +47,12 @@ class Count:
         return flops_in(self._counter.work).by_width or {}
 
     @property
+    @unobserved
+    def complete(self) -> bool:
+        """False if work went uncounted, as on a GPU or in a child. The profile says which."""
+        return not self.profile._profile.gaps
+
+    @property
     def seconds(self) -> float:
         """The block's wall time, which counting lengthened."""
         return self._counter.seconds

@@ -20,8 +20,9 @@ from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
 from flopline.hardware.host import cpu_fields, read_words
 from flopline.profile.builder import Builder
+from flopline.profile.code import GPU_DRIVERS
 from flopline.profile.counts import Count, Work
-from flopline.profile.model import Gap
+from flopline.profile.model import Gap, Profile
 
 _WITH_TIMES = 0b11
 _READING = struct.Struct("=QQQ")
@@ -238,11 +239,20 @@ def count_run(
     for process in profile.processes:
         process.flops = by_process.pop(process.pid, 0)
     profile.estimated = total.estimated
-    profile.gaps += _gaps(total)
+    profile.gaps += _gaps(total) + _device_gaps(profile)
     profile.notes.append(
         "Hardware counted the total; sampling shared it among lines and processes."
     )
     profile.notes += [caveat] if caveat else []
+
+
+def _device_gaps(profile: Profile) -> list[Gap]:
+    """Counters see no launches, so a GPU's driver that was found running has to stand for them."""
+    files = (os.path.basename(function.library) for function in profile.functions)
+    if not any(file.startswith(GPU_DRIVERS) for file in files):
+        return []
+    message = "A GPU's driver ran, and work on a GPU is not counted: the figures are the CPU's."
+    return [Gap(message, "Use `flopline ops`, which times each operation on the device.")]
 
 
 def _gaps(total: Total) -> list[Gap]:

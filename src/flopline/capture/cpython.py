@@ -1,5 +1,6 @@
 """Where each CPython version keeps its threads, frames and code: 64-bit builds with the GIL."""
 
+import sys
 from bisect import bisect_right
 from dataclasses import dataclass, replace
 
@@ -95,13 +96,31 @@ _3_13 = replace(
     code_instructions=200,
 )
 _3_14 = replace(_3_13, thread_recursion=48, frame_owner=74, code_instructions=208)
+_3_15 = replace(_3_14, thread_native_id=184, thread_recursion=52)
 
 LAYOUTS: dict[tuple[int, int], Layout] = {
     (3, 11): _3_11,
     (3, 12): _3_12,
     (3, 13): _3_13,
     (3, 14): _3_14,
+    (3, 15): _3_15,
 }
+SUPPORTED = "CPython {}.{} to {}.{}, with the GIL".format(*min(LAYOUTS), *max(LAYOUTS))
+
+
+def own_layout() -> Layout | None:
+    """That of the Python that runs this; None if flopline cannot read its frames."""
+    if sys.implementation.name != "cpython" or "t" in sys.abiflags:
+        return None
+    return LAYOUTS.get(sys.version_info[:2])
+
+
+def no_lines_note(python: str) -> str:
+    return (
+        f"The lines of {python} cannot be read, so its work is shown by native function alone. "
+        f"Lines need {SUPPORTED}: upgrade flopline, or use one of those."
+    )
+
 
 _EMPTY_CODE = compile("", "", "exec")
 

@@ -1,17 +1,20 @@
 """Picks an engine, and runs a target under it."""
 
 import os
+import tempfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
-from flopline.capture.exact import Keeper
+from flopline.capture.ceilings import add_ceilings
+from flopline.capture.drafts import Draft
 from flopline.capture.exact import availability as exact_availability
 from flopline.capture.generated_code import COMMAND
 from flopline.capture.mpi import ranks_in
 from flopline.capture.passes import sample_run
 from flopline.capture.sampling.java import starts_jvm
 from flopline.capture.target import Target
-from flopline.capture.user_code import UserCode, keep_sources
+from flopline.capture.user_code import UserCode, copy_sources, keep_sources
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.libraries.survey import survey
@@ -31,16 +34,21 @@ def capture(
     native_time: bool = False,
     environment: Mapping[str, str] | None = None,
     first_pass_environment: Mapping[str, str] | None = None,
-    keeper: Keeper | None = None,
+    draft: Draft | None = None,
 ) -> Profile:
-    """Both environments add to this process's. `native_time` allows a second, uncounted pass."""
+    """Both environments add to this process's. `native_time` allows a second, uncounted pass.
+
+    The profile is saved in the `draft` as soon as the target has ended.
+    """
     user_code = user_code or UserCode()
     command = target.command
     chosen, reason = choose(engine, command, kind)
     profile = _new_profile(kind, command, chosen)
     profile.notes += [reason] if reason else []
     if target.kind == "script":  # it may be edited while it runs
-        keep_sources(profile, [os.path.abspath(target.name)])
+        copy_sources(profile, [os.path.abspath(target.name)])
+    if target.kind == "code":
+        profile.sources[COMMAND] = target.name
     builder = Builder(profile)
     plain = {**os.environ, **(environment or {})}
     added = {**(environment or {}), **(first_pass_environment or {})}
@@ -54,30 +62,43 @@ def capture(
         from flopline.capture.native_pass import then_native_pass
 
         with then_native_pass(builder, user_code, command, plain):
-            _exact_run(builder, user_code, command, added, keeper)
+            _exact_run(builder, user_code, plain, added, draft)
     else:
-        _exact_run(builder, user_code, command, added, keeper)
-    if target.kind == "code":
-        profile.sources[COMMAND] = target.name
-    keep_sources(profile)
+        _exact_run(builder, user_code, plain, added, draft)
+    _add_sources(profile, user_code)
+    survey(profile, plain)
+    if draft and (chosen != "exact" or native_time):
+        draft.save(profile)
+    return profile
+
+
+def finish(draft: Draft) -> Profile:
+    """What `capture` would have given, from a draft that it left unfinished."""
+    from flopline.capture.exact.gaps import LAUNCHER_KILLED
+    from flopline.capture.exact.session import Session
+
+    request = draft.request
+    user_code = UserCode(request.include)
+    if not (profile := draft.saved()):
+        profile = _new_profile(request.kind, request.command, "exact")
+        profile.gaps.append(LAUNCHER_KILLED)
+    if profile.engine == "exact" and profile.counts is None:
+        session = Session(user_code, draft.folder)
+        target = profile.processes[0].pid if profile.processes else session.first_process()
+        session.collect(Builder(profile), target)
+        _add_sources(profile, user_code, since=request.started)
+    if profile.kind == "run" and profile.host and not profile.ceilings:
+        add_ceilings(profile, measure=False)
+    profile.tags.update(request.tags)
+    return profile
+
+
+def _add_sources(profile: Profile, user_code: UserCode, since: float | None = None) -> None:
+    keep_sources(profile, since=since)
     profile.notes += [
         f"No line of {package} was seen. --include takes the name that `import` does."
         for package in user_code.unseen(profile.frames)
     ]
-    survey(profile, plain)
-    return profile
-
-
-def salvage(folder: Path, command: list[str], user_code: UserCode) -> Profile:
-    """The counts in the folder that a killed capture left with its keeper."""
-    from flopline.capture.exact.gaps import LAUNCHER_KILLED
-    from flopline.capture.exact.session import Session
-
-    profile = _new_profile("run", command, "exact")
-    profile.gaps.append(LAUNCHER_KILLED)
-    Session(user_code).collect_left(folder, Builder(profile), command)
-    keep_sources(profile)
-    return profile
 
 
 def _new_profile(kind: Kind, command: list[str], engine: Engine) -> Profile:
@@ -124,22 +145,35 @@ def _no_counters() -> str | None:
 def _exact_run(
     builder: Builder,
     user_code: UserCode,
-    command: list[str],
+    plain: Mapping[str, str],
     added: Mapping[str, str],
-    keeper: Keeper | None,
+    draft: Draft | None,
 ) -> None:
-    from flopline.capture.exact.session import Session
+    from flopline.capture.exact import gaps
+    from flopline.capture.exact.session import Session, no_folder
 
     profile = builder.profile
-    with Session(user_code, keeper) as session:
-        environment = {**session.environment(), **added}
-        pid = sample_run(builder, user_code, command, environment, translator=session)
-        sampled = {process.pid: process for process in profile.processes}
-        profile.processes = []
+    with ExitStack() as stack:
+        try:
+            folder = draft.folder if draft else Path(stack.enter_context(_temporary_folder()))
+        except OSError as error:
+            raise no_folder(error) from None
+        session = Session(user_code, folder)
+        environment = {**session.prepare(), **added}
+        listeners = [lambda _: session.serve()]
+        pid = sample_run(
+            builder, user_code, profile.command, environment, session=session, listeners=listeners
+        )
+        for straggler in session.wait_for_stragglers():
+            profile.gaps.append(gaps.still_running(session.name_of(straggler, pid)))
+        if draft:
+            # What only this process can know, should another have to read the counts.
+            copy_sources(profile)
+            survey(profile, plain)
+            draft.save(profile)
         with no_collections():
-            session.collect(builder, pid, command)
-    for process in profile.processes:
-        if seen := sampled.pop(process.pid, None):
-            process.seconds = process.seconds or seen.seconds
-            process.threads = process.threads or seen.threads
-    profile.processes += sampled.values()  # they ran uncounted
+            session.collect(builder, pid)
+
+
+def _temporary_folder() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="flopline-", ignore_cleanup_errors=True)

@@ -15,8 +15,10 @@ from msgspec.structs import replace
 
 from flopline._native import library_path
 from flopline.capture import isa_answers as answers
+from flopline.capture.drafts import Draft
 from flopline.capture.engines import capture, choose
 from flopline.capture.inside import Inside
+from flopline.capture.stages import stage
 from flopline.capture.target import Target
 from flopline.capture.user_code import OWN_FOLDER, UserCode
 from flopline.errors import FloplineError
@@ -34,13 +36,20 @@ _VISIBLE_SHARE = 0.005
 _PATIENCE = 120  # seconds for the stand-in, which may have to start a JVM
 
 
-def examine(target: Target, engine: str = "auto", user_code: UserCode | None = None) -> Profile:
+def examine(
+    target: Target,
+    engine: str = "auto",
+    user_code: UserCode | None = None,
+    draft: Draft | None = None,
+) -> Profile:
     counted = choose(engine, target.command, "isa")[0] == "exact"
     settings = {"engine": str(library_path("engine")) if counted else None}
     with Inside(f"{answers.__name__}:start", settings) as inside:
         # Python removes these variables from its environment at start. Another program would not.
         entry = {} if target.kind == "program" else inside.variables()
-        profile = capture(target, engine, user_code=user_code, kind="isa", environment=entry)
+        profile = capture(
+            target, engine, user_code=user_code, kind="isa", environment=entry, draft=draft
+        )
         libraries = profile.libraries
         assert libraries is not None
         unasked = libraries.loaded
@@ -49,9 +58,11 @@ def examine(target: Target, engine: str = "auto", user_code: UserCode | None = N
         if unasked:
             _ask_a_stand_in(replace(libraries, loaded=unasked), inside.folder)
     libraries.loaded += _other_files(profile, libraries)
-    for library in libraries.loaded:
-        if library.role != "openmp" and library.compiled is None:
-            read_compiled(library)
+    with stage("reading the libraries", len(libraries.loaded)) as advance:
+        for library in libraries.loaded:
+            if library.role != "openmp" and library.compiled is None:
+                read_compiled(library)
+            advance(1)
     return profile
 
 

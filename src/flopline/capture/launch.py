@@ -7,11 +7,12 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import FrameType
 
 from flopline.capture import procfs
+from flopline.capture.stages import stop_if_requested
 from flopline.errors import FloplineError
 
 # The signals that come from outside and would end this process.
@@ -29,7 +30,11 @@ class Child:
     """A running target. `status` is negative for a fatal signal."""
 
     def __init__(
-        self, command: Sequence[str], environment: Mapping[str, str], ignored: Sequence[int]
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        ignored: Sequence[int],
+        before_exec: Callable[[], None] | None,
     ) -> None:
         self.status: int | None = None
         self.seconds: float | None = None  # wall time, once it has ended
@@ -40,6 +45,8 @@ class Child:
             prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             for number in ignored:
                 signal.signal(number, signal.SIG_IGN)
+            if before_exec:
+                before_exec()
 
         self._started = time.perf_counter()
         try:
@@ -112,8 +119,13 @@ class _Relay:
 
 
 @contextmanager
-def launch(command: Sequence[str], environment: Mapping[str, str] | None = None) -> Iterator[Child]:
+def launch(
+    command: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    before_exec: Callable[[], None] | None = None,
+) -> Iterator[Child]:
     """Starts `command`, and waits for it when the block ends."""
+    stop_if_requested()
     relay = _Relay()
     previous, ignored = {}, []
     if threading.current_thread() is threading.main_thread():
@@ -126,7 +138,7 @@ def launch(command: Sequence[str], environment: Mapping[str, str] | None = None)
             ignored.append(signal.SIGCHLD)
     try:
         given = _as_given(os.environ if environment is None else environment)
-        child = Child(command, given, ignored)
+        child = Child(command, given, ignored, before_exec)
         relay.child = child
         for early in relay.early:
             os.kill(child.pid, early)

@@ -1,15 +1,20 @@
 """Runs a counted target again, uninstrumented, and puts those times with the counts."""
 
+import fcntl
+import os
+import select
+import stat
 import sys
+import termios
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from flopline.capture.passes import sample_run
-from flopline.capture.standard_input import StandardInput
 from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
-from flopline.profile.code import JIT
+from flopline.profile.code import JIT, Function
+from flopline.profile.counts import Count
 from flopline.profile.lines import NO_LINE, Location, label_of, user_lines
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
@@ -28,7 +33,7 @@ def then_native_pass(
 ) -> Iterator[None]:
     """Wrap the counting pass in this."""
     profile = builder.profile
-    standard_input = StandardInput()
+    standard_input = _StandardInput()
     yield
     status, counting, processes = profile.exit_status or 0, profile.sampling, profile.processes
     if status < 0:
@@ -50,7 +55,7 @@ def then_native_pass(
         profile.notes.append("A signal ended the native pass, so the times are the first pass's.")
         return
     profile.time_basis = "native"
-    _name_generated_code(profile)
+    _join_generated_code(builder)
     difference = _difference(profile, counting.samples if counting else [])
     if native_status != status:
         difference = f"the first exited with status {status}, and the second with {native_status}"
@@ -90,22 +95,34 @@ def _difference(profile: Profile, counting: list[Sample]) -> str | None:
     return None
 
 
-def _name_generated_code(profile: Profile) -> None:
-    """Generated code lies elsewhere in each pass, and natively it may have no name.
+def _join_generated_code(builder: Builder) -> None:
+    """Gives generated code one row for both its FLOPs and its time.
 
-    It is recognised by the line that ran it, if that line ran one such function above all others.
+    It lies elsewhere in each pass, so an address cannot name it, and natively it may have no other
+    name. If a line ran one named function above all others, its time goes to that. Whatever else
+    cannot be matched becomes a single function.
     """
-    line_of = user_lines(profile)
+    profile = builder.profile
+    line_of, counts = user_lines(profile), profile.counts or []
+    samples = profile.sampling.samples if profile.sampling else []
+    generated = {index for index, each in enumerate(profile.functions) if each.library == JIT}
+    unnamed = {index for index in generated if profile.functions[index].name.startswith(JIT)}
     ran: defaultdict[Location, Counter[int]] = defaultdict(Counter)
-    for count in profile.counts or []:
-        if count.function is not None and profile.functions[count.function].library == JIT:
+    for count in counts:
+        if count.function in generated:
             ran[line_of[count.stack]][count.function] += sum(count.work.instructions.values())
-    unnamed = {index for index, each in enumerate(profile.functions) if each.name.startswith(JIT)}
-    for sample in profile.sampling.samples if profile.sampling else []:
+    for sample in samples:
         if sample.function in unnamed and (functions := ran.get(line_of[sample.stack])):
             ((leader, work),) = functions.most_common(1)
             if work > _ABOVE_ALL * functions.total():
                 sample.function = leader
+    timed = {sample.function for sample in samples}
+    doubtful = {line_of[sample.stack] for sample in samples if sample.function in unnamed}
+    unmatched = unnamed | {each for line in doubtful for each in ran[line] if each not in timed}
+    rows: list[Count | Sample] = [*counts, *samples]
+    for row in rows:
+        if row.function in unmatched:
+            row.function = builder.function(Function(f"{JIT} generated code", JIT))
 
 
 def _cpu_seconds(
@@ -116,3 +133,36 @@ def _cpu_seconds(
         if sample.state != "waiting":
             seconds[line_of[sample.stack]] += sample.seconds
     return seconds
+
+
+class _StandardInput:
+    """What the first pass did to the standard input that the second shares. Make it before both."""
+
+    def __init__(self) -> None:
+        self._position: int | None = None
+        self._pipe: tuple[int, bool] | None = None
+        with suppress(OSError):
+            mode = os.fstat(0).st_mode
+            if stat.S_ISREG(mode):
+                self._position = os.lseek(0, 0, os.SEEK_CUR)
+            elif stat.S_ISFIFO(mode):
+                self._pipe = _state_of_pipe()
+
+    def rewind(self) -> None:
+        if self._position is not None:
+            os.lseek(0, self._position, os.SEEK_SET)
+
+    def was_used_up(self) -> bool:
+        """Whether it is a pipe that now holds less, or that has since been read to its end."""
+        if self._pipe is None:
+            return False
+        (held, had_ended), (holds, has_ended) = self._pipe, _state_of_pipe()
+        return holds < held or (has_ended and not had_ended)
+
+
+def _state_of_pipe() -> tuple[int, bool]:
+    """The bytes that wait in it, and whether none ever will again."""
+    waiting = int.from_bytes(fcntl.ioctl(0, termios.FIONREAD, bytes(4)), sys.byteorder)
+    poll = select.poll()
+    poll.register(0, select.POLLHUP)
+    return waiting, not waiting and bool(poll.poll(0))

@@ -1,7 +1,6 @@
 """Times candidates in this process: first calls, rounds, host against device, a counted call."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from numbers import Integral, Real
@@ -22,7 +21,6 @@ DEFAULT_BUDGET = 0.5
 _MOST_SIZES = 1000
 _MOST_PROBES = 9  # calls that look for a device, and calls timed by its clock
 # A call that ran code of one of these gave work to a GPU, where nothing counts it.
-_GPU_DRIVERS = ("libcuda.so", "libnvidia-opencl", "libamdhip64", "libamdocl", "libze_", "libigdrcl")
 
 
 def time_candidates(
@@ -203,8 +201,6 @@ class _Run:
             notes.append(
                 "A child process was busy during the counted call; its FLOPs are left out."
             )
-        if any(os.path.basename(f.library).startswith(_GPU_DRIVERS) for f in counted.functions):
-            return on_gpu
         self.timing.work = counter.work
         working = [count.threads for count in counted.counts or [] if count.work.flops]
         self.timing.threads = max(working, default=1)

@@ -57,11 +57,17 @@ class UserCode:
         return Frame(file, line, function, first_line, file in self)
 
 
-def keep_sources(profile: Profile, files: Iterable[str] = ()) -> None:
+def keep_sources(profile: Profile, since: float | None = None) -> None:
+    """Call it after the last frame has been added, when generated code can be told apart."""
+    copy_sources(profile, since=since)
+    disown_generated_code(profile)
+
+
+def copy_sources(profile: Profile, files: Iterable[str] = (), since: float | None = None) -> None:
     """Copies into the profile the text of `files`, and of the user's files in its frames.
 
-    A text that is already there stays, so a script can be kept before it runs. Call it once more
-    after the last frame has been added: only then can generated code be told from the user's.
+    A text that is already there stays, so a script can be kept before it runs. `since` is when the
+    run began, if that was long ago.
     """
     frames: dict[str, list[Frame]] = {file: [] for file in files}
     for frame in profile.frames:
@@ -71,11 +77,11 @@ def keep_sources(profile: Profile, files: Iterable[str] = ()) -> None:
         profile.sources.setdefault(COMMAND, code)
     for file in sorted(frames.keys() - profile.sources.keys()):
         text = _text_of(file)
-        if text and _may_have_changed(profile, file) and not holds(text, frames[file]):
-            profile.notes.append(f"{file} has changed since it was loaded, so it is not quoted.")
+        if text and _may_have_changed(profile, file, since) and not holds(text, frames[file]):
+            note = f"{file} has changed since it was loaded, so it is not quoted."
+            profile.notes += [note] * (note not in profile.notes)
         elif text:
             profile.sources[file] = text
-    disown_generated_code(profile)
 
 
 def _text_of(file: str) -> str:
@@ -93,9 +99,9 @@ def _text_of(file: str) -> str:
     return "".join(linecache.getlines(file))
 
 
-def _may_have_changed(profile: Profile, file: str) -> bool:
+def _may_have_changed(profile: Profile, file: str, since: float | None) -> bool:
     if not os.path.isfile(file):
         return False
     # Twice the run, for a second pass. An attached process may have loaded it at any time.
-    age = time.time() - os.path.getctime(file)
-    return profile.kind == "attach" or age < 2 * (profile.seconds or 0) + _SLACK
+    since = since or time.time() - 2 * (profile.seconds or 0) - _SLACK
+    return profile.kind == "attach" or os.path.getctime(file) > since

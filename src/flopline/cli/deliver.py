@@ -1,53 +1,131 @@
-"""What every command does with its profile: keep it, write it, show it."""
+"""What every command does with its profile: write it, keep it, show it."""
 
 import argparse
+import os
+import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 
 from flopline.analysis.once import one_report
+from flopline.capture.drafts import Draft, Request
 from flopline.capture.launch import pass_on
+from flopline.capture.mpi import rank_in
+from flopline.capture.stages import Stopped, deferring_signals, stage, stoppable
+from flopline.capture.target import Target
 from flopline.cli.messages import tell
 from flopline.cli.mistakes import misplaced_output
 from flopline.errors import FloplineError
 from flopline.profile import cache
 from flopline.profile.bulk import no_collections, skip_last_collections
-from flopline.profile.model import Profile
+from flopline.profile.model import Kind, Profile
 from flopline.report import outputs, text
 from flopline.report.contents import sections_of
+from flopline.report.document import Section
 
 
-def deliver(profile: Profile, args: argparse.Namespace, *, has_target: bool) -> int:
-    """Delivers a new capture, and gives the exit status or dies of the target's fatal signal."""
+def run_and_deliver(
+    kind: Kind, target: Target, args: argparse.Namespace, run: Callable[[Draft | None], Profile]
+) -> int:
+    """Once the target has run, no signal loses what was measured.
+
+    Gives the target's exit status, or dies of its fatal signal.
+    """
+    skip_last_collections()
+    paths = [os.path.abspath(path) for path in args.outputs]
+    request = Request(kind, target.command, args.include, dict(args.tags), paths, args.all)
+    with deferring_signals():
+        with ExitStack() as stack:
+            draft = None
+            with suppress(OSError):  # an engine that needs a folder will say so
+                draft = stack.enter_context(finishing(Draft.begin(request)))
+            if draft and paths and rank_in(os.environ) is not None:
+                stack.enter_context(_finished_if_killed(draft))
+            profile = run(draft)
+            profile.tags.update(args.tags)
+            if draft and not draft.has_measurements:
+                draft.save(profile)
+            sections, failure = write_outputs(profile, args.outputs, everything=args.all)
+            keep(profile)
+        if sys.stderr:
+            with suppress(OSError), stoppable():  # a closed pipe must not hide the exit status
+                print(file=sys.stderr)
+                text.show(sections, sys.stderr, everything=args.all)
+    if not args.outputs and (advice := misplaced_output(profile.command)):
+        tell(advice)
+    if failure and not profile.exit_status:
+        raise failure
+    if failure:
+        tell(str(failure))
+    return pass_on(profile.exit_status or 0)
+
+
+def deliver(profile: Profile, args: argparse.Namespace) -> int:
+    """For a command that has no target, and so has standard output to itself."""
     skip_last_collections()
     profile.tags.update(args.tags)
-    if not cache.keep(profile) and not cache.is_empty():
-        tell("this capture could not be cached, so a bare `flopline report` shows an earlier one")
-    try:
-        present(profile, args, has_target=has_target)
-    except FloplineError as error:
-        if not (has_target and profile.exit_status):
-            raise
-        tell(str(error))
-    return pass_on(profile.exit_status or 0) if has_target else 0
+    keep(profile)
+    present(profile, args.outputs, everything=args.all)
+    return 0
 
 
-def present(profile: Profile, args: argparse.Namespace, *, has_target: bool) -> None:
-    """Writes every output that can be written, and shows the text report."""
+def keep(profile: Profile, made: float | None = None) -> None:
+    if not cache.keep(profile, made) and cache.newest_first():
+        tell("this capture could not be cached, so a bare `flopline report` cannot show it")
+
+
+def present(profile: Profile, paths: Sequence[str], *, everything: bool) -> None:
+    sections, failure = write_outputs(profile, paths, everything=everything)
+    if sys.stdout:
+        text.show(sections, sys.stdout, everything=everything)
+    if failure:
+        raise failure
+
+
+def write_outputs(
+    profile: Profile, paths: Sequence[str], *, everything: bool
+) -> tuple[list[Section], FloplineError | None]:
+    """Writes every output that can be written. Gives the text report, and what went wrong."""
     failures = []
-    with one_report(), no_collections():
-        for path in args.outputs:
+    with stage("preparing the report"), one_report(), no_collections():
+        for path in paths:
             try:
-                outputs.write(profile, path, everything=args.all)
+                outputs.write(profile, path, everything=everything)
             except FloplineError as error:
                 failures.append(str(error))
-        sections = sections_of(profile)
-    if not has_target and sys.stdout:
-        text.show(sections, sys.stdout, everything=args.all)
-    elif has_target and sys.stderr:
-        with suppress(OSError):  # a closed pipe must not hide the target's exit status
-            print(file=sys.stderr)
-            text.show(sections, sys.stderr, everything=args.all)
-            if not args.outputs and (advice := misplaced_output(profile.command)):
-                tell(advice)
-    if failures:
-        raise FloplineError("; ".join(failures))
+        return sections_of(profile), FloplineError("; ".join(failures)) if failures else None
+
+
+@contextmanager
+def finishing(draft: Draft) -> Iterator[Draft]:
+    """The draft is deleted if the block ends well, and is otherwise kept for another try."""
+    try:
+        yield draft
+    except BaseException as error:
+        if draft.has_measurements:
+            command = "flopline report" if draft.put_aside() else f"flopline report {draft.folder}"
+            cause = f"stopped by {error.signal.name}" if isinstance(error, Stopped) else "failed"
+            tell(f"{cause}, but the measurements are kept; `{command}` finishes the work")
+        else:
+            draft.discard()
+        raise
+    draft.discard()
+
+
+@contextmanager
+def _finished_if_killed(draft: Draft) -> Iterator[None]:
+    """mpiexec kills every rank when one fails. A shell outside the rank's process group waits for
+    that, and then has the draft's outputs written."""
+    report = [sys.executable, "-Pm", "flopline", "report", str(draft.folder)]
+    with ExitStack() as stack:
+        with suppress(OSError):  # the run can go on without it
+            shell = subprocess.Popen(
+                ["/bin/sh", "-c", 'read _; exec "$0" "$@"', *report],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            stack.enter_context(shell)
+            stack.callback(shell.kill)
+        yield

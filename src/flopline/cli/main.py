@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from flopline.capture.launch import pass_on
+from flopline.capture.stages import Stopped
 from flopline.cli.messages import tell
 from flopline.discovery import names_in
 from flopline.errors import FloplineError
@@ -48,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except FloplineError as error:
         tell(str(error))
         return _REFUSED
+    except Stopped as stop:
+        return pass_on(-stop.signal)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except OSError as error:

@@ -17,7 +17,7 @@ from iced_x86 import (
 
 from flopline.instructions.arithmetic import arithmetic_of
 
-# The engine does not record the tile configuration, so every tile is taken at its largest.
+# A tile at its largest. The engine counts how many of its lanes are in use.
 _TILE_BYTES = 16 * 64
 
 # What processors with AVX but no AVX2 could run.

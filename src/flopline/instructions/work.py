@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from iced_x86 import Code, Decoder, Instruction
+from iced_x86 import Code, Decoder, Instruction, MemorySizeInfo
 
 from flopline.instructions.forms import dot_product_flops, form_of, traffic_of
 from flopline.profile.counts import Work
@@ -39,7 +39,7 @@ _works: dict[tuple[int, ...], Work] = {}
 def work_of(code: bytes) -> Work:
     """One execution of `code`. The result is shared between calls: do not change it.
 
-    A masked instruction counts all its lanes, and a string instruction one element.
+    A masked or tile instruction counts all its lanes, and a string instruction one element.
     """
     shapes = []
     decoder = Decoder(64, code)
@@ -60,6 +60,33 @@ def work_of(code: bytes) -> Work:
     if work is None:
         work = _works[key] = _total(key)
     return work
+
+
+def work_beside_lanes(code: bytes) -> Work:
+    """What masked or tile instructions do however few of their lanes are active."""
+    whole = work_of(code)
+    return Work(
+        instructions=whole.instructions,
+        bytes=_broadcast_bytes(code),
+        unknown_instructions=whole.unknown_instructions,
+    )
+
+
+def work_of_lane(code: bytes, lanes: int) -> Work:
+    """What each active lane adds to that, in one instruction that has at most `lanes`."""
+    whole = work_of(code)
+    return Work(
+        flops={kind: flops // lanes for kind, flops in whole.flops.items()},
+        bytes=((whole.bytes or 0) - _broadcast_bytes(code)) // lanes,
+        stored_bytes=whole.stored_bytes // lanes,
+        integer_operations=whole.integer_operations // lanes,
+    )
+
+
+def _broadcast_bytes(code: bytes) -> int:
+    """A broadcast reads its one element whatever the mask says."""
+    sizes = (MemorySizeInfo(each.memory_size) for each in Decoder(64, code) if each.is_broadcast)
+    return sum(size.size for size in sizes)
 
 
 def mask_lanes(code: bytes) -> int:

@@ -9,11 +9,14 @@ JIT = "[jit]"
 KERNEL = "[kernel]"
 FLOPLINE = "[flopline]"  # the exact engine at work, which is no part of the target
 
+GPU_DRIVERS = ("libcuda.so", "libnvidia-opencl", "libamdhip64", "libamdocl", "libze_", "libigdrcl")
 _OPENMP = re.compile(r"/lib[gi]?omp5?[-.][^/]*$")
 # A path with one of these in it is an installed package's, whichever Python runs the target.
 LIBRARY_MARKS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
 _SYSTEM_FOLDERS = ("/usr/lib", "/lib/x86_64", "/lib/aarch64", "/lib64/")
-_COMPILERS = ("/numba/core/", "/jax/_src/compiler.py")
+_IMPORTER = "<frozen importlib"
+# The files through which an import or a compilation begins.
+SET_UP_MARKS = (_IMPORTER, "/numba/core/", "/jax/_src/compiler.py")
 
 
 def is_installed(path: str) -> bool:
@@ -23,7 +26,7 @@ def is_installed(path: str) -> bool:
 
 def is_importer(file: str) -> bool:
     """Whether a frame in that file is part of Python's import machinery."""
-    return file.startswith("<frozen importlib")
+    return file.startswith(_IMPORTER)
 
 
 class Frame(Struct, frozen=True, array_like=True):
@@ -38,9 +41,7 @@ class Frame(Struct, frozen=True, array_like=True):
     @property
     def sets_up(self) -> bool:
         """It imports or compiles, which is done once however large the problem is."""
-        return not self.user and (
-            is_importer(self.file) or any(each in self.file for each in _COMPILERS)
-        )
+        return not self.user and any(mark in self.file for mark in SET_UP_MARKS)
 
 
 class Stack(Struct, frozen=True, array_like=True):

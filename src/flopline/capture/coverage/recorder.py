@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from flopline.capture.inside import Inside
-from flopline.capture.user_code import OWN_FOLDER, UserCode, keep_sources
+from flopline.capture.user_code import OWN_FOLDER, UserCode, copy_sources
 from flopline.profile.code import LIBRARY_MARKS
 from flopline.profile.model import Profile
 
@@ -35,7 +35,7 @@ class Recorder:
         # Libraries run code that they generate under labels such as "<string>", as -c does.
         files = [file for file in lines if os.path.isfile(file)] or list(lines)
         profile.coverage = {file: sorted(lines[file]) for file in sorted(files)}
-        keep_sources(profile, files)
+        copy_sources(profile, files)
         if sys.version_info < (3, 12):
             profile.notes.append(
                 "On Python 3.11, --coverage slows the interpreter down, and adds to its bytes. "

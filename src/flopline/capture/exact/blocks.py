@@ -1,27 +1,64 @@
-"""What a record's blocks do, and which native function each is in."""
+"""What a record's blocks do, and which native function each is in.
 
-from collections.abc import Callable
+A block's work is packed into one integer with a field for each measure, its vector, so that
+multiplying it by a count and adding it to a sum are one step each.
+"""
+
+import os
 from contextlib import suppress
 from functools import cache, cached_property
 
-from flopline.capture.exact.files import find_version
 from flopline.capture.exact.records import Record, Stream
-from flopline.capture.exact.vectors import pack
 from flopline.instructions.symbols import CodeFile, GeneratedFunctions, PerfMap, function_in
 from flopline.profile.code import JIT, Function
 from flopline.profile.counts import Work
 
+# These two lists are those of native/engine/records.h.
 DENORMAL_PROBE, DENORMAL_HIT, FIRST_BLOCK = 1, 2, 3
-_INACTIVE_LANES = 2  # a kind of block, as in native/engine/records.h
-_EVEX = 0x62
-_BROADCAST_BIT = 0x10
+_PLAIN, _ELEMENTS, _LANES, _LAUNCHES = range(4)
+_OPENCL_ON_THE_CPU = ("libpocl", "libintelocl", "liboclgrind")
+
+_FIELD_BITS = 96
+_FIELD = 1 << _FIELD_BITS
+_MAPS = ("flops", "instructions")
+_NUMBERS = ("bytes", "stored_bytes", "integer_operations", "unknown_instructions")
+# A measure gets the next field when it is first seen, which keeps the integers short.
+_fields: dict[tuple[str, str], int] = {}
 
 
-@cache
-def _decoder() -> Callable[[bytes], Work]:
-    from flopline.instructions.work import work_of  # iced-x86 is installed on x86-64 only
+class NegativeWorkError(ArithmeticError):
+    """More was taken back from a count than had been added to it, which is a bug."""
 
-    return work_of
+
+def _unit(measure: str, key: str = "") -> int:
+    return 1 << _FIELD_BITS * _fields.setdefault((measure, key), len(_fields))
+
+
+def pack(work: Work) -> int:
+    vector = 0
+    for measure in _MAPS:
+        for key, value in getattr(work, measure).items():
+            vector += value * _unit(measure, key)
+    for measure in _NUMBERS:
+        if value := getattr(work, measure):
+            vector += value * _unit(measure)
+    return vector
+
+
+def unpack(vector: int) -> Work:
+    work = Work()
+    for measure, key in _fields:
+        if not vector:
+            break
+        value = vector & _FIELD - 1
+        vector >>= _FIELD_BITS
+        if value >= _FIELD >> 1:
+            raise NegativeWorkError(f"{value - _FIELD:,} {measure.replace('_', ' ')}")
+        if value and key:
+            getattr(work, measure)[key] = value
+        elif value:
+            setattr(work, measure, value)
+    return work
 
 
 # Many blocks share one Work. Keeping it here keeps its id its own.
@@ -29,21 +66,32 @@ _packed: dict[int, tuple[int, Work]] = {}
 
 
 @cache
-def _vector_of(code: bytes) -> int:
-    work = _decoder()(code)
-    return (_packed.get(id(work)) or _packed.setdefault(id(work), (pack(work), work)))[0]
+def _vector_of(code: bytes, kind: int, lanes_or_varying_bytes: int) -> int:
+    from flopline.instructions import work as x86  # iced-x86 is installed on x86-64 only
+
+    if kind == _LAUNCHES:
+        return 0
+    if kind == _LANES:
+        return pack(x86.work_of_lane(code, lanes_or_varying_bytes))
+    fixed = len(code) - lanes_or_varying_bytes
+    work = x86.work_of(code[:fixed])
+    vector = (_packed.get(id(work)) or _packed.setdefault(id(work), (pack(work), work)))[0]
+    return vector + pack(x86.work_beside_lanes(code[fixed:])) if code[fixed:] else vector
 
 
-def _one_lane(code: bytes, lanes: int) -> Work:
-    work = _decoder()(code)
-    # A broadcast reads its one element whatever the mask says.
-    broadcast = code[code.index(_EVEX) + 3] & _BROADCAST_BIT
-    return Work(
-        flops={key: value // lanes for key, value in work.flops.items()},
-        bytes=0 if broadcast else (work.bytes or 0) // lanes,
-        stored_bytes=work.stored_bytes // lanes,
-        integer_operations=work.integer_operations // lanes,
-    )
+def _find_version(path: str, inode: int, size: int, modified: int, copies: str | None) -> CodeFile:
+    """The version of a library that ran, which may have been deleted or rebuilt since.
+
+    `copies` is the folder that native/engine/files.c writes to.
+    """
+    with suppress(OSError):
+        if copies and os.path.getsize(copy := f"{copies}/copy-{inode}-{modified}") == size:
+            return CodeFile(path, copy)
+    with suppress(OSError):
+        now = os.stat(path)
+        if (now.st_ino, now.st_size, now.st_mtime_ns) == (inode, size, modified):
+            return CodeFile(path, path, modified)
+    return CodeFile(path, None)
 
 
 class Blocks:
@@ -65,12 +113,8 @@ class Blocks:
             return self._parent.vector(block)
         if block not in self._vectors:
             _, start, size, _, kind, lanes = self._record.entry(Stream.BLOCKS, block - FIRST_BLOCK)
-            self._vectors[block] = self._vector(start, size, kind, lanes)
+            self._vectors[block] = _vector_of(self._record.data(start, size), kind, lanes)
         return self._vectors[block]
-
-    def _vector(self, start: int, size: int, kind: int, lanes: int) -> int:
-        code = self._record.data(start, size)
-        return -pack(_one_lane(code, lanes)) if kind == _INACTIVE_LANES else _vector_of(code)
 
     def describe(self, block: int) -> tuple[int, Function | None]:
         """Its vector and, if it does any work, its function."""
@@ -82,12 +126,18 @@ class Blocks:
             Stream.BLOCKS, block - FIRST_BLOCK
         )
         function = None
-        if vector := self._vector(start, size, kind, lanes):
+        if vector := _vector_of(self._record.data(start, size), kind, lanes):
             file, offset = self.locate(pc, mapping)
             published = self.published_name(pc) if file.path == JIT else None
             function = published or function_in(file, offset)
         known = self._described[block] = vector, function
         return known
+
+    def device_driver(self, block: int) -> str | None:
+        """For a block that counts kernels sent to a GPU, the library that they went through."""
+        pc, _, _, mapping, kind, _ = self._record.entry(Stream.BLOCKS, block - FIRST_BLOCK)
+        name = os.path.basename(self.locate(pc, mapping)[0].path) if kind == _LAUNCHES else None
+        return None if not name or name.startswith(_OPENCL_ON_THE_CPU) else name
 
     def locate(self, pc: int, mapping: int) -> tuple[CodeFile, int]:
         """The library and the offset in its file; for generated code, the address."""
@@ -102,7 +152,7 @@ class Blocks:
                 Stream.MAPPINGS, mapping
             )
             if path := self._record.text(*text):
-                return find_version(path, inode, size, modified, self._copies), offset - start
+                return _find_version(path, inode, size, modified, self._copies), offset - start
         return CodeFile(JIT, None), 0
 
     @cached_property

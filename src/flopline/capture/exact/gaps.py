@@ -5,10 +5,10 @@ import shutil
 import stat
 from collections.abc import Sequence
 
-from flopline.instructions.elf import open_elf
+from flopline.capture.exact.injection import is_static
+from flopline.profile.lines import ELSEWHERE
 from flopline.profile.model import Gap
 
-_PT_INTERP = 3  # the segment that names the dynamic linker
 _SAMPLE = "Use --engine sample for this program."
 _SMALLER = "Count a smaller part of the program, and lift any limit on its address space."
 _FOLLOW = "Use `flopline run`, which follows child processes."
@@ -20,8 +20,8 @@ INTERRUPTED = Gap(
     "Run the block again.",
 )
 LAUNCHER_KILLED = Gap(
-    "flopline was killed with its program, as happens when another rank fails; the counts cover "
-    "what ran until then, and there are no times.",
+    "flopline was killed before it had saved the times, as happens at a job's time limit or when "
+    "another rank fails; the counts cover what ran until then.",
     "Let the job run to its end for complete figures.",
 )
 RECORDS_DELETED = Gap(
@@ -66,11 +66,6 @@ def engine_gaps(flags: Sequence[int], address: int, who: str) -> list[Gap]:
     ]
 
 
-def _is_static(path: str) -> bool:
-    elf = open_elf(path)
-    return elf is not None and all(segment.kind != _PT_INTERP for segment in elf.segments)
-
-
 def uncounted_program(program: str) -> Gap:
     """For a program that started without the engine in it."""
     path = shutil.which(program) or program
@@ -79,10 +74,11 @@ def uncounted_program(program: str) -> Gap:
             f"{program} is setuid or setgid, so it ran uncounted.",
             "Run a copy of it that has neither bit.",
         )
-    if os.path.isfile(path) and _is_static(path):
+    if is_static(path):
         return Gap(
-            f"{program} is statically linked, so it ran uncounted.",
-            "Link it dynamically, or use --engine sample.",
+            f"{program} is statically linked and could not be traced, so it ran uncounted.",
+            "The engine gets into such a program with ptrace: allow that, or link the program "
+            "dynamically.",
         )
     return Gap(
         f"The engine could not start in {program}, so it ran uncounted.",
@@ -96,4 +92,38 @@ def still_running(who: str) -> Gap:
         f"{who[0].upper()}{who[1:]} was still running when the target ended; its later work is "
         "not counted.",
         "Make the program wait for it.",
+    )
+
+
+def unreadable_record(who: str, error: OSError | MemoryError) -> Gap:
+    cause = error.strerror if isinstance(error, OSError) else "out of memory"
+    return Gap(
+        f"The engine counted {who}, but flopline could not read its record ({cause}).",
+        "Give flopline more memory, and leave its folder in TMPDIR alone until it has ended.",
+    )
+
+
+def unknown_instructions(executed: int, function: str) -> Gap:
+    return Gap(
+        f"{executed:,} executed vector instructions are unknown to the decoder, most of them in "
+        f"{function}; their FLOPs are missing.",
+        "Upgrade flopline and iced-x86, or limit that library to an older instruction set.",
+    )
+
+
+def negative_sum(amount: str, function: str) -> Gap:
+    return Gap(
+        f"Counts in {function} add up to {amount}, which cannot be, so they are left out.",
+        "This is a bug in flopline: please report it, with the program.",
+    )
+
+
+def device_work(lines: list[str]) -> Gap:
+    """`lines` launched the kernels, the busiest first."""
+    own = [line for line in lines if line != ELSEWHERE]
+    where = ", ".join(own[:3]) + (f" and {len(own) - 3} more lines" if own[3:] else "")
+    return Gap(
+        f"Kernels were sent to a GPU{f' from {where}' if own else ''}, and their work is not "
+        "counted: the figures are the CPU's alone.",
+        "Use `flopline ops`, which times each operation on the device.",
     )

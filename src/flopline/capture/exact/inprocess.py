@@ -1,6 +1,7 @@
 """Counts a stretch of this process's own run. Counters nest, and may overlap across threads."""
 
 import os
+import platform
 import sys
 import threading
 import time
@@ -9,8 +10,9 @@ from functools import cached_property, wraps
 from typing import ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
+from flopline.capture.cpython import no_lines_note, own_layout
 from flopline.capture.exact import children, gaps
-from flopline.capture.exact.blocks import Blocks
+from flopline.capture.exact.blocks import Blocks, NegativeWorkError
 from flopline.capture.exact.contexts import Contexts
 from flopline.capture.exact.library import engine
 from flopline.capture.exact.records import BLOCK_BITS, GAP_KINDS, Record, Total
@@ -198,7 +200,11 @@ class Counter:
     @property
     @unobserved
     def work(self) -> Work:
-        self._work = self._work or total_work(self._totals(), _shared.blocks)
+        try:
+            self._work = self._work or total_work(self._totals(), _shared.blocks)
+        except NegativeWorkError as amount:
+            gap = gaps.negative_sum(str(amount), "the block")
+            raise FloplineError(f"{gap.message} {gap.remedy}") from None
         return self._work
 
     @property
@@ -216,12 +222,13 @@ class Counter:
             seconds=self.seconds,
             time_basis="counting",
             gaps=list(dict.fromkeys(self._gaps)),
+            notes=[] if own_layout() else [no_lines_note(f"Python {platform.python_version()}")],
         )
         with _shared.lock:
             _shared.contexts.refresh()
             totals = [total for total in self._totals() if not _is_own(total[0] >> BLOCK_BITS)]
             tally = Tally(Builder(profile))
-            flops = tally.add(totals, _shared.blocks, _shared.contexts)
+            flops = tally.add([(totals, _shared.blocks, _shared.contexts)])
         tally.finish()
         profile.processes = [Process(os.getpid(), profile.command, rank_in(os.environ), flops)]
         keep_sources(profile)

@@ -8,7 +8,6 @@ from functools import cache, partial
 
 from flopline._native import library_path
 from flopline.capture.exact.availability import unavailable
-from flopline.capture.exact.memory import view_at
 from flopline.capture.exact.records import Record, Stream, Total
 from flopline.capture.exact.settings import encode_settings
 from flopline.capture.user_code import UserCode
@@ -20,6 +19,11 @@ class _Request(IntEnum):
     STOP = 1
     HARVEST = 2
     MUTE = 3
+
+
+def _view_at(address: int) -> memoryview:
+    """This process's memory from `address` on. Its reader knows where to stop."""
+    return memoryview((ctypes.c_ubyte * (1 << 40)).from_address(address)).cast("B")
 
 
 class Engine:
@@ -39,7 +43,8 @@ class Engine:
     def start(self) -> Record:
         """Brings every thread into the engine. Under `flopline run` they are there already."""
         if address := self._request(_Request.START, self._settings):
-            return Record(view_at(address))
+            memory = _view_at(address)
+            return Record(lambda offset, size: memory[offset : offset + size])
         raise FloplineError(
             "the exact engine could not start; it needs about 800 MB of address space (ulimit -v) "
             "and the right to map executable memory"
@@ -52,7 +57,7 @@ class Engine:
         """What all threads have counted since the last harvest."""
         totals = []
         if address := self._request(_Request.HARVEST, None):
-            for total in Stream.TOTALS.entry.iter_unpack(view_at(address)):
+            for total in Stream.TOTALS.entry.iter_unpack(_view_at(address)):
                 if not total[0]:
                     break
                 totals.append(total)

@@ -1,9 +1,11 @@
 """Reads one process's record. The structs are those of native/engine/records.h and thread.h."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum
+from functools import partial
 from itertools import compress
+from pathlib import Path
 from struct import Struct
 from typing import Any, NamedTuple
 
@@ -23,7 +25,7 @@ class Stream(Enum):
     BYTES = 0, "B"
     MAPPINGS = 1, "QQ QQQ II"  # start, file offset; inode, size, modification time; path
     PLACES = 2, "Q I I"  # pc, cache offset, mapping
-    BLOCKS = 3, "Q II I HH"  # pc; code; mapping; kind, lanes
+    BLOCKS = 3, "Q II I HH"  # pc; code; mapping; kind, lanes or varying bytes
     COUNTERS = 4, "I I"  # block, tag
     CODES = 5, "II II II I HH"  # file; name; line table; first line; character widths
     NODES = 6, "Q Q I I"  # base, parent context, code, size
@@ -57,24 +59,42 @@ class Header(NamedTuple):
 Total = tuple[int, int, int]  # context and block; count; a bit for each thread that took part
 
 
+Bytes = bytes | memoryview
+Reader = Callable[[int, int], Bytes]  # given an offset and a size
+
+
+def file_reader(path: Path) -> Reader:
+    """A record's file is huge and mostly holes, and there may be thousands of them. So it is not
+    mapped or kept open: only the parts that are in use are read."""
+    return partial(_read_part, path)
+
+
+def _read_part(path: Path, offset: int, size: int) -> bytes:
+    with open(path, "rb") as file:
+        file.seek(offset)
+        return file.read(size).ljust(size, b"\0")
+
+
 class Record:
     """After a fork, the entries that the child inherited lie only in `parent`."""
 
-    def __init__(self, memory: memoryview, parent: "Record | None" = None) -> None:
-        self._memory = memory
+    def __init__(self, read: Reader, parent: "Record | None" = None) -> None:
+        self._read = read
         self.parent = parent
-        self._extents = [self._extent(stream) for stream in Stream]  # only their ends move
+        self._first_page = read(0, _PAGE)
+        self._inherited = [self._extent(stream)[1] for stream in Stream]
+        self._loaded: list[Bytes] = [b""] * len(Stream)
 
     @property
     def header(self) -> Header:
-        values: Any = _HEADER.unpack_from(self._memory)
+        values: Any = _HEADER.unpack_from(self._first_page)
         *rest, address, a, b, c, d, e, f = values
         parts: Any = (*rest[:10], tuple(rest[10:]), address, (a, b), (c, d), (e, f))
         return Header(*parts)
 
     def _extent(self, stream: Stream) -> tuple[int, int, int]:
         offset = _HEADER.size + stream.place * _STREAM.size
-        start, _, used, inherited, _ = _STREAM.unpack_from(self._memory, offset)
+        start, _, used, inherited, _ = _STREAM.unpack_from(self._first_page, offset)
         return start, inherited if self.parent else 0, used
 
     def own_range(self, stream: Stream) -> range:
@@ -82,25 +102,32 @@ class Record:
         _, inherited, used = self._extent(stream)
         return range(inherited // stream.entry.size, used // stream.entry.size)
 
+    def _own_bytes(self, stream: Stream, needed: int) -> Bytes:
+        """What this process wrote to a stream. Its own record can grow after it has been read."""
+        if len(self._loaded[stream.place]) < needed:
+            start, inherited, used = self._extent(stream)
+            self._loaded[stream.place] = self._read(start + inherited, used - inherited)
+        return self._loaded[stream.place]
+
     def own_entries(self, stream: Stream, skip: int = 0) -> Iterator[Any]:
         start, inherited, used = self._extent(stream)
-        first = start + inherited + skip * stream.entry.size
-        return stream.entry.iter_unpack(self._memory[first : start + used])
+        first = inherited + skip * stream.entry.size
+        return stream.entry.iter_unpack(self._read(start + first, used - first))
 
     def entry(self, stream: Stream, index: int) -> Any:
-        start, inherited, used = self._extents[stream.place]
-        offset = index * stream.entry.size
-        if self.parent and offset < inherited:
+        offset = index * stream.entry.size - self._inherited[stream.place]
+        if self.parent and offset < 0:
             return self.parent.entry(stream, index)
-        if offset >= used and offset >= self._extent(stream)[2]:
+        own = self._own_bytes(stream, offset + 1)
+        if offset >= len(own):
             raise IndexError(index)  # the engine ran out of room for it
-        return stream.entry.unpack_from(self._memory, start + offset)
+        return stream.entry.unpack_from(own, offset)
 
     def data(self, offset: int, size: int) -> bytes:
-        start, inherited, _ = self._extents[0]
-        if self.parent and offset < inherited:
+        start = offset - self._inherited[Stream.BYTES.place]
+        if self.parent and start < 0:
             return self.parent.data(offset, size)
-        return bytes(self._memory[start + offset : start + offset + size])
+        return bytes(self._own_bytes(Stream.BYTES, start + size)[start : start + size])
 
     def text(self, offset: int, size: int) -> str:
         return os.fsdecode(self.data(offset, size))
@@ -113,18 +140,17 @@ class Record:
         yield from self.own_entries(Stream.TOTALS)
         header = self.header
         for index in range(header.thread_areas):
-            area = self._memory[header.first_thread_area + index * _THREAD_AREA :]
-            if len(area) >= _THREAD_AREA:  # a process that still runs may have added it since
-                yield from self._thread_totals(area, 1 << index % 64)
+            area = header.first_thread_area + index * _THREAD_AREA
+            yield from self._thread_totals(area, 1 << index % 64)
 
-    def _thread_totals(self, area: memoryview, thread: int) -> Iterator[Total]:
-        slot_mask = area[:_PAGE].cast("Q")[_SLOT_MASK_AT // 8]
-        slots = area[_PAGE : _PAGE + slot_mask + 16]
+    def _thread_totals(self, area: int, thread: int) -> Iterator[Total]:
+        slot_mask = int.from_bytes(self._read(area + _SLOT_MASK_AT, 8), "little")
+        slots = memoryview(self._read(area + _PAGE, slot_mask + 16))
         keys, counts = slots.cast("Q")[::2].tolist(), slots.cast("q")[1::2].tolist()
         for key, count in compress(zip(keys, counts, strict=True), counts):
             yield key, count, thread
         size = self.own_range(Stream.COUNTERS).stop * 8
-        counters = area[_COUNTERS_AT : _COUNTERS_AT + size].cast("q").tolist()
+        counters = memoryview(self._read(area + _COUNTERS_AT, size)).cast("q").tolist()
         for number, count in compress(enumerate(counters), counters):
             block, tag = self.entry(Stream.COUNTERS, number)
             if block:

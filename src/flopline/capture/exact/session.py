@@ -1,24 +1,27 @@
 """Counts a launched program and its children: the engine is preloaded, and writes to a folder."""
 
 import os
-import tempfile
+import re
 import time
 from bisect import bisect_right
-from collections.abc import Iterator
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
 
 from flopline._native import library_path
 from flopline.capture import procfs
-from flopline.capture.exact import Keeper, gaps
+from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import Blocks
 from flopline.capture.exact.contexts import Contexts
-from flopline.capture.exact.memory import view_of
-from flopline.capture.exact.records import Record, Stream
+from flopline.capture.exact.injection import Injector, is_static
+from flopline.capture.exact.records import Header, Record, Stream, file_reader
 from flopline.capture.exact.settings import encode_settings
 from flopline.capture.exact.tally import Tally
+from flopline.capture.launch import Child, launch
 from flopline.capture.mpi import rank_in
+from flopline.capture.stages import stage, stop_requested
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
 from flopline.instructions.symbols import CodeFile
@@ -29,6 +32,7 @@ from flopline.profile.model import Gap, Process
 _PRELOAD_NAME = "flopline-engine.so"
 # Helpers such as multiprocessing's resource tracker end just after the program does.
 _SECONDS_FOR_STRAGGLERS = 2.0
+_IMAGES_KEPT = 8  # in memory; a forked child also keeps its ancestors there
 
 
 class _Image:
@@ -44,7 +48,6 @@ class _Image:
         self.contexts: Contexts = Contexts(
             record, user_code, folder, parent.contexts if parent else None
         )
-        self.contexts.refresh()
 
     @cached_property
     def _places(self) -> range:
@@ -62,136 +65,174 @@ class _Image:
 
 
 class Session:
-    def __init__(self, user_code: UserCode, keeper: Keeper | None = None) -> None:
-        self._user_code = user_code
-        self._keeper = keeper
-        self._images: dict[tuple[int, int], _Image | None] = {}
+    """`folder` holds the records. They can be read again later, by another session."""
 
-    def __enter__(self) -> Self:
-        settings = encode_settings(self._user_code)
-        try:
-            self._temporary = tempfile.TemporaryDirectory(
-                prefix="flopline-", ignore_cleanup_errors=True
-            )
-            self._folder = Path(self._temporary.name)
-            (self._folder / "settings").write_bytes(settings)
-            (self._folder / _PRELOAD_NAME).symlink_to(library_path("engine").absolute())
-        except OSError as error:
-            raise FloplineError(
-                f"the engine needs a folder for its records ({error}); set TMPDIR to a writable one"
-            ) from None
+    def __init__(self, user_code: UserCode, folder: Path) -> None:
+        self._user_code = user_code
+        self._folder = folder
+        self._image = lru_cache(_IMAGES_KEPT)(self._open)
+        self._injector = Injector(library_path("engine"), folder)
+
+    def prepare(self) -> dict[str, str]:
+        """Gives the environment to start the target in."""
         if {" ", ":", "$"} & set(str(self._folder)):
-            self._temporary.cleanup()
             raise FloplineError(
                 f"the temporary folder {self._folder.parent} has a space, colon or dollar sign in "
                 "its path, which LD_PRELOAD cannot carry; set TMPDIR to another"
             )
-        if self._keeper:
-            self._keeper(self._temporary)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._images.clear()
-        if not self._keeper:
-            self._temporary.cleanup()
-
-    def collect_left(self, folder: Path, builder: Builder, command: list[str]) -> None:
-        """As `collect`, from the folder of a session whose launcher was killed."""
-        self._folder = folder
-        firsts = [image.header for pid in self._pids() if (image := self._image(pid, 1))]
-        target = min(firsts, key=lambda header: header.started).pid if firsts else 0
-        self.collect(builder, target, command)
-
-    def environment(self) -> dict[str, str]:
-        engine = str(self._folder / _PRELOAD_NAME)
-        others = os.environ.get("LD_PRELOAD")
-        return {**os.environ, "LD_PRELOAD": engine if others is None else f"{others}:{engine}"}
-
-    def _image(self, pid: int, number: int) -> _Image | None:
-        if (pid, number) not in self._images:
-            self._images[pid, number] = self._open(pid, number)
-        return self._images[pid, number]
-
-    def _open(self, pid: int, number: int) -> _Image | None:
+        engine = self._folder / _PRELOAD_NAME
         try:
-            memory = view_of(self._folder / f"{pid}-{number}")
-        except OSError:
-            return None
-        header = Record(memory).header
-        if header.pid != pid:  # killed before it had written its header
-            return None
+            (self._folder / "settings").write_bytes(encode_settings(self._user_code))
+            engine.symlink_to(library_path("engine").absolute())
+            self._injector.open()
+        except OSError as error:
+            raise no_folder(error) from None
+        others = os.environ.get("LD_PRELOAD")
+        return {**os.environ, "LD_PRELOAD": str(engine) if others is None else f"{others}:{engine}"}
+
+    @contextmanager
+    def launch(self, command: list[str], environment: Mapping[str, str]) -> Iterator[Child]:
+        """While the target runs, call `serve` every few milliseconds."""
+        injector, static = self._injector, is_static(command[0])
+        with (
+            launch(command, environment, injector.trace_me if static else None) as child,
+            closing(injector),
+        ):
+            if static:
+                injector.enter_target(child.pid)
+            yield child
+
+    def serve(self) -> None:
+        self._injector.serve()
+
+    def _open(self, pid: int, number: int) -> _Image:
+        read = file_reader(self._folder / f"{pid}-{number}")
+        header = Record(read).header
         parent = self._image(header.parent_pid, header.forked_from) if header.forked_from else None
-        record = Record(memory, parent.record if parent else None)
+        record = Record(read, parent.record if parent else None)
         return _Image(record, self._user_code, parent, str(self._folder))
 
-    def _images_of(self, pid: int) -> Iterator[_Image]:
-        number = 1
-        while image := self._image(pid, number):
-            yield image
+    def _headers_of(self, pid: int) -> dict[int, Header]:
+        """By the record's number. One that is blank was never given the space for its header."""
+        headers, number = {}, 1
+        while (path := self._folder / f"{pid}-{number}").exists():
+            if (header := Record(file_reader(path)).header).pid == pid:
+                headers[number] = header
             number += 1
+        return headers
+
+    @cached_property
+    def _numbers(self) -> dict[int, list[int]]:
+        """The records of each process, in order."""
+        numbers = defaultdict(list)
+        for path in self._folder.glob("[0-9]*"):
+            if name := re.fullmatch(r"(\d+)-(\d+)", path.name):
+                numbers[int(name[1])].append(int(name[2]))
+        return {pid: sorted(each) for pid, each in numbers.items()}
+
+    def _images_of(self, pid: int) -> Iterator[_Image]:
+        images = (self._image(pid, number) for number in self._numbers.get(pid, ()))
+        return (image for image in images if image.header.pid == pid)
 
     def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None:
         """The library and offset whose translation lies at an address; None outside the cache."""
-        for image in self._images_of(pid):
-            if image.header.cache_start <= address < image.header.cache_end:
-                return image.locate(address)
+        with suppress(OSError):  # `collect` reports it
+            for image in self._images_of(pid):
+                if image.header.cache_start <= address < image.header.cache_end:
+                    return image.locate(address)
         return None
 
     def generated_function(self, pid: int, address: int) -> Function | None:
         """The name that a compiler published for the generated code at an original address."""
-        names = (image.blocks.published_name(address) for image in self._images_of(pid))
-        return next(filter(None, names), None)
+        with suppress(OSError):
+            names = (image.blocks.published_name(address) for image in self._images_of(pid))
+            return next(filter(None, names), None)
+        return None
 
-    def _pids(self) -> set[int]:
-        return {int(path.name.split("-")[0]) for path in self._folder.glob("[0-9]*-*")}
+    def first_process(self) -> int:
+        """The target's id, for when its launcher is no longer there to tell."""
+        headers = [header for pid in self._numbers for header in self._headers_of(pid).values()]
+        return min(headers, key=lambda header: header.started).pid if headers else 0
 
-    def _stragglers(self) -> set[int]:
-        running = self._pids()
+    def wait_for_stragglers(self) -> list[int]:
+        """Call it once the target has ended. Gives the processes that are still running."""
+        running = list(self._numbers)
         deadline = time.monotonic() + _SECONDS_FOR_STRAGGLERS
-        while (running := set(filter(procfs.is_alive, running))) and time.monotonic() < deadline:
+        while running := list(filter(procfs.is_alive, running)):
+            if time.monotonic() > deadline or stop_requested():
+                break
             time.sleep(0.005)
+        self._image.cache_clear()
+        del self._numbers
         return running
 
-    def collect(self, builder: Builder, pid: int, command: list[str]) -> None:
-        """Fills the profile's counts, processes and gaps. `pid` and `command` are the target's."""
-        profile, tally = builder.profile, Tally(builder)
-        stragglers = self._stragglers()
-        found: list[Gap] = []
+    def name_of(self, pid: int, target: int) -> str:
+        """How a gap refers to a process."""
+        if pid == target:
+            return "the program"
+        with suppress(OSError, MemoryError):
+            for image in list(self._images_of(pid))[-1:]:
+                program = [*image.record.strings(*image.header.command), "?"][0]
+                return f"process {pid} ({os.path.basename(program)})"
+        return f"process {pid}"
+
+    def collect(self, builder: Builder, target: int) -> None:
+        """Fills the profile's counts, processes and gaps. `target` is the first process's id."""
+        profile = builder.profile
+        command = profile.command
+        sampled = {process.pid: process for process in profile.processes}
+        processes, found = [], []
         if not (self._folder / "settings").exists():
             found.append(gaps.RECORDS_DELETED)
-        elif not self._image(pid, 1):
+        elif target not in self._numbers:
             found.append(gaps.uncounted_program(command[0]))
-        for each in sorted(self._pids(), key=lambda each: (each != pid, each)):
-            if images := list(self._images_of(each)):
-                process = _describe(images, tally)
-                profile.processes.append(process)
-                name = os.path.basename(process.command[0]) if process.command else "?"
-                who = "the program" if each == pid else f"process {each} ({name})"
-                found += [gaps.still_running(who)] if each in stragglers else []
-                found += (gap for image in images for gap in self._gaps_of(image, who))
-            elif each != pid:
-                found.append(gaps.uncounted_program(f"process {each}"))
-        if profile.processes:
-            tally.finish()
+        pids = sorted(self._numbers, key=lambda pid: (pid != target, pid))
+        with stage("reading the counts", sum(map(self._totals_in, pids))) as advance:
+            tally = Tally(builder, advance)
+            for pid in pids:
+                who = self.name_of(pid, target)
+                try:
+                    if images := list(self._images_of(pid)):
+                        found += (gap for image in images for gap in self._gaps_of(image, who))
+                        processes.append(_describe(images, tally, sampled.pop(pid, None)))
+                    else:
+                        found.append(gaps.uncounted_program(command[0] if pid == target else who))
+                except (OSError, MemoryError) as error:
+                    found.append(gaps.unreadable_record(who, error))
+            if processes:
+                tally.finish()
+        profile.processes = [*processes, *sampled.values()]  # the last ones ran uncounted
         profile.gaps += dict.fromkeys(found)
 
+    def _totals_in(self, pid: int) -> int:
+        with suppress(OSError):
+            paths = (self._folder / f"{pid}-{number}" for number in self._numbers[pid])
+            return sum(len(Record(file_reader(path)).own_range(Stream.TOTALS)) for path in paths)
+        return 0
+
     def _gaps_of(self, image: _Image, who: str) -> Iterator[Gap]:
-        header = image.record.header
+        header = image.header
         yield from gaps.engine_gaps(header.gaps[: gaps.CHILD_PROCESS], header.gap_address, who)
         for pid, when, failed, *path in image.record.own_entries(Stream.EXECS):
-            if not failed and all(new.header.started < when for new in self._images_of(pid)):
+            if not failed and all(new.started < when for new in self._headers_of(pid).values()):
                 yield gaps.uncounted_program(image.record.text(*path))
 
 
-def _describe(images: list[_Image], tally: Tally) -> Process:
-    record = images[-1].record
-    header = record.header
+def no_folder(error: OSError) -> FloplineError:
+    return FloplineError(
+        f"the engine needs a folder for its records ({error}); set TMPDIR to a writable one"
+    )
+
+
+def _describe(images: list[_Image], tally: Tally, sampled: Process | None) -> Process:
+    record, header = images[-1].record, images[-1].header
     variables = dict(text.partition("=")[::2] for text in record.strings(*header.rank_variables))
+    seconds = (header.ended - images[0].header.started) / 1e9 if header.ended else None
     return Process(
         pid=header.pid,
         command=record.strings(*header.command),
         rank=rank_in(variables),
-        flops=sum(tally.add(i.record.totals(), i.blocks, i.contexts) for i in images),
+        flops=tally.add((i.record.totals(), i.blocks, i.contexts) for i in images),
         threads=header.threads_started,
-        seconds=(header.ended - images[0].header.started) / 1e9 if header.ended else None,
+        seconds=seconds or (sampled.seconds if sampled else None),
     )

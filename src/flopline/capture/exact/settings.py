@@ -6,7 +6,7 @@ import struct
 from flopline.capture.cpython import LAYOUTS
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
-from flopline.profile.code import LIBRARY_MARKS
+from flopline.profile.code import LIBRARY_MARKS, SET_UP_MARKS
 
 _LAYOUT_FIELDS = (
     "thread_frame cframe_frame thread_recursion "
@@ -16,7 +16,7 @@ _LAYOUT_FIELDS = (
 )
 _LAYOUT = struct.Struct("16i")
 _INCLUDED_BYTES = 2048
-_SETTINGS = struct.Struct(f"{8 * _LAYOUT.size}s I {_INCLUDED_BYTES}s 256s")
+_SETTINGS = struct.Struct(f"{8 * _LAYOUT.size}s I {_INCLUDED_BYTES}s 256s 256s")
 _SHRINK_VARIABLE = "FLOPLINE_SHRINK"
 _MOST_SHRINK = 10
 
@@ -42,4 +42,5 @@ def encode_settings(user_code: UserCode) -> bytes:
             f"the names given to --include take {len(included) // 2} bytes, and about "
             f"{_INCLUDED_BYTES // 2} fit; name a parent package instead of its parts"
         )
-    return _SETTINGS.pack(layouts, _shrink(), included, "\0".join(LIBRARY_MARKS).encode())
+    marks = ("\0".join(each).encode() for each in (LIBRARY_MARKS, SET_UP_MARKS))
+    return _SETTINGS.pack(layouts, _shrink(), included, *marks)

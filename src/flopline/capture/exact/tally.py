@@ -1,21 +1,29 @@
 """Multiplies each block's count by its work, and sums that by Python stack and native function."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from flopline.capture.exact.blocks import DENORMAL_HIT, DENORMAL_PROBE, FIRST_BLOCK, Blocks
+from flopline.capture.exact import gaps
+from flopline.capture.exact.blocks import (
+    DENORMAL_HIT,
+    DENORMAL_PROBE,
+    FIRST_BLOCK,
+    Blocks,
+    NegativeWorkError,
+    unpack,
+)
 from flopline.capture.exact.contexts import MUTED, Contexts
 from flopline.capture.exact.records import BLOCK_BITS, Total
-from flopline.capture.exact.vectors import unpack
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
 from flopline.profile.counts import Count, DenormalProbe, Work
-from flopline.profile.model import Gap
+from flopline.profile.lines import label_of, user_lines
 
 _BLOCK_MASK = (1 << BLOCK_BITS) - 1
 _Place = tuple[int | None, int]  # stack, function
 _NOTHING = Work()
+_BATCH = 1000
 
 
 def total_work(totals: Iterable[Total], blocks: Blocks) -> Work:
@@ -59,19 +67,36 @@ class _Stacks(dict[int, int | None]):
 
 
 class Tally:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, advance: Callable[[int], None] | None = None) -> None:
+        """`advance` hears how many more totals have been added."""
         self._builder = builder
+        self._advance = advance
         self._vectors: dict[_Place, int] = defaultdict(int)
         self._threads: dict[_Place, int] = {}
         self._probes: dict[tuple[int | None, int], int] = defaultdict(int)
+        self._launches: dict[int | None, int] = defaultdict(int)  # of GPU kernels, by stack
 
-    def add(self, totals: Iterable[Total], blocks: Blocks, contexts: Contexts) -> int:
-        """Adds one process's counts, and returns its FLOPs."""
+    def add(self, records: Iterable[tuple[Iterable[Total], Blocks, Contexts]]) -> int:
+        """Adds all of one process's records or, if one cannot be read, none. Gives its FLOPs."""
+        rows = [row for record in records for row in self._sums(*record).items()]
+        for place, (vector, threads) in rows:
+            self._vectors[place] += vector
+            self._threads[place] = max(self._threads.get(place, 1), threads.bit_count())
+        return sum(unpack(sum(vector for _, (vector, _) in rows)).flops.values())
+
+    def _sums(
+        self, totals: Iterable[Total], blocks: Blocks, contexts: Contexts
+    ) -> dict[_Place, list[int]]:
+        """The vector and the threads of each place."""
         whole = _Stacks(self._builder.stack, contexts)
         outlines = _Stacks(self._builder.outline, contexts)
         known: dict[int, tuple[int, int, _Stacks]] = {}
         sums: dict[_Place, list[int]] = {}
-        for key, count, threads in totals:
+        launchers: set[int] = set()
+        corrected: set[_Place] = set()  # a signal interrupted a block there, which was taken back
+        for done, (key, count, threads) in enumerate(totals, 1):
+            if self._advance and not done % _BATCH:
+                self._advance(_BATCH)
             context, block = key >> BLOCK_BITS, key & _BLOCK_MASK
             if block not in known:
                 if block < FIRST_BLOCK:
@@ -79,8 +104,12 @@ class Tally:
                     continue
                 vector, named = blocks.describe(block)
                 function = self._builder.function(named) if named else 0
+                if not vector and blocks.device_driver(block):
+                    launchers.add(block)
                 known[block] = vector, function, whole if _has_flops(vector) else outlines
             vector, function, stacks = known[block]
+            if block in launchers and count and context != MUTED:
+                self._launches[outlines[context]] += count
             if vector and count and context != MUTED:
                 place = stacks[context], function
                 if row := sums.get(place):
@@ -88,10 +117,18 @@ class Tally:
                     row[1] |= threads
                 else:
                     sums[place] = [vector * count, threads]
-        for place, (vector, threads) in sums.items():
-            self._vectors[place] += vector
-            self._threads[place] = max(self._threads.get(place, 1), threads.bit_count())
-        return sum(unpack(sum(vector for vector, _ in sums.values())).flops.values())
+                if count < 0:
+                    corrected.add(place)
+        for place in corrected:
+            try:
+                unpack(sums[place][0])
+            except NegativeWorkError as amount:
+                profile = self._builder.profile
+                profile.gaps.append(
+                    gaps.negative_sum(str(amount), profile.functions[place[1]].name)
+                )
+                del sums[place]
+        return sums
 
     def finish(self) -> None:
         profile = self._builder.profile
@@ -107,6 +144,11 @@ class Tally:
             if event == DENORMAL_PROBE
         ]
         self._report_unknown_instructions(profile.counts)
+        if self._launches:
+            line_of, by_line = user_lines(profile), Counter[str]()
+            for stack, launches in self._launches.items():
+                by_line[label_of(*line_of[stack])] += launches
+            profile.gaps.append(gaps.device_work([line for line, _ in by_line.most_common()]))
 
     def _report_unknown_instructions(self, counts: list[Count]) -> None:
         profile = self._builder.profile
@@ -116,10 +158,4 @@ class Tally:
         total = sum(count.work.unknown_instructions for count in unknown)
         worst = max(unknown, key=lambda count: count.work.unknown_instructions)
         name = profile.functions[worst.function or 0].name
-        profile.gaps.append(
-            Gap(
-                f"{total:,} executed vector instructions are unknown to the decoder, most of them "
-                f"in {name}; their FLOPs are missing.",
-                "Upgrade flopline and iced-x86, or limit that library to an older instruction set.",
-            )
-        )
+        profile.gaps.append(gaps.unknown_instructions(total, name))

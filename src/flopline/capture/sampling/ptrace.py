@@ -18,7 +18,7 @@ from flopline.capture.sampling.process_tree import ProcessTree, WatchedProcess
 _DETACH, _GET_REGISTERS, _SET_REGISTERS, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4205, 0x4206, 0x4207
 _STOP_AT_EXIT = 0x40
 _GENERAL_REGISTERS = 1
-_ANY_THREAD = 0x40000000  # __WALL
+ANY_THREAD = 0x40000000  # __WALL
 _IS_X86 = os.uname().machine == "x86_64"
 _PROGRAM_COUNTER = 16 if _IS_X86 else 32
 _RAX, _ORIG_RAX = 10, 15
@@ -45,9 +45,9 @@ class PtraceReader:
     @contextmanager
     def reading(self) -> Iterator[None]:
         for pid in list(self._dead_leaders):
-            if _peek(pid, os.WEXITED):
+            if peek(pid, os.WEXITED):
                 self._dead_leaders.remove(pid)
-                _release_dead(pid, pid)
+                release_dead(pid, pid)
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         try:
             yield
@@ -63,7 +63,7 @@ class PtraceReader:
         # Letting go fails if the thread is killed meanwhile. It then stops again, or dies.
         while event := self._stop(pid, tid):
             if event.si_code != os.CLD_TRAPPED:
-                _release_dead(pid, event.si_pid)
+                release_dead(pid, event.si_pid)
                 break
             address = self._read_registers(event.si_pid)
             # A stop with no event number is a signal on its way, which must still arrive.
@@ -82,7 +82,7 @@ class PtraceReader:
             held = next((each for each in (tid, pid) if _interrupt(each)), None)
             if held is None:
                 return None
-            while not (event := _peek(held, os.WEXITED | os.WSTOPPED)):
+            while not (event := peek(held, os.WEXITED | os.WSTOPPED)):
                 if not signal.sigtimedwait([signal.SIGCHLD], _PATIENCE):
                     break
             if event:
@@ -108,16 +108,16 @@ def _interrupt(tid: int) -> bool:
     return bool(_ptrace(_INTERRUPT, tid, None, None) == 0)
 
 
-def _peek(tid: int, events: int) -> os.waitid_result | None:
+def peek(tid: int, events: int) -> os.waitid_result | None:
     with suppress(ChildProcessError):
-        return os.waitid(os.P_PID, tid, events | os.WNOHANG | os.WNOWAIT | _ANY_THREAD)
+        return os.waitid(os.P_PID, tid, events | os.WNOHANG | os.WNOWAIT | ANY_THREAD)
     return None
 
 
-def _release_dead(pid: int, tid: int) -> None:
+def release_dead(pid: int, tid: int) -> None:
     """Its parent learns of its death only once we have. Our own child's status is left to read."""
     if tid != pid or procfs.status(pid).get("PPid") != [str(os.getpid())]:
-        os.waitpid(tid, _ANY_THREAD)
+        os.waitpid(tid, ANY_THREAD)
 
 
 _LOOK_EVERY = 0.02  # seconds

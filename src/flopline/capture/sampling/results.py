@@ -5,6 +5,7 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from flopline.capture.cpython import no_lines_note
 from flopline.capture.generated_code import COMMAND
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.ptrace import Tracer
@@ -250,7 +251,5 @@ def _notes(sampler: Sampler) -> list[str]:
     if any(process.unreadable for process in everyone):
         notes.append(f"Python lines were not sampled, for want of permission: {_PTRACE_REMEDY}.")
     for path in sorted({each.unknown_python for each in everyone if each.unknown_python}):
-        notes.append(
-            f"The lines of {path} were not sampled: that needs CPython 3.11 to 3.14, with the GIL."
-        )
+        notes.append(no_lines_note(path))
     return notes

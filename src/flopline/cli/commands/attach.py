@@ -27,4 +27,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     if not args.duration > 0:
         raise FloplineError(f"--duration is {args.duration:g}; give a positive number of seconds")
-    return deliver(attach(args.pid, args.duration, UserCode(args.include)), args, has_target=False)
+    return deliver(attach(args.pid, args.duration, UserCode(args.include)), args)

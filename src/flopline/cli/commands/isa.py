@@ -2,11 +2,13 @@
 
 import argparse
 import sys
+from functools import partial
 
+from flopline.capture.drafts import Draft
 from flopline.capture.engines import ENGINES
 from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode
-from flopline.cli.deliver import deliver
+from flopline.cli.deliver import deliver, run_and_deliver
 from flopline.cli.messages import tell
 from flopline.cli.options import add_target, optional_target_from
 from flopline.errors import FloplineError
@@ -34,17 +36,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from flopline.capture.isa_runs import examine, examine_installed
+    from flopline.capture.isa_runs import examine_installed
 
     target = optional_target_from(args)
     if target is None and args.try_switches:
         raise FloplineError("--try has nothing to rerun: give it a target, as in `--try script.py`")
     if target is None:
-        return deliver(examine_installed(args.engine), args, has_target=False)
-    profile = examine(target, args.engine, UserCode(args.include))
+        return deliver(examine_installed(args.engine), args)
+    return run_and_deliver("isa", target, args, partial(_examine, args, target))
+
+
+def _examine(args: argparse.Namespace, target: Target, draft: Draft | None) -> Profile:
+    from flopline.capture.isa_runs import examine
+
+    profile = examine(target, args.engine, UserCode(args.include), draft)
+    if draft:
+        draft.save(profile)
     if args.try_switches:
         _try_switches(target, profile)
-    return deliver(profile, args, has_target=True)
+        if draft:
+            draft.save(profile)
+    return profile
 
 
 def _try_switches(target: Target, profile: Profile) -> None:

@@ -17,4 +17,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    return deliver(machine_profile(refresh=args.refresh), args, has_target=False)
+    return deliver(machine_profile(refresh=args.refresh), args)

@@ -4,7 +4,7 @@ import argparse
 
 from flopline.capture.operations.collect import capture_operations
 from flopline.capture.operations.replay import DEFAULT_MEGABYTES, DEFAULT_SECONDS, Budget
-from flopline.cli.deliver import deliver
+from flopline.cli.deliver import run_and_deliver
 from flopline.cli.options import add_target, target_from
 from flopline.errors import FloplineError
 
@@ -39,5 +39,7 @@ def execute(args: argparse.Namespace) -> int:
     budget = Budget(args.replay_seconds, args.replay_memory)
     if budget != Budget(DEFAULT_SECONDS, DEFAULT_MEGABYTES) and not args.replay:
         raise FloplineError("a budget for replays was given, but no replay; add `--replay cpu`")
-    profile = capture_operations(target, args.include, budget if args.replay else None)
-    return deliver(profile, args, has_target=True)
+    replay = budget if args.replay else None
+    return run_and_deliver(
+        "ops", target, args, lambda _: capture_operations(target, args.include, replay)
+    )

@@ -58,4 +58,4 @@ def execute(args: argparse.Namespace) -> int:
     if args.charts:
         write_charts(results.problems, args.charts)
     profile = Profile(kind="p3", portability=results, notes=list(dict.fromkeys(request.notes)))
-    return deliver(profile, args, has_target=False)
+    return deliver(profile, args)

@@ -1,17 +1,17 @@
 """Count a program's FLOPs and time its lines and native functions."""
 
 import argparse
-import os
 from functools import partial
 
 from flopline.capture.ceilings import add_ceilings
+from flopline.capture.drafts import Draft
 from flopline.capture.engines import ENGINES, capture
-from flopline.capture.exact import Keeper
-from flopline.capture.mpi import rank_in
+from flopline.capture.stages import stoppable
 from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode
-from flopline.cli.deliver import deliver
+from flopline.cli.deliver import run_and_deliver
 from flopline.cli.options import add_target, target_from
+from flopline.profile.model import Profile
 
 EXAMPLE = "flopline run -o report.html script.py --its --arguments"
 
@@ -39,18 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     target = target_from(args)
-    if rank_in(os.environ) is None or not args.outputs:
-        return _run(args, target, None)
-    from flopline.cli.salvage import Guardian
-
-    guardian = Guardian(args, target.command)
-    try:
-        return _run(args, target, guardian.keep)
-    finally:
-        guardian.dismiss()
+    return run_and_deliver("run", target, args, partial(_run, args, target))
 
 
-def _run(args: argparse.Namespace, target: Target, keeper: Keeper | None) -> int:
+def _run(args: argparse.Namespace, target: Target, draft: Draft | None) -> Profile:
     user_code = UserCode(args.include)
     run = partial(
         capture,
@@ -58,7 +50,7 @@ def _run(args: argparse.Namespace, target: Target, keeper: Keeper | None) -> int
         args.engine,
         user_code=user_code,
         native_time=args.time == "native",
-        keeper=keeper,
+        draft=draft,
     )
     if args.coverage:
         from flopline.capture.coverage.recorder import recording
@@ -66,7 +58,10 @@ def _run(args: argparse.Namespace, target: Target, keeper: Keeper | None) -> int
         with recording(user_code) as recorder:
             profile = run(first_pass_environment=recorder.variables())
             recorder.collect(profile)
+        if draft:
+            draft.save(profile)
     else:
         profile = run()
-    add_ceilings(profile, measure=(profile.exit_status or 0) >= 0)
-    return deliver(profile, args, has_target=True)
+    with stoppable():
+        add_ceilings(profile, measure=(profile.exit_status or 0) >= 0)
+    return profile

@@ -95,7 +95,7 @@ def execute(args: argparse.Namespace) -> int:
         from flopline.capture.ceilings import add_ceilings
 
         add_ceilings(profile)
-    return deliver(profile, args, has_target=False)
+    return deliver(profile, args)
 
 
 def _users_part(trace: TracebackType | None) -> TracebackType | None:

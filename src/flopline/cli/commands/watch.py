@@ -5,8 +5,9 @@ import sys
 from contextlib import closing
 
 from flopline.capture.loops.watched_run import watch_target
-from flopline.cli.deliver import deliver
+from flopline.cli.deliver import run_and_deliver
 from flopline.cli.options import add_target, target_from
+from flopline.profile.model import Profile
 from flopline.report.live import LiveView
 from flopline.report.text import is_terminal
 
@@ -19,7 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(args: argparse.Namespace) -> int:
     target = target_from(args)
-    with closing(LiveView(sys.stderr)) as live:
-        on_progress = live.update if is_terminal(sys.stderr) else None
-        profile = watch_target(target, args.include, on_progress)
-    return deliver(profile, args, has_target=True)
+
+    def watch(_: object) -> Profile:
+        with closing(LiveView(sys.stderr)) as live:
+            on_progress = live.update if is_terminal(sys.stderr) else None
+            return watch_target(target, args.include, on_progress)
+
+    return run_and_deliver("watch", target, args, watch)
