@@ -64,6 +64,9 @@ ptrdiff_t PyLong_AsSsize_t(void *number);
 void *PyLong_FromSsize_t(ptrdiff_t value);
 void Py_IncRef(void *object);
 int PyObject_IsInstance(void *object, void *type);
+int PyErr_ExceptionMatches(void *type);
+void PyErr_Clear(void);
+extern void *PyExc_RecursionError;
 extern char _Py_NoneStruct[], PyTuple_Type[];
 
 /* Calls in Python's own evaluator, where no compiler sees it. */
@@ -105,11 +108,15 @@ static void *on_event(void *callable, void *const *arguments, ptrdiff_t count) {
     if (callable != repeat.callable || !same_place || !tick()) {
         repeat.callable = NULL;
         void *answer = call_unseen(callable, arguments, count);
-        if (!answer || !PyObject_IsInstance(answer, PyTuple_Type))
+        if (!answer && PyErr_ExceptionMatches(PyExc_RecursionError)) {
+            PyErr_Clear(); /* the program should meet its limit by itself */
+        } else if (answer && PyObject_IsInstance(answer, PyTuple_Type)) {
+            repeat.counter = PyTuple_GetItem(answer, 0); /* the caller keeps it alive for good */
+            repeat.callable = callable, repeat.code = arguments[0], repeat.offset = offset;
+            Py_DecRef(answer);
+        } else {
             return answer;
-        repeat.counter = PyTuple_GetItem(answer, 0); /* the caller keeps it alive for good */
-        repeat.callable = callable, repeat.code = arguments[0], repeat.offset = offset;
-        Py_DecRef(answer);
+        }
     }
     Py_IncRef(_Py_NoneStruct);
     return _Py_NoneStruct;

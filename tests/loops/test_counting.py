@@ -1,6 +1,8 @@
 """Each shape of loop is counted exactly, on every Python."""
 
 import json
+import random
+import subprocess
 import sys
 
 import pytest
@@ -130,3 +132,66 @@ def test_a_frame_evaluator_such_as_torch_compiles_sees_only_the_programs_frames(
     print(seen)
     """
     assert run_flopline("watch", "-c", code, check=True).stdout == "['step']\n"
+
+
+def random_block(rng, depth, in_loop):
+    """Lines of nested statements. Each loop's body starts by counting itself."""
+    lines = []
+    for _ in range(rng.randint(1, 2)):
+        kinds = ["for", "while", "forever", "if", "try", "finally", "with"] if depth else []
+        kind = rng.choice([*kinds, *kinds, "return x", "1 / 0", *["break", "continue"] * in_loop])
+        if kind not in kinds:
+            lines.append(f"if flip() and flip(): {kind}")
+            continue
+        heads = {
+            "for": [f"for x in range({rng.randint(0, 4)}):", "else:"],
+            "while": ["while flip() or x < 0:", "else:"],
+            "forever": ["while True:"],
+            "if": ["if flip():", "else:"],
+            "try": ["try:", "except ZeroDivisionError as error:"],
+            "finally": ["try:", "finally:"],
+            "with": ["with suppress(ZeroDivisionError), nullcontext():"],
+        }[kind]
+        for index, head in enumerate(heads):
+            is_body = index == 0 and kind in ("for", "while", "forever")
+            body = ["note()", "if flip() and flip(): break"] if is_body else []
+            may_jump = is_body or (in_loop and head != "finally:")
+            body += random_block(rng, depth - 1, may_jump)
+            lines += [head, *("    " + each for each in body)]
+    return lines
+
+
+RANDOM_HARNESS = """
+import collections, random, sys, types
+from contextlib import nullcontext, suppress
+from flopline.capture.loops.allocations import the_tracker
+from flopline.capture.loops.loop_counter import LoopCounter
+from flopline.capture.loops.monitoring import LoopMonitor
+from flopline.capture.target import Target
+LoopCounter._should_retire = lambda self: False
+watcher = types.SimpleNamespace(tracker=the_tracker(), user_code={sys.argv[1]}, now=float)
+watcher.due, watcher.left = (lambda counter: 7), (lambda counter, seconds: None)
+monitor, noted = LoopMonitor(watcher, Target("script", "")), collections.Counter()
+flip = lambda rng=random.Random(0): rng.random() < 0.6
+note = lambda: noted.update([sys._getframe(1).f_lineno - 1])
+source = open(sys.argv[1]).read()
+exec(compile(source, sys.argv[1], "exec"))
+for name in [name for name in dir() if name.startswith("case")] * 8:
+    with suppress(ZeroDivisionError):
+        globals()[name](1)
+counters = [loop.counter for loops in monitor._loops.values() for loop in loops]
+assert {each.frame.line: each.count for each in counters if each.count} == noted
+assert not any(each.depth for each in counters), "a loop was never left"
+print(noted.total())
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sys.monitoring needs Python 3.12")
+def test_breakpoints_agree_with_random_programs_that_count_their_own_iterations(tmp_path):
+    rng, program = random.Random(0), tmp_path / "cases.py"
+    bodies = ("\n    ".join(random_block(rng, 3, False)) for _ in range(150))
+    program.write_text("".join(f"def case{n}(x):\n    {body}\n" for n, body in enumerate(bodies)))
+    command = [sys.executable, "-W", "ignore", "-c", RANDOM_HARNESS, program]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) > 1000

@@ -7,6 +7,7 @@ body starts, one where it takes its iterable, and one wherever control leaves it
 import ast
 import ctypes
 import dis
+import os
 import sys
 import warnings
 from collections import defaultdict
@@ -213,7 +214,7 @@ class LoopMonitor:
         source: str | bytes | None = None
         if module.co_filename == "<string>" and not sys._getframe(2).f_back:
             source, self._command = self._command, None
-        elif Path(module.co_filename).is_file():
+        elif os.path.isfile(module.co_filename):
             with suppress(OSError):
                 source = Path(module.co_filename).read_bytes()
         if source is None:  # generated code, of which there may be no end
