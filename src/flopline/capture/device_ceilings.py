@@ -3,6 +3,7 @@
 The child is `python -m flopline.capture.device_ceilings LIBRARY`, and prints `Devices` as JSON.
 """
 
+from flopline.capture.mpi import is_one_of_several
 import hashlib
 import os
 import platform
@@ -73,7 +74,8 @@ def _devices_of(library: str, fresh: bool, may_skip: bool = False) -> Devices:
     if not fresh:
         with suppress(OSError, msgspec.DecodeError):
             return msgspec.json.decode(path.read_bytes(), type=Devices)
-        if may_skip and os.environ.get("FLOPLINE_CEILINGS"):
+        # The ranks of one job would all load the device at once, and cache too little.
+        if may_skip and (os.environ.get("FLOPLINE_CEILINGS") or is_one_of_several(os.environ)):
             return Devices()
     devices = _measure(library)
     if devices.measured and not devices.notes:

@@ -23,13 +23,12 @@ from flopline.libraries.adapters.cuda import wait_for_gpus
 
 IGNORED = 1  # the ticket of launches that are not to be reported; as in cupti.c
 
-# From cupti_activity.h and cupti_callbacks.h. The leading fields that are read here have kept their
-# places since CUDA 9.
+# From cupti_activity.h and cupti_callbacks.h. New versions of a record add fields at its end.
 _COPY, _FILL, _KERNEL, _OVERHEAD, _PEER_COPY = _KINDS = (1, 2, 10, 17, 22)
 _KERNEL_RECORD = struct.Struct("16xQQ8xI48xI8xQ")  # start, end, device, correlation, name
 _COPY_RECORD = struct.Struct("4xB3xQQQI8xI")  # direction, bytes, start, end, device, correlation
 _PEER_COPY_RECORD = struct.Struct("4xB3xQQQI24xI")
-_OVERHEAD_RECORD = struct.Struct("4xI16xQQI")  # its kind, start, end, correlation
+_STALL_RECORD = struct.Struct("24xQQI")  # start, end, correlation
 _QUEUE_FULL = 6 << 16  # the kind of overhead in which a launch waits for room in the GPU's queue
 _DIRECTIONS = {1: "to_device", 2: "to_host", 3: "to_device", 4: "to_host"}
 _DRIVER_API = 1
@@ -121,9 +120,10 @@ class CudaTrace:
 def decode(buffer: bytes, offset: int) -> Activity | Stall | None:
     kind, size = buffer[offset], None
     if kind == _OVERHEAD:
-        cause, start, end, correlation = _OVERHEAD_RECORD.unpack_from(buffer, offset)
-        is_stall = cause == _QUEUE_FULL
-        return Stall(native.find_launch(correlation)[0], end - start) if is_stall else None
+        if struct.unpack_from("4xI", buffer, offset)[0] != _QUEUE_FULL:
+            return None
+        start, end, correlation = _STALL_RECORD.unpack_from(buffer, offset)
+        return Stall(native.find_launch(correlation)[0], end - start)
     if kind == _KERNEL:
         start, end, device, correlation, symbol = _KERNEL_RECORD.unpack_from(buffer, offset)
         name = kernel_name(ctypes.string_at(symbol)) if symbol else "kernel"

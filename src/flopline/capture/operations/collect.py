@@ -206,7 +206,7 @@ def _combine(merged: _Merged, replays: dict[str | None, Replay]) -> Replay:
 
 
 def _has_formula_on_gpu(row: Operation) -> bool:
-    return row.formula_flops is not None and not row.device.startswith(HOST)
+    return row.formula_flops is not None and row.device.startswith("cuda")
 
 
 def collect(
