@@ -3,7 +3,6 @@
 The child is `python -m flopline.capture.device_ceilings LIBRARY`, and prints `Devices` as JSON.
 """
 
-from flopline.capture.mpi import is_one_of_several
 import hashlib
 import os
 import platform
@@ -14,6 +13,7 @@ from importlib.util import find_spec
 
 import msgspec
 
+from flopline.capture.mpi import is_one_of_several
 from flopline.errors import FloplineError
 from flopline.hardware.device_probes import DTYPES, measure
 from flopline.libraries.adapter import DeviceKind

@@ -57,7 +57,7 @@ class Timer(Protocol):
 class Call:
     """One outermost operation. It holds the program's arrays, so a listener must not keep it."""
 
-    adapter: "LibraryHooks"
+    hooks: "LibraryHooks"
     name: str
     function: Any
     args: tuple[Any, ...]
@@ -87,7 +87,7 @@ class Call:
 
     @property
     def library(self) -> str:
-        return self.adapter.name
+        return self.hooks.name
 
 
 class Listener:
@@ -145,10 +145,10 @@ class Reporter:
         frame = native.user_frame(None)
         if listener is None or frame is False:
             return None
-        call.site = site_of(frame) if frame else call.adapter.served_site()
+        call.site = site_of(frame) if frame else call.hooks.served_site()
         listener.starting(call)
         if listener.timed:
-            call.adapter.start_timing(call)
+            call.hooks.start_timing(call)
         self.thread.call = call
         finisher = partial(self._finish, listener, call)
         call.start = monotonic_ns()
@@ -165,9 +165,9 @@ class Reporter:
             call.compile_nanoseconds = call.host_nanoseconds
             call.excluded_nanoseconds += call.host_nanoseconds
             call.host_nanoseconds = 0
-        if call.adapter.complete(call):
+        if call.hooks.complete(call):
             if listener.timed:
-                call.adapter.stop_timing(call)
+                call.hooks.stop_timing(call)
             listener.finished(call)
 
     def untimed(self, bookkeeping: Callable[..., Any], *args: Any) -> Any:

@@ -45,13 +45,13 @@ class DeviceResults:
         self._made: list[tuple[weakref.ref[Any], int, int]] = []
 
     def add(self, call: Call, stack: int) -> None:
-        for array in call.adapter.arrays_in([call.result]):
+        for array in call.hooks.arrays_in([call.result]):
             is_new = not any(array is each for each in call.operands)
             if is_new and len(self._made) < _MOST_RESULTS:
                 # An autograd graph keeps a tensor's storage, and not its Python object.
                 owner = array.untyped_storage() if call.library == "torch" else array
                 if type(owner).__weakrefoffset__:
-                    self._made.append((weakref.ref(owner), stack, call.adapter.size(array)))
+                    self._made.append((weakref.ref(owner), stack, call.hooks.size(array)))
 
     def survivors(self) -> Window | None:
         sizes: Counter[int] = Counter()
@@ -90,7 +90,7 @@ class _Reads:
                 maker, made_in, is_joined = self._made[key]
                 self._joined_read[maker][made_in] += extent.size * is_joined
                 self._made[key] = maker, made_in, False
-        for made in map(extent_of, call.adapter.arrays_in([call.result])):
+        for made in map(extent_of, call.hooks.arrays_in([call.result])):
             if made and (key := (made.address, made.size)) not in given:
                 self._old.pop(key, None)  # it was freed, and its address is used again
                 if key in self._made or len(self._made) < _MOST_RESULTS:

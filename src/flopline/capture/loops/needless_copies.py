@@ -59,7 +59,7 @@ class CopyChecker:
         return stack in self._probes.changing and votes[stack, True] > votes[stack, False]
 
     def _sample(self, call: Call, value: Any) -> bytes | None:
-        if call.device != HOST and not (self._probes.may_drain and call.adapter.can_wait()):
+        if call.device != HOST and not (self._probes.may_drain and call.hooks.can_wait()):
             return None
         return sample_of(value, call.queue)
 
@@ -154,8 +154,8 @@ class CopyChecker:
 
 def _effects(call: Call) -> tuple[set[int], set[int], set[int], int]:
     """The buffers that a call read, wrote and made, and about how many bytes it wrote."""
-    operands, results = call.operands, call.adapter.arrays_in([call.result])
-    given = call.adapter.arrays_in([*call.args, *call.kwargs.values()])
+    operands, results = call.operands, call.hooks.arrays_in([call.result])
+    given = call.hooks.arrays_in([*call.args, *call.kwargs.values()])
     targets = [each for each in results if any(each is other for other in given)]
     if call.name in _WRITE_ONLY and operands:
         targets, operands = operands[:1], operands[1:]

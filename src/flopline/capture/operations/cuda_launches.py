@@ -74,7 +74,7 @@ class CudaLaunches:
         if earlier := vars(self._thread).pop("ticket", None):  # still open if its operation raised
             earlier.is_open = False
             native.close_ticket()
-        if not call.adapter.can_trace(call):
+        if not call.hooks.can_trace(call):
             return None
         self.start()
         if self._trace is None:

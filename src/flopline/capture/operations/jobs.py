@@ -57,7 +57,7 @@ class JobWriter:
         if call.library in HOST_LIBRARIES or call.name in NEVER_REPLAYED:
             return None
         # Kernels on different lines, or overloads of a PyTorch operator, may share only a name.
-        identity = call.path or (call.site, call.adapter.overload(call))
+        identity = call.path or (call.site, call.hooks.overload(call))
         kind = (call.library, call.name, identity, shapes)
         key = (kind, _scalars((call.args, call.kwargs)))
         if self._variants[kind] >= _MOST_VARIANTS:
@@ -68,10 +68,10 @@ class JobWriter:
         self._jobs[key] = self._latest[kind] = job
         self._variants[kind] += 1
         try:
-            size = sum(map(call.adapter.size, call.operands))
+            size = sum(map(call.hooks.size, call.operands))
             if size > self._bytes_left:
                 raise NotReplayable("its inputs pass the memory budget; raise --replay-memory")
-            job.recipe = call.adapter.recipe(call)
+            job.recipe = call.hooks.recipe(call)
             self._bytes_left -= size
         except Exception as error:
             self._refuse(job, error)
@@ -83,7 +83,7 @@ class JobWriter:
             return
         path = self._ledger.path.with_name(f"{job.name}.job")
         try:
-            call.adapter.finish_recipe(call, recipe)
+            call.hooks.finish_recipe(call, recipe)
             with open(path, "wb") as file:
                 pickle.dump(recipe, file, pickle.HIGHEST_PROTOCOL)
         except Exception as error:

@@ -134,7 +134,7 @@ class OperationTracer(Listener):
 
     def starting(self, call: Call) -> None:
         entered = monotonic_ns()
-        shapes = tuple(call.adapter.shapes(call))
+        shapes = tuple(call.hooks.shapes(call))
         crowded = self._shape_counts[call.name, call.site] >= _MOST_SHAPES
         job = self._jobs.starting(call, shapes, not crowded) if self._jobs else None
         ticket = self._cuda.open_ticket(call)
@@ -149,10 +149,10 @@ class OperationTracer(Listener):
         if self._jobs and job:
             self._jobs.finished(call, job)
         if not shapes:
-            shapes = tuple(map(call.adapter.describe, call.adapter.arrays_in([call.result])[:1]))
+            shapes = tuple(map(call.hooks.describe, call.hooks.arrays_in([call.result])[:1]))
         where = (call.name, call.library, call.site, call.device)
         key = RowKey(*where, shapes, call.clock, call.waits, job=job and job.name)
-        if formula := call.adapter.formula(call):
+        if formula := call.hooks.formula(call):
             key = key._replace(flops=formula.flops, precision=formula.precision)
         row, _ = self._row(key)
         native.add_call(row, call.start, host, call.bytes)

@@ -363,7 +363,7 @@ class JaxRecipe(Recipe):
         function = call.function
         if function is None:
             raise NotReplayable("it was compiled ahead of time, for its device alone")
-        args, kwargs = call.adapter.on_host(call, (call.args, call.kwargs))
+        args, kwargs = call.hooks.on_host(call, (call.args, call.kwargs))
         recipe = cls(args, kwargs, call.path)
         recipe.double_precision = jax.config.jax_enable_x64
         if isinstance(function, str):

@@ -113,7 +113,7 @@ class Kernels:
         if not isinstance(value, cl.MemoryObjectHolder):
             return value
         if value.int_ptr not in buffers:
-            buffers[value.int_ptr] = call.adapter.to_numpy(call, value)
+            buffers[value.int_ptr] = call.hooks.to_numpy(call, value)
         return _SavedBuffer(value.int_ptr)
 
 
@@ -227,9 +227,9 @@ def numpy_recipe(call: Call) -> NumpyRecipe:
     if call.path is not None:
         args = tuple(each for each in call.args if not isinstance(each, cl.CommandQueue))
         kwargs = {key: value for key, value in call.kwargs.items() if key not in _NOT_FOR_NUMPY}
-        return NumpyRecipe(call.path, *call.adapter.on_host(call, (args, kwargs)))
+        return NumpyRecipe(call.path, *call.hooks.on_host(call, (args, kwargs)))
     if call.name == "copy" and isinstance(call.source, cl.Buffer):
-        data = call.adapter.to_numpy(call, call.source)[: call.bytes]
+        data = call.hooks.to_numpy(call, call.source)[: call.bytes]
         return NumpyRecipe("copyto", (data.copy(), data), {})
     if call.name == "fill":
         return NumpyRecipe("ndarray.fill", (np.zeros(call.bytes, np.uint8), 1), {})
