@@ -21,7 +21,7 @@ enum kind { PYTHON, ARRAY, NATIVE, OBJECT };
 /* A site's counters. LARGE and SMALL each begin one column of live bytes for each kind. */
 enum column {
     SAMPLES,
-    SAMPLED_CPU_NS,
+    CPU_SAMPLES,
     LARGE,
     SMALL = LARGE + OBJECT,
     OBJECTS = SMALL + OBJECT + 1,

@@ -2,6 +2,7 @@
  * so it neither favours the lines that release the GIL nor interrupts a system call. */
 #include "allocations.h"
 
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/uio.h>
@@ -9,7 +10,7 @@
 #include <unistd.h>
 
 enum { MOST_THREADS = 4, FIRST_PAUSE_NS = 1000000, LONGEST_PAUSE_NS = 10000000 };
-enum { MOMENT_NS = 30000 };
+enum { LATE_NS = 200000, SECOND_NS = 1000000000 };
 
 static struct followed {
     void *state;
@@ -28,53 +29,54 @@ static bool read_other(void *to, uintptr_t from, size_t size) {
     return process_vm_readv(sampling_process, &local, 1, &remote, 1, 0) == (ssize_t)size;
 }
 
-/* 0 once the thread has ended. */
-static int64_t cpu_ns(clockid_t clock) {
+/* 0 for the clock of a thread that has ended. */
+static int64_t now_ns(clockid_t clock) {
     struct timespec now = {0};
     clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
+    return now.tv_sec * SECOND_NS + now.tv_nsec;
 }
 
-/* The CPU time that a thread uses in the next moment tells whether this stack computes or waits.
- * The time since the last sample would not: most of that belongs to other stacks. */
-static void sample(struct followed thread) {
+/* A sample shows where CPU time goes if the thread's CPU clock advances while its stack is read.
+ * It must also be on time: a sampler that has waited for a CPU gets one when the program blocks. */
+static void sample(struct followed thread, bool on_time) {
     if (!thread.state || pthread_equal(thread.thread, ignored_thread))
         return;
     struct place places[SITE_DEPTH];
+    int64_t before = now_ns(thread.clock);
     read_stack(thread.state, read_other, places);
-    int64_t before = cpu_ns(thread.clock);
+    bool running = on_time && now_ns(thread.clock) > before;
     pthread_mutex_lock(&lock);
     size_t site = site_of(places);
     sites[site].counters[SAMPLES]++;
+    sites[site].counters[CPU_SAMPLES] += running;
     if (site)
         last_sampled_site = site;
     pthread_mutex_unlock(&lock);
-    nanosleep(&(struct timespec){.tv_nsec = MOMENT_NS}, NULL);
-    int64_t used = cpu_ns(thread.clock) - before;
-    if (used > 0)
-        __atomic_fetch_add(&sites[site].counters[SAMPLED_CPU_NS],
-                           used < MOMENT_NS ? used : MOMENT_NS, __ATOMIC_RELAXED);
-}
-
-static bool asked_to_stop_within(long nanoseconds) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_nsec += nanoseconds;
-    until.tv_sec += until.tv_nsec / 1000000000;
-    until.tv_nsec %= 1000000000;
-    return sem_timedwait(&stop_request, &until) == 0;
 }
 
 /* A long run needs fewer samples a second. The pauses vary so as not to beat with the loop. */
 static void *keep_sampling(void *unused) {
     long pause = FIRST_PAUSE_NS;
-    for (uintptr_t count = 0; !asked_to_stop_within(pause + scatter(count, 20)); count++) {
+    for (uintptr_t count = 0;; count++) {
+        int64_t due = now_ns(CLOCK_REALTIME) + pause + scatter(count, 20);
+        if (!sem_timedwait(&stop_request, &(struct timespec){due / SECOND_NS, due % SECOND_NS}))
+            return unused;
+        bool on_time = now_ns(CLOCK_REALTIME) < due + LATE_NS;
         for (int index = 0; index < MOST_THREADS; index++)
-            sample(followed[index]);
+            sample(followed[index], on_time);
         if (pause < LONGEST_PAUSE_NS)
             pause += pause / 160;
     }
-    return unused;
+}
+
+/* On the caller's CPU the sampler would interrupt it, and never find it running. */
+static void keep_off_this_cpu(void) {
+    cpu_set_t others;
+    int cpu = sched_getcpu();
+    if (cpu < 0 || sched_getaffinity(0, sizeof others, &others) || CPU_COUNT(&others) < 2)
+        return;
+    CPU_CLR(cpu, &others);
+    pthread_setaffinity_np(sampler, sizeof others, &others);
 }
 
 /* Samples the calling thread from now on. Says whether the sampler's thread runs. */
@@ -98,6 +100,8 @@ EXPORT bool sample_this_thread(void) {
             sampling_process = 0;
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
+    if (sampling_process)
+        keep_off_this_cpu();
     return sampling_process != 0;
 }
 

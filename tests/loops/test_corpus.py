@@ -93,7 +93,7 @@ def line_of(path, text):
 
 def test_the_example_and_its_cure(opencl):
     ill, cured = (ROOT / "examples" / f"vortex{end}.py" for end in ("", "_cured"))
-    found = {each["id"]: each for each in summary_from("watch", ill)["findings"]}
+    found = {each["id"]: each for each in summary_from("watch", ill, 3000)["findings"]}
     assert {name: each["line"] for name, each in found.items()} == {
         "leak": line_of(ill, "lattice.step("),
         "slowdown": line_of(ill, "unfinished = "),

@@ -35,7 +35,7 @@ def test_loops_of_every_kind(target):
         "for i in range(3) print(i)",
         "for i in range(30): x = i is 1",
         "import broken",
-        "def f(n):\n    try: return f(n + 1)\n    except RecursionError: return n > 900\nprint(f(0))",
+        "def f(n):\n try: return f(n + 1)\n except RecursionError: return n > 900\nprint(f(0))",
         "exec(compile('for i in range(30): pass', 'x' * 5000, 'exec'))",
         "".join(f"{' ' * depth}for _ in [1]:\n" for depth in range(19)) + " " * 19 + "print(1)",
     ],

@@ -56,7 +56,7 @@ class Samples(Struct):
 
     stack: int
     values: list[int]
-    cpu: list[int] = []  # the same, each weighted by the CPU time in the moment after it
+    cpu: list[int] = []  # those of them that found the thread on a CPU
 
 
 class Reuse(Struct):

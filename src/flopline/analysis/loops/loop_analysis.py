@@ -48,10 +48,11 @@ def loop_findings(profile: Profile) -> list[Finding]:
     """Nested loops see the same fault. It goes to the innermost loop that runs its line."""
     ranked = []
     for watched in watched_loops(profile):
-        for finder in (leak_findings, slowdown_findings, queue_findings, traffic_findings):
-            for finding in finder(watched):
-                inside = watched.runs((finding.file, finding.line))
-                ranked.append((inside, watched.loop.iterations, finding))
+        found = leak_findings(watched)
+        found += slowdown_findings(watched, leaks=bool(found))
+        for finding in [*found, *queue_findings(watched), *traffic_findings(watched)]:
+            inside = watched.runs((finding.file, finding.line))
+            ranked.append((inside, watched.loop.iterations, finding))
     ranked.sort(key=lambda entry: entry[:2], reverse=True)
     best: dict[tuple[object, ...], Finding] = {}
     for *_, finding in ranked:

@@ -30,7 +30,7 @@ _STAGES = 8
 _LEAST_RATIO = 1.5
 _BRIEF_SECONDS = 0.25  # one swing of the scheduler can last this long, and double a loop's time
 _LEAST_LOST_SECONDS = 0.02
-_FEWEST_SAMPLES = 4
+_FEWEST_SAMPLES = 6
 
 
 def per_iteration(loop: Loop, totals: Sequence[float]) -> list[float]:
@@ -136,8 +136,9 @@ def _rises(stages: Stages, intervals: Sequence[float], least: float, data_grows:
     if not any(_has_trend(loop, intervals, *span) for span in spans):
         return False
     # The rise must matter beside the whole of an iteration, waits included.
-    growth, whole = seconds[-1] - seconds[0], min(stages.seconds)
-    return growth >= (least - 1) * whole and growth / 2 * loop.iterations >= _LEAST_LOST_SECONDS
+    growth = seconds[-1] - seconds[0]
+    enough = max((least - 1) * seconds[0], (_LEAST_RATIO - 1) * min(stages.seconds))
+    return growth >= enough and growth / 2 * loop.iterations >= _LEAST_LOST_SECONDS
 
 
 def _slows(stages: Stages, on_cpu: bool, data_grows: bool) -> bool:
@@ -162,48 +163,53 @@ def _slows(stages: Stages, on_cpu: bool, data_grows: bool) -> bool:
 
 
 def _growing_line(
-    watched: WatchedLoop, stages: Stages, seconds: Sequence[float], on_cpu: bool
+    watched: WatchedLoop, stages: Stages, on_cpu: bool
 ) -> tuple[Location, float | None]:
     """The line whose time per iteration grew most, and its share of the late time."""
-    samples = watched.loop.samples
-    by_line = watched.by_line((s.stack, (on_cpu and s.cpu) or s.values) for s in samples)
+    loop, middle = watched.loop, _STAGES // 2
+    wall = stages.medians(per_iteration(loop, loop.seconds))
+    cpu = stages.rates("thread_cpu")
+    clocks = [(cpu, [(each.stack, each.cpu) for each in loop.samples if each.cpu])] * on_cpu
+    # Wall-clock samples pile up on the lines that wait for other threads, if those waits grow.
+    has_helpers = sum(stages.rates("process_cpu")) > 1.1 * sum(cpu)
+    if not (on_cpu and has_helpers and wall[-1] - wall[0] > 2 * (cpu[-1] - cpu[0])):
+        clocks.append((wall, [(each.stack, each.values) for each in loop.samples]))
+    for seconds, samples in clocks:
+        counts = watched.by_line(samples)
+        early, late = (
+            {
+                line: each[stages.edges[end]] - each[stages.edges[first]]
+                for line, each in counts.items()
+            }
+            for first, end in ((0, middle - 1), (middle, _STAGES))
+        )
+        if (total := sum(late.values())) >= _FEWEST_SAMPLES:
+            # What an early sample is worth in time per iteration, if a late one is worth 1.
+            worth = median(seconds[: middle - 1]) / max(median(seconds[middle:]), 1e-12)
+            worth *= total / max(sum(early.values()), 1)
+            line = max(late, key=lambda each: late[each] - worth * early[each])
+            return line, late[line] / total if seconds is cpu or not on_cpu else None
+    return NO_LINE, None
 
-    def costs(first: int, end: int) -> dict[Location, float]:
-        start, stop = stages.edges[first], stages.edges[end]
-        counts = {line: values[stop] - values[start] for line, values in by_line.items()}
-        scale = median(seconds[first:end]) / max(sum(counts.values()), 1)
-        return {line: count * scale for line, count in counts.items()}
 
-    early, late = costs(0, _STAGES // 2 - 1), costs(_STAGES // 2, _STAGES)
-    seen = sum(each.values[-1] - each.values[stages.edges[_STAGES // 2]] for each in samples)
-    if seen < _FEWEST_SAMPLES or not any(late.values()):
-        return NO_LINE, None
-    line = max(late, key=lambda each: late[each] - early[each])
-    return line, late[line] / sum(late.values())
-
-
-def slowdown_findings(watched: WatchedLoop) -> list[Finding]:
+def slowdown_findings(watched: WatchedLoop, leaks: bool) -> list[Finding]:
+    """`leaks` is whether the loop has a finding of growth."""
     loop, stages = watched.loop, stages_of(watched.loop)
     if stages is None or len(stages.edges) <= _STAGES or not stages.slowdown:
         return []
     for on_cpu in (True, False) if "thread_cpu" in loop.gauges else (False,):
-        seconds = stages.rates("thread_cpu") if on_cpu else stages.seconds
-        line, share = _growing_line(watched, stages, seconds, on_cpu)
-        data_grows = trend_of(loop, watched.live_amounts(*HOST).get(line))
-        if _slows(stages, on_cpu, data_grows is not None):
-            return [_finding(watched, stages, seconds, on_cpu, line, share)]
+        line, share = _growing_line(watched, stages, on_cpu)
+        data_grows = leaks or bool(trend_of(loop, watched.live_amounts(*HOST).get(line)))
+        if _slows(stages, on_cpu, data_grows):
+            return [_finding(watched, stages, on_cpu, line, share)]
     return []
 
 
 def _finding(
-    watched: WatchedLoop,
-    stages: Stages,
-    seconds: Sequence[float],
-    on_cpu: bool,
-    line: Location,
-    share: float | None,
+    watched: WatchedLoop, stages: Stages, on_cpu: bool, line: Location, share: float | None
 ) -> Finding:
     loop, iterations, whole = watched.loop, stages.iterations, stages.seconds
+    seconds = stages.rates("thread_cpu") if on_cpu else whole
     rise, ratio = slope(iterations, seconds), seconds[-1] / seconds[0]
     if rise <= 0:  # most stages are level
         rise = (seconds[-1] - seconds[0]) / (iterations[-1] - iterations[0])
@@ -214,8 +220,9 @@ def _finding(
         f"near iteration {iterations[0]:,.0f} to {units.seconds(seconds[-1])} near "
         f"{iterations[-1]:,.0f}, typically by {units.seconds(rise)} with each."
     )
-    if share is not None:
-        message += f" This line's cost grew most; it now takes {units.share(share)} of the {time}."
+    if line != NO_LINE:
+        message += " This line's cost grew most"
+        message += f"; it now takes {units.share(share)} of the {time}." if share else "."
     planned = max(loop.iterations, loop.expected or 0)
     horizon = planned if planned > loop.iterations else 10 * loop.iterations
 

@@ -29,7 +29,7 @@ Stack = tuple[Frame, ...]  # outermost first
 LARGE_BLOCK = 64 * 1024
 # These follow native/allocations/allocations.h.
 RESOURCES: tuple[Resource, ...] = ("python", "array", "native")
-SAMPLE_COLUMNS = 2  # wall-clock samples, and CPU nanoseconds that were sampled
+SAMPLE_COLUMNS = 2  # all samples, and those that found the thread on a CPU
 STEADY_WIDTH = 5  # those, then large blocks' bytes for each resource
 WINDOW_WIDTH = 5  # small blocks' bytes for each resource, then Python objects' bytes and number
 _SITE_DEPTH = 12
