@@ -81,7 +81,7 @@ class CopyChecker:
             kept = {sample: index for index, sample in enumerate(after) if index not in changed}
             if any(after[index] not in kept for index in changed):
                 pairs, seen = [], _PROBES
-            elif changed:  # if nothing has, a copy cannot be told from a steady state
+            elif changed:  # with no change, a copy looks like a solver that has converged
                 pairs, seen = [(kept[after[index]], index) for index in changed], seen + 1
             self._probes.kernels[key] = pairs, seen
         operands = dict(enumerate(call.operands))
@@ -139,7 +139,7 @@ class CopyChecker:
             if address in copied:
                 continue
             if call.kernel and address in reads:
-                # A kernel does not say what it writes; it makes the new state from the old one.
+                # What a kernel writes is unknown, so assume that it overwrites this source.
                 copy.needed |= not copy.destination_read
                 copy.written = copy.size
             elif address in reads and call.name not in TRANSFERS:

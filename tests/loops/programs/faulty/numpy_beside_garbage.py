@@ -3,14 +3,14 @@ from collections import deque
 import numpy as np
 
 
-def keeper():
+def collect():
     """Its list has no name that could be found."""
     kept = []
     while True:
         kept.append((yield))
 
 
-sink, recent = keeper(), deque(maxlen=20)
+sink, recent = collect(), deque(maxlen=20)
 next(sink)
 for step in range(600):
     cycle, row = [], np.full(10_000, step, float)  # expect: leak 80000
