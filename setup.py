@@ -42,7 +42,7 @@ def part(name, folder, compile_flags=(), link_flags=()):
     return Extension(
         f"flopline._native.{name}",
         sources=sorted(str(path) for path in root.rglob("*.[cS]")),
-        depends=sorted(str(path) for path in root.rglob("*.h")),
+        depends=sorted(str(path) for path in Path("native").rglob("*.h")),
         include_dirs=[str(root)],
         extra_compile_args=["-std=gnu11", "-O2", *WARNINGS, *compile_flags],
         extra_link_args=list(link_flags),

@@ -4,39 +4,19 @@
 #include <linux/resource.h>
 
 #include "actions.h"
+#include "cache.h"
 #include "counts.h"
+#include "discovery.h"
 #include "files.h"
-#include "protection.h"
 #include "python.h"
-#include "summons.h"
-#include "x86_64/cache.h"
-#include "x86_64/switch.h"
+#include "signals.h"
+#include "takeover.h"
+#include "thread_lifecycle.h"
 
 /* The requests of flopline/capture/exact/library.py. */
 enum Request { REQUEST_START, REQUEST_STOP, REQUEST_HARVEST, REQUEST_MUTE };
 
-Settings settings;
-bool running;
-u32 session;
-static bool stopping, preloaded;
-
-static void stop(void) {
-    STORE(stopping, true);
-    __atomic_store_n(&running, false, __ATOMIC_SEQ_CST);
-}
-
-void give_up(enum Gap why) {
-    __sync_fetch_and_add(&header->gaps[why], 1);
-    stop();
-}
-
-void settle(Thread *thread) {
-    if (!LOAD(stopping) || thread->borrowed) return;
-    lock();
-    if (stopping && !running) stop_protecting(), actions_give_back(), dismiss_all();
-    stopping = false;
-    unlock();
-}
+static bool preloaded;
 
 /* Under a limit on address space or file size, the engine takes about an eighth of it. */
 static unsigned shrink_to_limits(void) {
@@ -67,11 +47,11 @@ static Thread *start(void) {
         thread_claim(thread);
         thread->mask = mask, thread->held = true;
         thread->session = ++session;
-        thread->leader = NULL, thread->in_gate = false, thread->tiles_known = false;
-        python_forget(thread);
+        thread->leader = NULL, thread->in_gate = false, thread->cached = (CachedState){0};
+        forget_frames(thread);
         python_forget_codes();
         mappings_recheck();
-        actions_take_over();
+        actions_take_over((u64)on_signal);
         stopping = false;
         __atomic_store_n(&running, true, __ATOMIC_SEQ_CST);
     }
@@ -88,14 +68,14 @@ static u64 harvest(void) {
 }
 
 static void mute(Thread *thread, bool muted) {
-    if (thread) thread->muted = muted, python_forget(thread);
+    if (thread) thread->muted = muted, forget_frames(thread);
 }
 
 u64 serve_request(Thread *thread, u64 request, u64 argument) {
     switch (request) {
     case REQUEST_START: return (u64)header;
     case REQUEST_STOP:
-        if (!preloaded) stop();
+        if (!preloaded) begin_stop();
         return 0;
     case REQUEST_HARVEST: return harvest();
     case REQUEST_MUTE: return mute(thread, argument), 0;
@@ -124,13 +104,13 @@ Entered request_natively(u64 request, u64 argument) {
     if (request != REQUEST_START) return (Entered){0, NULL};
     if (!header) settings = *(Settings *)argument;
     Thread *thread = (header ? adopt_process() : open_engine(NULL)) ? start() : NULL;
-    if (thread) summon_all(thread);
+    if (thread) take_over_threads(thread);
     return (Entered){thread ? (u64)header : 0, thread};
 }
 
 /* Takes the engine's path off the end of LD_PRELOAD, so that the program sees the environment it
  * was given. Leaves the path's folder, where the launcher keeps the records, in `folder`. */
-static bool take_folder(char **environment, char folder[PAGE]) {
+static bool take_folder(char **environment, char folder[PATH_SIZE]) {
     while (*environment && !(starts_with(*environment, PRELOAD_VARIABLE) &&
                              contains(*environment, PRELOAD_NAME)))
         environment++;
@@ -138,7 +118,7 @@ static bool take_folder(char **environment, char folder[PAGE]) {
     char *value = *environment + text_length(PRELOAD_VARIABLE), *path = value;
     for (char *at = value; *at; at++)
         if (*at == ':') path = at + 1;
-    if (!contains(path, PRELOAD_NAME) || text_length(path) >= PAGE - 16) return false;
+    if (!contains(path, PRELOAD_NAME) || text_length(path) >= PATH_SIZE - 16) return false;
     *(append_text(folder, path) - text_length(PRELOAD_NAME)) = 0;
     if (path > value) path[-1] = 0;
     else
@@ -149,7 +129,7 @@ static bool take_folder(char **environment, char folder[PAGE]) {
 static bool read_settings(char *folder) {
     char *end = folder + text_length(folder);
     append_text(end, "/settings");
-    long file = SYS(open, folder, O_RDONLY | O_CLOEXEC);
+    long file = open_file(folder, O_RDONLY);
     *end = 0;
     if (FAILED(file)) return false;
     long got = SYS(read, file, &settings, sizeof settings);
@@ -170,7 +150,7 @@ static Text record_strings(char **strings, const char *part, const char *other) 
 /* Runs before every other constructor, libc's too. */
 Entered start_preloaded(int argument_count, char **arguments, char **environment) {
     (void)argument_count;
-    char path[PAGE];
+    char path[PATH_SIZE];
     if (!environment || !take_folder(environment, path) || !read_settings(path) ||
         !open_engine(path))
         return (Entered){0, NULL};

@@ -2,8 +2,6 @@
 
 #include <linux/mman.h>
 
-#include "control.h"
-
 Region regions[MOST_REGIONS];
 
 static struct {

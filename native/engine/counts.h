@@ -7,9 +7,6 @@
 #pragma once
 #include "thread.h"
 
-/* Contexts that are no Python stack. Real ones are even and larger. */
-enum { CONTEXT_NONE = 0, CONTEXT_INVALID = 1, CONTEXT_MUTED = 2, FIRST_CONTEXT = 16 };
-
 typedef struct Region {
     u32 tag;       /* the counter that holds the context; two countdowns follow it */
     u32 counters;  /* the first of a list */

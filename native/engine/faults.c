@@ -1,8 +1,5 @@
 #include "faults.h"
 
-#include "actions.h"
-#include "python.h"
-
 /* One that somebody sent and that is still waiting must stay blocked, or it would arrive. */
 void faults_allow(Thread *thread) {
     u64 pending;
@@ -20,7 +17,7 @@ void faults_allow(Thread *thread) {
 u64 faults_forget(Thread *thread) {
     u64 unblocked = thread->unblocked;
     thread->unblocked = 0, thread->can_fault = false;
-    python_forget(thread);
+    forget_frames(thread);
     return unblocked;
 }
 

@@ -16,20 +16,20 @@ void files_note_start(long descriptor) {
 
 /* flopline/capture/exact/files.py looks for this name, and passes over a copy that is cut short. */
 static void copy_to_folder(const char *path, FileVersion version) {
-    char name[PAGE], *end = append_text(append_text(name, records_folder()), "/copy-");
+    char name[PATH_SIZE], *end = append_text(append_text(name, records_folder()), "/copy-");
     append_number(append_text(append_number(end, version.inode), "-"), version.modified);
     struct rlimit limit;
     SYS(getrlimit, RLIMIT_FSIZE, &limit);
     if (version.size > LARGEST_COPY || version.size > limit.rlim_cur) return;
-    long copy = SYS(open, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    long copy = open_file(name, O_WRONLY | O_CREAT | O_EXCL);
     if (FAILED(copy)) return;
-    long original = SYS(open, path, O_RDONLY | O_CLOEXEC);
-    if (SYS(sendfile, copy, original, NULL, version.size) != (long)version.size) SYS(unlink, name);
+    long original = open_file(path, O_RDONLY);
+    if (SYS(sendfile, copy, original, NULL, version.size) != (long)version.size) SYS(unlinkat, AT_FDCWD, name, 0);
     SYS(close, original), SYS(close, copy);
 }
 
 static FileVersion version_of(const char *path, struct stat *status) {
-    if (*path != '/' || SYS(stat, path, status)) return (FileVersion){0, 0, 0};
+    if (*path != '/' || SYS(newfstatat, AT_FDCWD, path, status, 0)) return (FileVersion){0, 0, 0};
     return (FileVersion){status->st_ino, status->st_size, NANOSECONDS(*status, st_mtime)};
 }
 

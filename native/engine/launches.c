@@ -2,8 +2,8 @@
 
 #include "counts.h"
 #include "faults.h"
-#include "python.h"
 #include "symbols.h"
+#include "workers.h"
 
 /* CUDA's driver and runtime, HIP, Level Zero and OpenCL. */
 #define LIBRARIES "/libcuda.so\0/libcudart\0/libamdhip64\0/libze_loader\0/libOpenCL\0"
@@ -43,9 +43,9 @@ void count_launch(Thread *thread, u64 pc) {
     u64 kind = kind_at(pc);
     unlock();
     if (kind == DRIVER_OF_QUEUE && !find_opencl_driver(thread, &pc)) return;
-    u64 context = python_context(thread);
+    u64 context = context_of(thread);
     lock();
-    Mapping *driver = mapping_at(pc);
+    Mapping *driver = known_mapping(pc);
     BlockRecord entry = {.pc = pc, .mapping = driver ? driver->number : 0, .kind = BLOCK_LAUNCHES};
     u32 block = driver ? block_number(entry, (const u8 *)pc, 1) : BLOCK_NONE;
     unlock();

@@ -1,8 +1,9 @@
 /* The executable memory that code was translated from. All of this needs the lock. */
 #pragma once
+#include "backend.h"
 #include "records.h"
 
-typedef struct Mapping {
+struct Mapping {
     u64 start, end, file_offset, inode;
     FileVersion version;
     struct Mapping *next;
@@ -15,14 +16,10 @@ typedef struct Mapping {
     bool interpreter; /* it is CPython's own code */
     bool launches;    /* it can send kernels to a device */
     bool confirmed;
-} Mapping;
+};
 
 extern Mapping *first_mapping;
 
 Mapping *known_mapping(u64 address);
-/* Asks the kernel about an address that is not yet known. NULL if it is not executable. */
-Mapping *mapping_at(u64 address);
-/* Drops the translations of every mapping that overlaps the range. */
-void mappings_changed(u64 start, u64 size);
-/* Drops whatever may have changed while the engine was stopped. */
-void mappings_recheck(void);
+/* Takes the mapping that `link` points to out of the list. */
+void remove_mapping(Mapping **link);

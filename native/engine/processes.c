@@ -4,22 +4,18 @@
 #include <linux/sched.h>
 
 #include "actions.h"
-#include "control.h"
 #include "counts.h"
 #include "faults.h"
-#include "python.h"
+#include "resume.h"
 #include "static_programs.h"
+#include "thread_lifecycle.h"
 #include "workers.h"
-#include "x86_64/dispatch.h"
-#include "x86_64/switch.h"
 
 #define CLEARS_HANDLERS (1ul << 32) /* CLONE_CLEAR_SIGHAND, which old headers lack */
 
 static void return_in_child(Thread *child, void *stack) {
-    u64 *registers = child->registers;
-    if (stack) registers[RSP] = (u64)stack;
-    registers[RAX] = 0, registers[R11] = child->flags, registers[RCX] = child->syscall_pc + 2;
-    child->next = code_for(child, registers[RCX]);
+    if (stack) child->registers[STACK_POINTER] = (u64)stack;
+    child->next = code_for(child, finish_syscall(child, 0));
     prepare_to_leave(child);
 }
 
@@ -86,10 +82,12 @@ static long fork_process(Thread *thread, u64 flags) {
 }
 
 bool serve_clone(Thread *thread, long *result) {
-    u64 number = thread->registers[RAX], flags = (u32)thread->registers[RDI];
+    u64 number = thread->syscall_number, first = syscall_argument(thread, 0), flags = (u32)first;
+#ifdef __NR_fork
     if (number == __NR_fork) flags = 0;
     if (number == __NR_vfork) flags = CLONE_VM | CLONE_VFORK;
-    if (number == __NR_clone3 && !copy_guarded(thread, &flags, (void *)thread->registers[RDI], 8))
+#endif
+    if (number == __NR_clone3 && !copy_guarded(thread, &flags, (void *)first, 8))
         flags = 0; /* the call will fail too */
     hold_signals(thread);
     if (flags & CLONE_VM) return share_memory(thread, flags, result);
@@ -99,7 +97,7 @@ bool serve_clone(Thread *thread, long *result) {
 
 void serve_exit(Thread *thread) {
     u32 kept_by_parent;
-    long status = thread->registers[RDI];
+    long status = syscall_argument(thread, 0);
     set_signal_mask(~0ul);
     if (LOAD(thread->held)) return (void)(thread->next = code_for(thread, thread->syscall_pc));
     if (thread->borrowed) end_thread(&kept_by_parent, status);
@@ -114,7 +112,7 @@ void note_exit(Thread *thread) {
 }
 
 static u64 *environment_register(Thread *thread) {
-    return &thread->registers[thread->syscall_number == __NR_execve ? RDX : R10];
+    return &thread->registers[syscall_register(thread->syscall_number == __NR_execve ? 2 : 3)];
 }
 
 static const char *program_path(const Thread *thread) {
@@ -150,7 +148,7 @@ static void add_preload(Thread *thread, void *unused) {
     append_text(append_text(path, records_folder()), PRELOAD_NAME);
     /* The launcher may be gone, or out of this user's reach. The loader would then complain. */
     enum { READABLE = 4 };
-    if (SYS(access, path, READABLE)) return;
+    if (SYS(faccessat, AT_FDCWD, path, READABLE)) return;
     list[present ? at : count++] = variable;
     list[count] = NULL;
     *environment_register(thread) = (u64)list;

@@ -2,7 +2,7 @@
 
 #include <linux/mman.h>
 
-#include "x86_64/cache.h"
+#include "cache.h"
 
 #define MOST_PAGES 4096
 #define LONGEST_BUFFER (1ul << 40) /* a larger argument is an address */

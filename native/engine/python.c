@@ -1,9 +1,5 @@
 #include "python.h"
 
-#include "counts.h"
-#include "faults.h"
-#include "workers.h"
-
 /* Weak, so that the engine also loads into programs that are not Python. */
 #define FROM_PYTHON extern __attribute__((weak, visibility("default")))
 FROM_PYTHON const unsigned long Py_Version;
@@ -149,7 +145,7 @@ static u64 context_at(const struct Level *level) {
 }
 
 static void push_level(Thread *thread, u64 frame) {
-    u64 code = FIELD(u64, frame, python->frame_code) & ~7ul;
+    u64 code = code_of_frame(python, frame, read_own_word);
     struct Level *level = &thread->private->levels[thread->depth];
     Node *parent = thread->depth ? level[-1].node : NULL;
     u64 context = parent ? context_at(level - 1) : CONTEXT_NONE;
@@ -166,14 +162,9 @@ static void push_level(Thread *thread, u64 frame) {
     thread->depth++;
 }
 
-static u64 running_frame(u64 root) {
-    u64 frame = FIELD(u64, root, 0);
-    return python->cframe_frame < 0 ? frame : FIELD(u64, frame, python->cframe_frame);
-}
-
-static void walk_frames(Thread *thread) {
+void python_find_frames(Thread *thread) {
     u64 state = PyGILState_GetThisThreadState();
-    u64 root = state + python->thread_frame, top = state ? running_frame(root) : 0;
+    u64 root = state + python->thread_frame, top = state ? running_frame(python, root, read_own_word) : 0;
 
     /* No more frames were popped than there were events, so the walk can stop early. The margin
      * is for frames that were counted before the last walk but unlinked after it. */
@@ -183,9 +174,8 @@ static void walk_frames(Thread *thread) {
     u64 anchor = kept ? levels[kept - 1].frame : 0;
     u64 *found = thread->private->scratch, count = 0, frame = top;
     for (u64 steps = 0; frame && frame != anchor && steps < DEEPEST_STACK; steps++) {
-        if (FIELD(int8_t, frame, python->frame_owner) < python->first_shim_owner)
-            found[count++] = frame;
-        frame = FIELD(u64, frame, python->frame_previous);
+        if (!is_entry_frame(python, frame, read_own_word)) found[count++] = frame;
+        frame = calling_frame(python, frame, read_own_word);
     }
     thread->depth = frame == anchor && kept + count <= DEEPEST_STACK ? kept : 0;
     thread->frame_events = 0;
@@ -196,36 +186,4 @@ static void walk_frames(Thread *thread) {
     thread->root = root, thread->frame = top, thread->bias = level->bias;
     thread->position = level->fixed_context ? &level->fixed_context
                                             : (u64 *)(level->frame + python->frame_instruction);
-}
-
-/* Without frames, `root` leads to itself, and the context is whatever `word` holds. */
-static void follow(Thread *thread, const volatile u64 *word) {
-    thread->root = thread->frame = (u64)thread->no_frames;
-    thread->no_frames[0] = thread->no_frames[1] = thread->root;
-    thread->position = word;
-    thread->bias = thread->depth = 0;
-}
-
-void python_forget(Thread *thread) {
-    static const u64 none = CONTEXT_NONE;
-    follow(thread, &none);
-    thread->frame = CONTEXT_INVALID;
-}
-
-static void read_context(Thread *thread, void *context) {
-    static const u64 muted = CONTEXT_MUTED;
-    if (running_frame(thread->root) != thread->frame) {
-        if (!thread->muted) walk_frames(thread);
-        if (thread->muted || !thread->depth)
-            follow(thread, thread->muted ? &muted : worker_context(thread));
-    }
-    *(u64 *)context = *thread->position + thread->bias;
-}
-
-u64 python_context(Thread *thread) {
-    static const u64 none = CONTEXT_NONE;
-    u64 context = CONTEXT_NONE;
-    /* The interpreter frees the frames of daemon threads while they still run. */
-    if (python && !guarded(thread, read_context, &context)) follow(thread, &none);
-    return context;
 }

@@ -5,7 +5,6 @@
  * holds until a frame is pushed or popped. CPython counts its recursion depth at each of those, so
  * the translator makes every store that could be to that counter spoil the bias. */
 #pragma once
-#include "control.h"
 #include "thread.h"
 
 /* NULL unless the process is a CPython whose layout is known. */
@@ -14,12 +13,8 @@ extern const Layout *python;
 extern u64 python_evaluator, python_code_destructor;
 
 void python_detect(void);
-/* The thread's context now. Brings its `root`, `frame`, `position` and `bias` up to date. */
-u64 python_context(Thread *thread);
-/* Whether the last context came from the thread's own frames. */
-static inline bool has_frames(const Thread *thread) { return thread->depth; }
-/* Drops what is known of the thread's frames. */
-void python_forget(Thread *thread);
+/* Brings the thread's `root`, `frame`, `position`, `bias` and `depth` up to date. It may fault. */
+void python_find_frames(Thread *thread);
 /* These need the lock. An address can hold another code object once this one is freed. */
 void python_code_freed(u64 code);
 void python_forget_codes(void);

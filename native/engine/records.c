@@ -5,7 +5,7 @@
 #include <linux/mman.h>
 #include <linux/resource.h>
 
-#include "control.h"
+#include "state.h"
 
 Header *header;
 
@@ -14,8 +14,13 @@ static const u8 stream_megabytes[STREAMS] = {
     [CODES] = 8,  [NODES] = 48,   [EXECS] = 8,   [SYMBOLS] = 4, [TOTALS] = 192,
 };
 
-static char folder[PAGE / 2], path[PAGE];
+static char folder[PATH_SIZE / 2], path[PATH_SIZE];
 static u64 file_number;
+
+void give_up(enum Gap why) {
+    __sync_fetch_and_add(&header->gaps[why], 1);
+    begin_stop();
+}
 
 const char *records_folder(void) { return *folder ? folder : NULL; }
 
@@ -24,7 +29,7 @@ static void *map_file(void *where, size_t size, u64 offset) {
     struct rlimit limit;
     SYS(getrlimit, RLIMIT_FSIZE, &limit);
     if (offset + size > limit.rlim_cur) return NULL; /* growing would raise SIGXFSZ */
-    long file = SYS(open, path, O_RDWR | O_CLOEXEC), start = -1;
+    long file = open_file(path, O_RDWR), start = -1;
     if (FAILED(file)) return NULL;
     if (!SYS(ftruncate, file, offset + size))
         start = SYS(mmap, where, size, PROT_READ | PROT_WRITE,
@@ -47,7 +52,7 @@ static bool create_file(void) {
     for (file_number = 1;; file_number++) {
         char *end = append_number(append_text(append_text(path, folder), "/"), SYS(getpid));
         append_number(append_text(end, "-"), file_number);
-        long file = SYS(open, path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        long file = open_file(path, O_RDWR | O_CREAT | O_EXCL);
         if (file == -EEXIST) continue;
         if (FAILED(file)) return false;
         SYS(fchmod, file, 0600); /* whatever the target's umask is */

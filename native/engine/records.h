@@ -2,7 +2,7 @@
  * Under a launcher it is a shared file, so that it outlives exit, exec and SIGKILL.
  * flopline/capture/exact/records.py reads it, and must match the structs here. */
 #pragma once
-#include "system.h"
+#include "state.h"
 
 /* Why something went uncounted. */
 enum Gap {
@@ -10,7 +10,7 @@ enum Gap {
     GAP_RECORDS_FULL,
     GAP_NO_MEMORY,
     GAP_UNKNOWN_INSTRUCTION,
-    GAP_SEGMENT_REGISTER,
+    GAP_THREAD_REGISTER,
     GAP_THREAD_UNREACHED,
     GAP_CHILD_PROCESS,
     GAP_KINDS = 8,
@@ -114,6 +114,8 @@ typedef struct {
 
 extern Header *header;
 
+/* Lets the program carry on uncounted. Safe with or without the lock. */
+void give_up(enum Gap why);
 /* `folder` is NULL when the record is for this process's own eyes. */
 bool records_open(const char *folder, unsigned shrink);
 /* Around a fork, with the lock held: the child gets a record of its own. */

@@ -53,9 +53,9 @@ static bool is_plain_static(int folder, const char *path, bool may_be_script) {
  * It stays open meanwhile, as proof that the launcher knows this thread by the same number. */
 void await_launcher_if_static(int folder, const char *path) {
     if (!is_plain_static(folder, path, true)) return;
-    char name[PAGE];
+    char name[PATH_SIZE];
     append_number(append_text(append_text(name, records_folder()), "/waiting/"), SYS(gettid));
-    long request = SYS(openat, AT_FDCWD, name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    long request = open_file(name, O_WRONLY | O_CREAT);
     if (FAILED(request)) return;
     u64 deadline = nanoseconds() + PATIENCE_NANOSECONDS;
     while (!SYS(faccessat, AT_FDCWD, name, 0) && nanoseconds() < deadline)

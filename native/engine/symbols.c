@@ -29,7 +29,7 @@ void each_symbol(Elf elf, int type, Visitor *visit, const void *argument) {
 
 void each_symbol_of(const Mapping *library, const char *path, int type, Visitor *visit) {
     enum { FROM_END = 2 };
-    long file = SYS(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+    long file = open_file(path, O_RDONLY);
     if (FAILED(file)) return;
     long size = SYS(lseek, file, 0, FROM_END);
     long start = SYS(mmap, 0, size, PROT_READ, MAP_PRIVATE, file, 0);

@@ -1,20 +1,9 @@
 #include "system.h"
 
+#include <linux/fcntl.h>
 #include <linux/futex.h>
 #include <linux/mman.h>
 #include <linux/time.h>
-
-void *memcpy(void *to, const void *from, size_t size) {
-    void *cursor = to;
-    __asm__ volatile("rep movsb" : "+D"(cursor), "+S"(from), "+c"(size) : : "memory");
-    return to;
-}
-
-void *memset(void *to, int byte, size_t size) {
-    void *cursor = to;
-    __asm__ volatile("rep stosb" : "+D"(cursor), "+c"(size) : "a"(byte) : "memory");
-    return to;
-}
 
 size_t text_length(const char *text) {
     size_t length = 0;
@@ -84,6 +73,10 @@ u64 nanoseconds(void) {
     return now.tv_sec * 1000000000ul + now.tv_nsec;
 }
 
+long open_file(const char *path, int flags) {
+    return SYS(openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
+}
+
 void *reserve(size_t size) {
     long start = SYS(mmap, 0, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -108,7 +101,7 @@ static enum { FREE, HELD, CONTENDED } the_lock;
 void lock(void) {
     for (int spins = 0; spins < 100; spins++) {
         if (__sync_bool_compare_and_swap(&the_lock, FREE, HELD)) return;
-        __builtin_ia32_pause();
+        spin_pause();
     }
     while (__atomic_exchange_n(&the_lock, CONTENDED, __ATOMIC_ACQUIRE) != FREE)
         SYS(futex, &the_lock, FUTEX_WAIT_PRIVATE, CONTENDED);

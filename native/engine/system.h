@@ -6,27 +6,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#if defined(__x86_64__)
+#include "x86_64/machine.h"
+#elif defined(__aarch64__)
+#include "aarch64/machine.h"
+#endif
+
 typedef uint8_t u8;
 typedef uint16_t u16;
 typedef uint32_t u32;
 typedef uint64_t u64;
 typedef int64_t i64;
 
-#define PAGE 4096ul
+#define PATH_SIZE 4096
 #define MEGABYTE (1ul << 20)
 #define ROUND_UP(value, unit) (((value) + (unit)-1) & ~((u64)(unit)-1))
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
-static inline long system_call(long number, u64 a, u64 b, u64 c, u64 d, u64 e, u64 f) {
-    register u64 r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall"
-                     : "+a"(number)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-}
 #define SYS_PADDED(number, a, b, c, d, e, f, ...) \
     system_call(number, (u64)(a), (u64)(b), (u64)(c), (u64)(d), (u64)(e), (u64)(f))
 #ifndef __NR_clone3 /* the headers of a manylinux image are older than Linux 5.3 */
@@ -36,10 +34,9 @@ static inline long system_call(long number, u64 a, u64 b, u64 c, u64 d, u64 e, u
 #ifndef __NR_io_uring_enter
 #define __NR_io_uring_enter 426
 #endif
-#define ELF_MACHINE EM_X86_64
 
 #define SYS(name, ...) SYS_PADDED(__NR_##name, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0)
-#define FAILED(result) ((u64)(result) > -PAGE)
+#define FAILED(result) ((u64)(result) > -4096ul)
 
 void *memcpy(void *to, const void *from, size_t size);
 void *memset(void *to, int byte, size_t size);
@@ -54,6 +51,8 @@ char *append_number(char *to, u64 number);
 u64 parse_number(const char **text, unsigned base);
 u64 hash_bytes(u64 seed, const void *bytes, size_t size);
 u64 nanoseconds(void);
+/* The descriptor is closed on exec, and a new file is for its owner alone. */
+long open_file(const char *path, int flags);
 
 /* Zeroed address space that costs memory only where it is touched. NULL if there is none. */
 void *reserve(size_t size);

@@ -1,15 +1,21 @@
-/* Each thread's state and counters. Translated code reaches them through the GS base, which
- * x86-64 Linux programs leave unused. */
+/* Each thread's state and counters. Translated code reaches them through a register that the back
+ * end keeps for that. */
 #pragma once
+#include "backend.h"
+#include "kernel_signals.h"
 #include "records.h"
-
-enum Register { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, REGISTERS = 16 };
 
 #define MOST_THREADS 4096
 #define MOST_SLOTS (1 << 17)
 #define MOST_COUNTERS (1 << 18)
 #define DEEPEST_STACK (1 << 14)
-#define LONGEST_PRELOAD (32 * PAGE) /* the kernel's limit on one variable */
+#define LONGEST_PRELOAD (1 << 17) /* the kernel's limit on one variable */
+
+/* Contexts that are no Python stack. Real ones are even and larger. */
+enum { CONTEXT_NONE = 0, CONTEXT_INVALID = 1, CONTEXT_MUTED = 2, FIRST_CONTEXT = 16 };
+
+/* Why a thread entered the engine, if not through an Exit. The assembly has the same numbers. */
+enum { EXIT_LOOKUP_MISS = 1, EXIT_SYSCALL_DONE, EXIT_RETURN };
 
 /* Outside loops, a block counts in the slot that its context and number hash to. */
 typedef struct {
@@ -17,13 +23,7 @@ typedef struct {
     i64 count;
 } Slot;
 
-typedef struct {
-    u64 handler, flags, restorer, mask;
-} Action;
-
-typedef struct {
-    u64 start, flags, size;
-} SignalStack;
+typedef struct SignalStack SignalStack;
 
 /* What a thread needs that the launcher does not. */
 typedef struct {
@@ -41,14 +41,14 @@ typedef struct {
         u64 code, caller, epoch; /* what `node` and its context were worked out from */
     } levels[DEEPEST_STACK];
     u64 scratch[DEEPEST_STACK];
-    char preload_variable[LONGEST_PRELOAD + 2 * PAGE]; /* for a program that this thread executes */
+    char preload_variable[LONGEST_PRELOAD + 2 * PATH_SIZE]; /* for a program that this thread executes */
     i64 harvested_slots[MOST_SLOTS], harvested_counters[MOST_COUNTERS];
 } Private;
 
-typedef struct Thread {
+struct Thread {
     /* Used by translated code. The context is *position + bias, while the running Python frame
      * that `root` leads to is still `frame`. */
-    u64 spilled_rcx, spilled_r11, spilled_other;
+    Spills spills;
     u64 root, frame;
     const volatile u64 *position;
     u64 bias;
@@ -58,7 +58,7 @@ typedef struct Thread {
     u64 probing;      /* the denormal flag is on loan: see denormals.c */
     u64 unused[5];
 
-    /* Used by switch.S. */
+    /* Used by the back end's assembly. */
     u64 registers[REGISTERS], flags;
     struct Thread *self;
     u8 *stack_top;
@@ -103,33 +103,41 @@ typedef struct Thread {
     u32 tags[16], tag_count;
     bool home_known, waiting;
 
-    /* The shapes of the AMX tiles, in 32-bit lanes. Signals and native code can change them. */
-    u32 tiles_known, tile_lanes[8], row_lanes[8];
+    CachedState cached; /* forgotten whenever a signal or native code could have changed it */
 
     u64 probe_context, probe_started, probe_owed;
     struct Region *probe_region;
 
     Slot slots[MOST_SLOTS] __attribute__((aligned(PAGE)));
     i64 counters[MOST_COUNTERS];
-} Thread;
+};
 
 #define SYSCALL_ARGUMENTS 6
-static inline u64 syscall_argument(const Thread *thread, int number) {
-    static const u8 order[SYSCALL_ARGUMENTS] = {RDI, RSI, RDX, R10, R8, R9};
-    return thread->registers[order[number]];
+static inline int syscall_register(int argument) {
+    return (const u8[SYSCALL_ARGUMENTS])SYSCALL_REGISTERS[argument];
 }
-static inline u64 first_argument(const Thread *thread) { return thread->registers[RDI]; }
-static inline u64 stack_pointer(const Thread *thread) { return thread->registers[RSP]; }
+static inline u64 syscall_argument(const Thread *thread, int number) {
+    return thread->registers[syscall_register(number)];
+}
+static inline u64 first_argument(const Thread *thread) { return thread->registers[FIRST_ARGUMENT]; }
+static inline u64 stack_pointer(const Thread *thread) { return thread->registers[STACK_POINTER]; }
 
 extern Thread *threads[MOST_THREADS];
 extern u32 thread_count;
 
-/* These need the lock. */
-Thread *thread_create(void);
-void thread_retire(Thread *thread);
-/* Makes `thread` the only one, in a new area at the same address. `saved` is its first page. */
-void threads_restart_in_child(Thread *thread, const void *saved);
-
-/* GS is inherited by threads that the engine never saw, so a signal handler cannot trust it. */
+/* The register is inherited by threads that the engine never saw, so a handler cannot trust it. */
 Thread *thread_find(u32 tid);
 void thread_claim(Thread *thread);
+
+/* For a thread without Python frames: its context is whatever `word` holds. */
+void follow_word(Thread *thread, const volatile u64 *word);
+/* Drops what is known of the thread's frames. */
+void forget_frames(Thread *thread);
+/* Whether the last context came from the thread's own frames. */
+static inline bool has_frames(const Thread *thread) { return thread->depth; }
+
+/* Blocks signals until the thread leaves the engine. */
+void hold_signals(Thread *thread);
+/* These give the mask from before. */
+u64 set_signal_mask(u64 mask);
+u64 block_signals(u64 signals);

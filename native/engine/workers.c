@@ -1,9 +1,9 @@
 #include "workers.h"
 
-#include <asm/prctl.h>
 #include <linux/futex.h>
 
 #include "counts.h"
+#include "faults.h"
 #include "mappings.h"
 #include "python.h"
 
@@ -16,7 +16,7 @@ static struct Futex {
 } futexes[1024];
 
 static struct Futex *futex_of(const Thread *thread) {
-    return &futexes[(mix(thread->registers[RDI]) >> 40) % LENGTH(futexes)];
+    return &futexes[(mix(syscall_argument(thread, 0)) >> 40) % LENGTH(futexes)];
 }
 
 void classify_pool(Pool *pool, const char *name) {
@@ -31,12 +31,11 @@ static Pool *asynchronous_home(const Thread *thread) {
 }
 
 /* A thread's home is the library of its start routine, which is the only pointer to a
- * library's code in the descriptor that glibc keeps at the FS base. */
+ * library's code in the descriptor that glibc keeps for it. */
 static void find_home(Thread *thread) {
     enum { DESCRIPTOR_WORDS = 2304 / 8 };
-    const u64 *descriptor = NULL;
+    const u64 *descriptor = thread_descriptor();
     thread->home_known = true;
-    SYS(arch_prctl, ARCH_GET_FS, &descriptor);
     lock(), thread->locked = true;
     for (int word = 0; descriptor && word < DESCRIPTOR_WORDS && !thread->home; word++) {
         Mapping *mapping = known_mapping(descriptor[word]);
@@ -46,7 +45,8 @@ static void find_home(Thread *thread) {
     thread->locked = false, unlock();
 }
 
-const volatile u64 *worker_context(Thread *thread) {
+/* The word that holds the context of a thread without frames. */
+static const volatile u64 *worker_context(Thread *thread) {
     static const u64 none = CONTEXT_NONE;
     if (!thread->leader) return &none;
     if (!thread->home_known) find_home(thread);
@@ -55,6 +55,24 @@ const volatile u64 *worker_context(Thread *thread) {
     if (queue) return &queue->queued_from;
     Thread *publisher = thread->home && !thread->home->openmp ? thread->home->publisher : NULL;
     return &(publisher ?: thread->leader)->published;
+}
+
+static void read_context(Thread *thread, void *context) {
+    static const u64 muted = CONTEXT_MUTED;
+    if (running_frame(python, thread->root, read_own_word) != thread->frame) {
+        if (!thread->muted) python_find_frames(thread);
+        if (thread->muted || !thread->depth)
+            follow_word(thread, thread->muted ? &muted : worker_context(thread));
+    }
+    *(u64 *)context = *thread->position + thread->bias;
+}
+
+u64 context_of(Thread *thread) {
+    static const u64 none = CONTEXT_NONE;
+    u64 context = CONTEXT_NONE;
+    /* The interpreter frees the frames of daemon threads while they still run. */
+    if (python && !guarded(thread, read_context, &context)) follow_word(thread, &none);
+    return context;
 }
 
 static void take_pool(Pool *pool, Thread *thread) {
@@ -87,7 +105,7 @@ static void note_caller(Pool *pool, u64 context) {
 }
 
 void publish(Thread *thread, Pool *pool) {
-    u64 context = python_context(thread);
+    u64 context = context_of(thread);
     bool changed = has_frames(thread) && thread->published != context;
     if (changed || thread->tag_count == LENGTH(thread->tags)) clear_tags(thread);
     if (changed) thread->published = context;
@@ -104,15 +122,15 @@ void adopt_leader(Thread *thread, Thread *starter) {
 }
 
 static bool waits(const Thread *thread) {
-    u64 operation = thread->registers[RSI] & FUTEX_CMD_MASK;
+    u64 operation = syscall_argument(thread, 1) & FUTEX_CMD_MASK;
     return operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET;
 }
 
 /* glibc waits for a mutex in this way, which says nothing of a queue. */
 static bool waits_for_mutex(const Thread *thread) {
     enum { CONTENDED = 2 };
-    return (thread->registers[RSI] & FUTEX_CMD_MASK) == FUTEX_WAIT &&
-           (u32)thread->registers[RDX] == CONTENDED;
+    return (syscall_argument(thread, 1) & FUTEX_CMD_MASK) == FUTEX_WAIT &&
+           (u32)syscall_argument(thread, 2) == CONTENDED;
 }
 
 static bool all_asleep(const Pool *pool) {
@@ -127,7 +145,7 @@ static void before_wake(Thread *thread) {
     struct Futex *futex = futex_of(thread);
     futex->waker = has_frames(thread) ? thread : thread->leader;
     futex->waking_pool = asynchronous_home(thread);
-    Pool *pool = futex->worker_address == thread->registers[RDI] ? futex->pool : NULL;
+    Pool *pool = futex->worker_address == syscall_argument(thread, 0) ? futex->pool : NULL;
     if (pool && !pool->busy && has_frames(thread)) {
         pool->queued_from = thread->published, pool->busy = true;
         forget_callers(pool);
@@ -147,7 +165,7 @@ void before_futex(Thread *thread) {
     thread->waiting = true;
     if (!queue) return;
     struct Futex *futex = futex_of(thread);
-    futex->worker_address = thread->registers[RDI], futex->pool = queue;
+    futex->worker_address = syscall_argument(thread, 0), futex->pool = queue;
     if (all_asleep(queue)) queue->busy = false;
 }
 

@@ -23,8 +23,8 @@ typedef struct Pool {
 /* Tells the kind of pool from the file name of its library. */
 void classify_pool(Pool *pool, const char *name);
 
-/* The word that holds the context of a thread without frames. */
-const volatile u64 *worker_context(Thread *thread);
+/* The thread's context now: that of its own frames, or of the thread that it works for. */
+u64 context_of(Thread *thread);
 /* `pool` is NULL for a hand-over through the kernel. */
 void publish(Thread *thread, Pool *pool);
 void adopt_leader(Thread *thread, Thread *starter);

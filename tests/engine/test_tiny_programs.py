@@ -38,15 +38,25 @@ def build(name, folder, *libraries):
     return compile_c(PROGRAMS / name, folder / "program", *flags, compiler=compiler)
 
 
-@pytest.fixture(scope="module")
-def checked_engine(tmp_path_factory):
-    """The engine with undefined behaviour made fatal, and with the other vendor's landing pads."""
+def build_engine(folder, variant):
+    """With undefined behaviour made fatal."""
     first, *others = sorted(ENGINE_SOURCE.rglob("*.[cS]"))
     flags = "-O1 -shared -fPIC -nostdlib -ffreestanding -mgeneral-regs-only -fvisibility=hidden"
     flags += " -fno-stack-protector -fno-strict-aliasing -Wl,-z,initfirst,-z,now"
-    flags += " -fsanitize=undefined -fsanitize-undefined-trap-on-error -DAS_OTHER_VENDOR=1"
-    output = tmp_path_factory.mktemp("engine") / "libengine.so"
-    return compile_c(first, output, *others, f"-I{ENGINE_SOURCE}", *flags.split())
+    flags += " -fsanitize=undefined -fsanitize-undefined-trap-on-error -D" + variant
+    return compile_c(first, folder / "libengine.so", *others, f"-I{ENGINE_SOURCE}", *flags.split())
+
+
+@pytest.fixture(scope="module")
+def checked_engine(tmp_path_factory):
+    """It has the other vendor's landing pads."""
+    return build_engine(tmp_path_factory.mktemp("engine"), "AS_OTHER_VENDOR")
+
+
+@pytest.fixture(scope="module")
+def unlinked_engine(tmp_path_factory):
+    """Every branch goes through the engine."""
+    return build_engine(tmp_path_factory.mktemp("engine"), "NO_LINKING")
 
 
 @pytest.mark.parametrize("name", AWKWARD)
@@ -57,6 +67,13 @@ def test_behaves_as_natively_and_counts_exactly(name, tmp_path, checked_engine, 
         output, profile = count_program([program])
         assert (flops_in(profile), profile.gaps) == (int(output), [])
         monkeypatch.setattr(session, "library_path", lambda _: checked_engine)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_the_same_holds_with_linking_off(name, tmp_path, unlinked_engine, monkeypatch):
+    monkeypatch.setattr(session, "library_path", lambda _: unlinked_engine)
+    output, profile = count_program([build(name, tmp_path)])
+    assert (flops_in(profile), profile.gaps) == (int(output), [])
 
 
 @pytest.mark.parametrize("name", AWKWARD)

@@ -1,10 +1,56 @@
 #include "branches.h"
 
+#include <cpuid.h>
+#include <linux/mman.h>
+
 #include "emit.h"
 
 #define LOOKING_UP (RCX_SPILLED | R11_SPILLED)
 /* A longer jump is a tail call, and leaves the region. */
 #define REGION_REACH 65536
+
+/* The tests set this, to run both kinds of landing pad on one CPU. */
+#ifndef AS_OTHER_VENDOR
+#define AS_OTHER_VENDOR 0
+#endif
+
+extern const u8 enter_engine[] __attribute__((visibility("hidden")));
+static bool fast_loop_instruction; /* `loop` is one operation on AMD, and seven on Intel */
+
+static void emit_shared_stubs(void) {
+    out.at = cache.enter = cache.cold;
+    emit_far_jump((u64)enter_engine);
+    cache.lookup_miss = out.at;
+    emit_stub(EXIT_LOOKUP_MISS);
+    cache.cold = (u8 *)ROUND_UP((u64)out.at, 64);
+}
+
+/* Lookups need the table below 2 GB.
+ * The kernel's own choice is above 1 GB. There the table would be in the way of the data and heap
+ * of a program that is linked to a fixed address, so it goes just below such a program: under 4 MB
+ * for GNU's linkers, or 2 MB for LLVM's. */
+static long map_lookup(void) {
+    const u64 size = BUCKETS * sizeof(u8 *), access = PROT_READ | PROT_WRITE;
+    const u64 flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    bool low_heap = (u64)SYS(brk, 0) < 1ul << 44;
+    for (u64 program = 4 * MEGABYTE; low_heap && program >= 2 * MEGABYTE; program /= 2) {
+        u64 start = SYS(mmap, program - size, size, access, flags, -1, 0);
+        if (start == program - size) return start;
+        SYS(munmap, start, size);
+    }
+    return SYS(mmap, 0, size, access, flags | MAP_32BIT, -1, 0);
+}
+
+bool prepare_cache(void) {
+    long lookup = map_lookup();
+    if (FAILED(lookup)) return false;
+    cache.lookup = (u8 **)lookup;
+    u32 leaves, vendor, unused_c, unused_d;
+    __cpuid(0, leaves, vendor, unused_c, unused_d);
+    fast_loop_instruction = (vendor == signature_AMD_ebx) != AS_OTHER_VENDOR;
+    emit_shared_stubs();
+    return true;
+}
 
 static bool in_own_mapping(u64 pc) { return pc >= out.mapping->start && pc < out.mapping->end; }
 
@@ -17,7 +63,7 @@ static Exit *emit_unlinked(enum Condition condition, enum ExitKind kind, u64 key
 
 static void emit_link(enum Condition condition, u64 key, bool backward) {
     /* The fragments of a file are all dropped together, so links among them are never undone. */
-    bool lasting = !backward && !out.mapping->generated && in_own_mapping(key_pc(key));
+    bool lasting = !NO_LINKING && !backward && !out.mapping->generated && in_own_mapping(key_pc(key));
     Fragment *target = lasting ? cache_find(key) : NULL;
     if (target) return emit_branch(condition, entry_of(target));
     Exit *exit = emit_unlinked(condition, EXIT_LINK, key);
@@ -37,12 +83,12 @@ static void emit_local_branch(enum Condition condition, u64 target, const u8 *to
 }
 
 void emit_continuation(void) {
-    mark_state(0, IN_COPY);
+    change_state(0, IN_COPY);
     emit_local_branch(ALWAYS, out.pc, NULL);
 }
 
 void emit_loop_exit(const Instruction *latch) {
-    mark_state(0, IN_COPY);
+    change_state(0, IN_COPY);
     emit_local_branch((latch->opcode & 15) ^ 1, end_of(latch), NULL);
 }
 
@@ -54,7 +100,7 @@ static void emit_push_constant(u64 value) {
 
 /* Needs the target in R11. Nothing from here to the end of the landing pad touches the flags. */
 static void emit_lookup(void) {
-    mark_state(PC_IN_R11, 0);
+    change_state(PC_IN_REGISTER, 0);
     emit_registers(OP_MOVZX_16, RCX, R11);
     emit_scaled(OP_GROUP_FF, DO_JUMP, RCX, (u64)cache.lookup);
 }
@@ -63,17 +109,25 @@ static void emit_lookup(void) {
 void emit_landing_pad(void) {
     static const u8 add_r11_to_rcx[] = {0x4a, OP_LEA, 0x0c, 0x19}; /* lea rcx, [rcx + r11] */
     u8 *start = out.at;
-    mark_state(LOOKING_UP | PC_IN_R11, 0);
-    if (cache.fast_loop_instruction) emit_branch(ALWAYS, cache.lookup_miss);
-    emit_load_constant(RCX, cache.fast_loop_instruction - out.pc);
+    change_state(LOOKING_UP | PC_IN_REGISTER, 0);
+    if (fast_loop_instruction) emit_branch(ALWAYS, cache.lookup_miss);
+    emit_load_constant(RCX, fast_loop_instruction - out.pc);
     emit_bytes(add_r11_to_rcx, sizeof add_r11_to_rcx);
-    if (cache.fast_loop_instruction) {
+    if (fast_loop_instruction) {
         emit_byte(LOOP), emit_byte(start - (out.at + 1));
     } else {
         emit_byte(JRCXZ), emit_byte(5);
         emit_branch(ALWAYS, cache.lookup_miss);
     }
     emit_restore(LOOKING_UP);
+}
+
+int pad_start(void) { return fast_loop_instruction ? 5 : 0; }
+
+u8 *pad_entry(const Fragment *fragment) { return cache.start + fragment->start + pad_start(); }
+
+u8 *pad_miss(const Fragment *fragment) {
+    return cache.start + fragment->start + (fast_loop_instruction ? 5 : 21);
 }
 
 /* Turns the branch's operand into that of a load of R11. */
@@ -133,7 +187,7 @@ static void emit_bound_jump(u64 stub, const Instruction *jump) {
 static void emit_call(const Instruction *i) {
     Instruction jump;
     emit_push_constant(end_of(i));
-    mark_state(RETURN_PUSHED, 0);
+    change_state(RETURN_PUSHED, 0);
     if (is_linkage_stub(target_of(i), &jump)) emit_bound_jump(target_of(i), &jump);
     else emit_jump_to_key(key_pc(target_of(i)));
 }
@@ -141,11 +195,11 @@ static void emit_call(const Instruction *i) {
 /* These reach only 127 bytes, so they hop to a jump that goes further. */
 static void emit_short_branch(const Instruction *i, const u8 *top) {
     emit_bytes(i->bytes, i->length - 1), emit_byte(2);
-    out.pc = end_of(i), mark_state(0, BLOCK_COUNTED);
+    out.pc = end_of(i), change_state(0, BLOCK_COUNTED);
     emit_byte(JUMP_SHORT), emit_byte(0);
     u8 *skipped = out.at;
     u64 after = out.pc;
-    out.pc = target_of(i), mark_state(BETWEEN_BLOCKS, 0);
+    out.pc = target_of(i), change_state(BETWEEN_BLOCKS, 0);
     emit_local_branch(ALWAYS, out.pc, top);
     out.pc = after, out.state &= ~BETWEEN_BLOCKS;
     skipped[-1] = out.at - skipped;
@@ -154,7 +208,7 @@ static void emit_short_branch(const Instruction *i, const u8 *top) {
 static void emit_exit(enum ExitKind kind) { emit_branch(ALWAYS, add_exit(kind, out.pc)); }
 
 void emit_transfer(const Instruction *i, const u8 *top) {
-    mark_state(0, IN_COPY);
+    change_state(0, IN_COPY);
     switch (i->flow) {
     case FLOW_JUMP: return emit_local_branch(ALWAYS, target_of(i), top);
     case FLOW_BRANCH: return emit_local_branch(i->opcode & 15, target_of(i), top);
@@ -167,7 +221,7 @@ void emit_transfer(const Instruction *i, const u8 *top) {
     case FLOW_TRANSACTION: /* a transaction may always abort, with no reason given in EAX */
         emit_load_constant(RAX, 0);
         return emit_local_branch(ALWAYS, target_of(i), top);
-    case FLOW_SEGMENT: return emit_exit(EXIT_SEGMENT);
+    case FLOW_SEGMENT: return emit_exit(EXIT_THREAD_REGISTER);
     default: return emit_exit(EXIT_UNKNOWN);
     }
 }

@@ -5,6 +5,8 @@
 
 /* Where indirect branches arrive: checks that they were meant for this fragment. */
 void emit_landing_pad(void);
+/* How far into a pad they arrive. */
+int pad_start(void);
 /* Any instruction whose flow is not FLOW_NEXT or FLOW_TRAP. `top` is where a loop starts over. */
 void emit_transfer(const Instruction *instruction, const u8 *top);
 /* Leaves a loop where the conditional branch at its end would not be taken. */

@@ -1,29 +1,8 @@
 #include "classify.h"
 
-static bool is_string(const Instruction *i) {
-    return i->encoding == LEGACY && i->map == 0 && i->opcode >= 0xa4 && i->opcode <= 0xaf &&
-           i->opcode != 0xa8 && i->opcode != 0xa9;
-}
-
 bool is_repeated_string(const Instruction *i) { return is_string(i) && i->simd_prefix >= 2; }
 
 bool is_string_search(const Instruction *i) { return (i->opcode & 6) == 6; }
-
-bool is_counted(const Instruction *i) {
-    u8 opcode = i->opcode;
-    if (i->flow != FLOW_NEXT) return false;
-    if (i->map == 0) return (opcode & 0xf8) == 0xd8 || (is_string(i) && i->simd_prefix < 2);
-    if (i->map == 2 || i->map == 3) /* but for crc32, BMI and the like */
-        return opcode < 0xf0 || (opcode & ~1) == 0xfa || i->encoding == EVEX;
-    if (i->map != 1) return true;
-    if (opcode == 0x77 || opcode == 0xae) return false; /* vzeroupper, emms; MXCSR */
-    if (i->encoding != LEGACY) return true;
-    switch (opcode) {
-    case 0x0f ... 0x17: case 0x28 ... 0x2f: case 0x50 ... 0x7f:
-    case 0xc2: case 0xc4 ... 0xc6: case 0xd0 ... 0xfe: return true;
-    }
-    return false;
-}
 
 static bool is_basic_arithmetic(u8 opcode) {
     return opcode == 0x51 || opcode == 0x58 || opcode == 0x59 || (opcode & 0xfc) == 0x5c;
@@ -179,7 +158,7 @@ bool updates_field(const Instruction *i, int offset) {
 }
 
 bool ignores_flags(const Instruction *i) {
-    if (i->map && is_counted(i)) return true;
+    if (i->map && i->counted) return true;
     switch (operation(i)) {
     case 0x50 ... 0x5f: case 0x63: case 0x88 ... 0x8b: case 0x8d: case 0x90: case 0xb8 ... 0xbf:
     case 0xc1: case 0xc7: case 0x10d: case 0x118: case 0x11e: case 0x11f: case 0x1af:

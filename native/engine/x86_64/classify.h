@@ -2,8 +2,6 @@
 #pragma once
 #include "decode.h"
 
-/* x87, MMX, SSE, VEX and EVEX instructions, and string instructions that do not repeat. */
-bool is_counted(const Instruction *i);
 /* The common floating-point arithmetic: a hint, never a count. */
 bool looks_arithmetic(const Instruction *i);
 bool is_repeated_string(const Instruction *i);

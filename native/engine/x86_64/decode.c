@@ -1,6 +1,5 @@
 #include "decode.h"
 
-#include "classify.h"
 
 /* What follows each opcode:  . nothing   m ModRM   b imm8   w imm16   z imm16/32   v imm16/32/64
  * B ModRM, imm8   Z ModRM, imm16/32   o an address   e imm16, imm8   g group 3
@@ -167,6 +166,27 @@ static enum FlagUse flag_use(const Instruction *i) {
     case 0xfe: case 0xff: return reg < 2 ? FLAGS_SET_BUT_CARRY : FLAGS_KEPT;
     }
     return FLAGS_KEPT;
+}
+
+bool is_string(const Instruction *i) {
+    return i->encoding == LEGACY && i->map == 0 && i->opcode >= 0xa4 && i->opcode <= 0xaf &&
+           i->opcode != 0xa8 && i->opcode != 0xa9;
+}
+
+static bool is_counted(const Instruction *i) {
+    u8 opcode = i->opcode;
+    if (i->flow != FLOW_NEXT) return false;
+    if (i->map == 0) return (opcode & 0xf8) == 0xd8 || (is_string(i) && i->simd_prefix < 2);
+    if (i->map == 2 || i->map == 3) /* but for crc32, BMI and the like */
+        return opcode < 0xf0 || (opcode & ~1) == 0xfa || i->encoding == EVEX;
+    if (i->map != 1) return true;
+    if (opcode == 0x77 || opcode == 0xae) return false; /* vzeroupper, emms; MXCSR */
+    if (i->encoding != LEGACY) return true;
+    switch (opcode) {
+    case 0x0f ... 0x17: case 0x28 ... 0x2f: case 0x50 ... 0x7f:
+    case 0xc2: case 0xc4 ... 0xc6: case 0xd0 ... 0xfe: return true;
+    }
+    return false;
 }
 
 void decode(const u8 *bytes, Instruction *i) {

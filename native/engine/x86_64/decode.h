@@ -34,12 +34,17 @@ typedef struct {
     u8 simd_prefix; /* as VEX has it: none, 66, F3, F2 */
     u8 flag_use;
     bool wide, operand16, address32, fs, locked, rip_relative;
-    bool counted; /* see is_counted */
+    bool counted; /* x87, MMX, SSE, VEX or EVEX, or a string instruction that does not repeat */
     bool probed;  /* the translator adds code around this very instruction */
 } Instruction;
 
 /* Reads only the instruction's own bytes. */
 void decode(const u8 *bytes, Instruction *instruction);
+bool is_string(const Instruction *i);
+
+/* Of one fragment. */
+#define MOST_INSTRUCTIONS 384
+static inline bool ends_block(const Instruction *i) { return i->flow != FLOW_NEXT; }
 
 static inline u8 modrm_reg(const Instruction *i) { return i->modrm >> 3 & 7; }
 static inline bool has_memory(const Instruction *i) { return i->modrm_at && i->modrm < 0xc0; }

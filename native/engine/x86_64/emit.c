@@ -137,40 +137,40 @@ Exit *add_exit(enum ExitKind kind, u64 value) {
     return exit;
 }
 
-void mark(void) {
+void add_recovery_point(void) {
     Fragment *fragment = out.fragment;
-    Mark now = {cache_offset(out.at) - fragment->start, out.pc - key_pc(fragment->key), out.state};
-    if (cache.mark_count > fragment[-1].marks_end) {
-        Mark *last = &cache.marks[cache.mark_count - 1];
+    RecoveryPoint now = {cache_offset(out.at) - fragment->start, out.pc - key_pc(fragment->key), out.state};
+    if (cache.point_count > fragment[-1].points_end) {
+        RecoveryPoint *last = &cache.points[cache.point_count - 1];
         int advance = last->state & IN_COPY ? now.offset - last->offset : 0;
         if (last->state == now.state && last->pc + advance == now.pc) return;
-        if (last->offset == now.offset) cache.mark_count--;
+        if (last->offset == now.offset) cache.point_count--;
     }
-    cache.marks[cache.mark_count++] = now;
+    cache.points[cache.point_count++] = now;
 }
 
 void emit_save(u16 what) {
-    mark_state(0, IN_COPY);
-    if (what & RCX_SPILLED) emit_thread(WIDE | OP_STORE, RCX, IN_THREAD(spilled_rcx));
-    if (what & R11_SPILLED) emit_thread(WIDE | OP_STORE, R11, IN_THREAD(spilled_r11));
+    change_state(0, IN_COPY);
+    if (what & RCX_SPILLED) emit_thread(WIDE | OP_STORE, RCX, IN_THREAD(spills.rcx));
+    if (what & R11_SPILLED) emit_thread(WIDE | OP_STORE, R11, IN_THREAD(spills.r11));
     if (what & FLAGS_IN_AX) {
-        emit_thread(WIDE | OP_STORE, RAX, IN_THREAD(spilled_other));
-        mark_state(OTHER_SPILLED | RAX << OTHER_SHIFT, 0);
+        emit_thread(WIDE | OP_STORE, RAX, IN_THREAD(spills.other));
+        change_state(OTHER_SPILLED | RAX << OTHER_SHIFT, 0);
         emit_byte(LAHF);
         emit_registers(OP_SETO, 0, RAX);
     }
-    mark_state(what, 0);
+    change_state(what, 0);
 }
 
 void emit_restore(u16 what) {
-    if (what & RCX_SPILLED) emit_thread(WIDE | OP_LOAD, RCX, IN_THREAD(spilled_rcx));
-    if (what & R11_SPILLED) emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(spilled_r11));
+    if (what & RCX_SPILLED) emit_thread(WIDE | OP_LOAD, RCX, IN_THREAD(spills.rcx));
+    if (what & R11_SPILLED) emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(spills.r11));
     if (what & FLAGS_IN_AX) {
         emit_registers(OP_GROUP_BYTE, DO_ADD, RAX), emit_byte(0x7f); /* overflows if AL is 1 */
         emit_byte(SAHF);
-        mark_state(0, FLAGS_IN_AX);
-        emit_thread(WIDE | OP_LOAD, RAX, IN_THREAD(spilled_other));
+        change_state(0, FLAGS_IN_AX);
+        emit_thread(WIDE | OP_LOAD, RAX, IN_THREAD(spills.other));
         what |= OTHER_SPILLED;
     }
-    mark_state(0, what | PC_IN_R11);
+    change_state(0, what | PC_IN_REGISTER);
 }

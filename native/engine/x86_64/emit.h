@@ -3,13 +3,23 @@
 #include "cache.h"
 #include "thread.h"
 
+/* The rest of enum RecoveryState. */
+enum {
+    RCX_SPILLED = FIRST_MACHINE_STATE,
+    R11_SPILLED = FIRST_MACHINE_STATE << 1,
+    OTHER_SPILLED = FIRST_MACHINE_STATE << 2, /* the register in the top four bits */
+    FLAGS_IN_AX = FIRST_MACHINE_STATE << 3,
+    RETURN_PUSHED = FIRST_MACHINE_STATE << 4,
+    OTHER_SHIFT = 12,
+};
+
 /* The fragment being built. */
 typedef struct {
     u8 *at;
     Fragment *fragment;
     Mapping *mapping;
     u64 pc;    /* of the program's instruction that is next to run */
-    u16 state; /* an enum MarkState */
+    u16 state; /* an enum RecoveryState */
 } Output;
 extern Output out;
 
@@ -64,16 +74,13 @@ void emit_padding(int size);
 void emit_branch(enum Condition condition, const void *target);
 /* One that can be redirected while other threads run it. */
 void emit_patchable_branch(enum Condition condition, const void *target);
-void patch_branch(u8 *end, const void *target);
-/* Makes the jump that ends there a no-operation, if one atomic store can. */
-bool remove_jump(u8 *end);
 void emit_far_jump(u64 target);
 void emit_stub(u32 exit);
 Exit *add_exit(enum ExitKind kind, u64 value);
 
 /* Notes that `out.pc` and `out.state` hold from here on. */
-void mark(void);
-static inline void mark_state(u16 set, u16 cleared) { out.state = (out.state & ~cleared) | set, mark(); }
+void add_recovery_point(void);
+static inline void change_state(u16 set, u16 cleared) { out.state = (out.state & ~cleared) | set, add_recovery_point(); }
 
 /* Frees registers (RCX_SPILLED, R11_SPILLED) and the flags (FLAGS_IN_AX), and gives them back. */
 void emit_save(u16 what);

@@ -1,4 +1,4 @@
-/* What switch.S knows of struct Thread, which lies at the GS base. thread.c checks these. */
+/* What switch.S knows of struct Thread, which lies at the GS base. machine.c checks these. */
 #pragma once
 
 #define THREAD_REGISTERS 0x80
@@ -10,7 +10,7 @@
 #define THREAD_MASK 0x128
 #define THREAD_EXIT 0x130
 
-/* Reasons to enter the engine that need no struct Exit. Others are offsets in the code cache. */
-#define EXIT_LOOKUP_MISS 1
+#ifdef __ASSEMBLER__ /* as in thread.h */
 #define EXIT_SYSCALL_DONE 2
 #define EXIT_RETURN 3
+#endif

@@ -4,7 +4,6 @@
 #include "classify.h"
 #include "emit.h"
 #include "python.h"
-#include "translate.h"
 #include "workers.h"
 
 #define COUNTER(number) (IN_THREAD(counters) + sizeof(i64) * (number))
@@ -42,7 +41,7 @@ static void resume_here(Exit *exit) { exit->site = cache_offset(out.at); }
 /* Puts the context in R11, or leaves through `exit` if the running frame has changed. */
 static void emit_load_context(Exit *exit) {
     if (!python) return emit_registers(OP_XOR, R11, R11);
-    mark_state(READS_FRAMES, 0);
+    change_state(READS_FRAMES, 0);
     emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(root));
     emit_memory(WIDE | OP_LOAD, R11, R11, 0);
     if (python->cframe_frame >= 0) emit_memory(WIDE | OP_LOAD, R11, R11, python->cframe_frame);
@@ -80,16 +79,16 @@ static void emit_count_in_slot(u32 block, bool weighted) {
 
 /* `inc` spares the carry flag. Where the others are live too, `lea` does the addition. */
 static void emit_increment(u32 offset, enum FlagUse flags, u16 state_after) {
-    mark_state(0, IN_COPY);
+    change_state(0, IN_COPY);
     if (flags != FLAGS_KEPT) {
         emit_thread(WIDE | OP_GROUP_FF, DO_INC, offset);
-        return mark_state(state_after, 0);
+        return change_state(state_after, 0);
     }
     emit_save(R11_SPILLED);
     emit_thread(WIDE | OP_LOAD, R11, offset);
     emit_memory(WIDE | OP_LEA, R11, R11, 1);
     emit_thread(WIDE | OP_STORE, R11, offset);
-    mark_state(state_after, 0);
+    change_state(state_after, 0);
     emit_restore(R11_SPILLED);
 }
 
@@ -104,7 +103,7 @@ void emit_count(u32 block, enum FlagUse flags) {
     u16 saved = RCX_SPILLED | R11_SPILLED | flags_unless(flags);
     emit_save(saved);
     emit_count_in_slot(block, false);
-    mark_state(BLOCK_COUNTED, READS_FRAMES);
+    change_state(BLOCK_COUNTED, READS_FRAMES);
     emit_restore(saved);
 }
 
@@ -115,7 +114,7 @@ static void emit_add_rcx(u32 block, u16 state_after) {
     emit_thread(WIDE | OP_STORE, RCX, IN_THREAD(weight));
     if (counter) emit_thread(WIDE | OP_ADD_TO, RCX, COUNTER(counter));
     else emit_count_in_slot(block, true);
-    mark_state(state_after, READS_FRAMES);
+    change_state(state_after, READS_FRAMES);
     emit_restore(WEIGHING);
 }
 
@@ -127,16 +126,17 @@ static void emit_count_mask(const Instruction *i) {
 
 /* A product C += A B has a term for each row and lane of C and each lane of A. */
 static void emit_count_tile(const Instruction *i) {
-    Exit *exit = add_exit(EXIT_TILES, 0);
-    emit_thread(OP_GROUP_8, DO_CMP, IN_THREAD(tiles_known)), emit_byte(1);
+    Exit *exit = add_exit(EXIT_MACHINE, 0);
+    emit_thread(OP_GROUP_8, DO_CMP, IN_THREAD(cached.tiles_known)), emit_byte(1);
     emit_branch(IF_NOT_EQUAL, exit);
     resume_here(exit);
-    emit_thread(OP_LOAD, RCX, IN_THREAD(tile_lanes) + sizeof(u32) * modrm_reg(i));
+    emit_thread(OP_LOAD, RCX, IN_THREAD(cached.tile_lanes) + sizeof(u32) * modrm_reg(i));
     if (tile_lanes(i) == TILE_PRODUCT_LANES)
-        emit_thread(OP_IMUL, RCX, IN_THREAD(row_lanes) + sizeof(u32) * (i->modrm & 7));
+        emit_thread(OP_IMUL, RCX, IN_THREAD(cached.row_lanes) + sizeof(u32) * (i->modrm & 7));
 }
 
-void read_tile_shapes(Thread *thread) {
+/* A probe needs the shapes of the tiles. */
+void serve_machine_exit(Thread *thread) {
     struct {
         u8 palette, start_row, reserved[14];
         u16 row_bytes[16];
@@ -144,21 +144,21 @@ void read_tile_shapes(Thread *thread) {
     } config;
     /* sttilecfg (%rax), which older assemblers do not know */
     __asm__ volatile(".byte 0xc4, 0xe2, 0x79, 0x49, 0x00" : "=m"(config) : "a"(&config));
-    for (size_t tile = 0; tile < LENGTH(thread->tile_lanes); tile++) {
-        thread->row_lanes[tile] = config.row_bytes[tile] / 4;
-        thread->tile_lanes[tile] = config.rows[tile] * thread->row_lanes[tile];
+    for (size_t tile = 0; tile < LENGTH(thread->cached.tile_lanes); tile++) {
+        thread->cached.row_lanes[tile] = config.row_bytes[tile] / 4;
+        thread->cached.tile_lanes[tile] = config.rows[tile] * thread->cached.row_lanes[tile];
     }
-    thread->tiles_known = true;
+    thread->cached.tiles_known = true;
 }
 
 void emit_forget_tile_shapes(void) {
-    mark_state(0, IN_COPY);
-    emit_thread(OP_STORE_32, 0, IN_THREAD(tiles_known)), emit_32(false);
+    change_state(0, IN_COPY);
+    emit_thread(OP_STORE_32, 0, IN_THREAD(cached.tiles_known)), emit_32(false);
 }
 
 void emit_weigh_before(const Instruction *i, u32 block) {
     if (!varying_lanes(i) && is_string_search(i)) {
-        mark_state(0, IN_COPY);
+        change_state(0, IN_COPY);
         return emit_thread(WIDE | OP_STORE, RCX, IN_THREAD(weight));
     }
     emit_save(WEIGHING);
@@ -199,7 +199,7 @@ void emit_region_entry(u32 number, enum FlagUse flags) {
     emit_jump_to_key(make_key(out.pc, loop_mode(number)));
 
     patch_branch(other_context, out.at);
-    mark_state(state & ~READS_FRAMES, 0);
+    change_state(state & ~READS_FRAMES, 0);
     emit_countdown(region->tag + UNTIL_RETAG, exit);
     emit_restore(saved);
     emit_jump_to_key(make_key(out.pc, MODE_DIRECT));
@@ -218,7 +218,7 @@ void emit_frame_events(int count, enum FlagUse flags) {
 }
 
 void emit_mxcsr_guard(void) {
-    Exit *exit = add_exit(EXIT_MXCSR, 0);
+    Exit *exit = add_exit(EXIT_FLOAT_STATUS, 0);
     emit_save(FLAGS_IN_AX);
     emit_thread(OP_GROUP_8, DO_CMP, IN_THREAD(probing)), emit_byte(0);
     emit_branch(IF_NOT_EQUAL, exit);

@@ -12,9 +12,8 @@ u32 weighted_block(const Instruction *instruction, u32 mapping);
 void emit_count(u32 block, enum FlagUse flags);
 void emit_weigh_before(const Instruction *instruction, u32 block);
 void emit_weigh_after(const Instruction *instruction, u32 block);
-/* Tile probes use the thread's copy of the shapes, and leave through EXIT_TILES to renew it. */
+/* Tile probes use the thread's copy of the shapes, and leave through EXIT_MACHINE to renew it. */
 void emit_forget_tile_shapes(void);
-void read_tile_shapes(Thread *thread);
 /* A whole fragment: goes on at `out.pc`, inside the region or outside it. */
 void emit_region_entry(u32 region, enum FlagUse flags);
 void emit_hand_over(struct Pool *pool);

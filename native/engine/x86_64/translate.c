@@ -1,14 +1,11 @@
-#include "translate.h"
-
+/* Turns a run of the program's instructions into a fragment. */
 #include "branches.h"
 #include "classify.h"
+#include "discovery.h"
 #include "emit.h"
-#include "generated.h"
 #include "launches.h"
 #include "probes.h"
-#include "protection.h"
 #include "python.h"
-#include "switch.h"
 #include "workers.h"
 
 /* Code past a conditional branch may never run, so a fragment takes only a few blocks. */
@@ -22,7 +19,7 @@
 #define TIGHT_LOOP_INSTRUCTIONS 24
 #define TIGHT_LOOP_COPIES 4
 
-static Instruction instructions[MOST_INSTRUCTIONS];
+static Instruction instructions[MOST_INSTRUCTIONS], *instructions_end;
 
 /* An instruction that runs over the end of its mapping must not be read in place. */
 static bool decode_within(u64 pc, u64 end, Instruction *i) {
@@ -83,9 +80,9 @@ static void advance(const Instruction *i) { out.pc = end_of(i), out.state &= ~WE
 static void emit_with_far_operand(const Instruction *i) {
     int base = RDI;
     while (base == modrm_reg(i) || base == (i->vvvv & 7)) base--;
-    mark_state(0, IN_COPY);
-    emit_thread(WIDE | OP_STORE, base, IN_THREAD(spilled_other));
-    mark_state(OTHER_SPILLED | base << OTHER_SHIFT, 0);
+    change_state(0, IN_COPY);
+    emit_thread(WIDE | OP_STORE, base, IN_THREAD(spills.other));
+    change_state(OTHER_SPILLED | base << OTHER_SHIFT, 0);
     emit_load_constant(base, target_of(i));
     u8 *copy = out.at;
     emit_bytes(i->bytes, i->length);
@@ -93,19 +90,19 @@ static void emit_with_far_operand(const Instruction *i) {
     memset(copy + i->modrm_at + 1, 0, 4);
     if (i->encoding == LEGACY && i->rex) copy[i->prefix_at] &= ~REX_B;
     if (i->encoding >= VEX3) copy[i->prefix_at + 1] |= 0x20; /* the B bit, inverted */
-    advance(i), mark();
-    emit_thread(WIDE | OP_LOAD, base, IN_THREAD(spilled_other));
+    advance(i), add_recovery_point();
+    emit_thread(WIDE | OP_LOAD, base, IN_THREAD(spills.other));
     out.state &= ~(OTHER_SPILLED | 15 << OTHER_SHIFT);
 }
 
 static void emit_copy(const Instruction *i) {
     if (i->rip_relative && !within_reach(target_of(i))) {
         if (i->map || i->opcode != OP_LEA || !i->wide) return emit_with_far_operand(i);
-        mark_state(0, IN_COPY);
+        change_state(0, IN_COPY);
         emit_load_constant(modrm_reg(i) | (i->rex & REX_R ? 8 : 0), target_of(i));
         return advance(i);
     }
-    mark_state(IN_COPY, 0);
+    change_state(IN_COPY, 0);
     u8 *copy = out.at;
     emit_bytes(i->bytes, i->length);
     if (i->rip_relative) {
@@ -215,46 +212,26 @@ static u8 *aligned(u8 *at, int unit, int offset) {
     return (u8 *)ROUND_UP((u64)at + offset, unit) - offset;
 }
 
-static Fragment *translate(u64 key, const Instruction *end, Mapping *mapping, bool warm,
-                           bool verifies) {
-    u64 pc = key_pc(key);
-    u32 mode = key_mode(key), region = key_region(key);
+u64 decode_fragment(u64 key, Mapping *mapping) {
+    out.mapping = mapping;
+    int most_blocks = key_region(key) ? BLOCKS_IN_A_LOOP : BLOCKS_IN_A_FRAGMENT;
+    instructions_end = gather(key_pc(key), mapping, most_blocks);
+    return instructions_end == instructions ? 0 : end_of(instructions_end - 1) - key_pc(key);
+}
+
+void emit_fragment(Fragment *fragment, Mapping *mapping) {
+    const Instruction *end = instructions_end;
+    u32 mode = key_mode(fragment->key), region = key_region(fragment->key);
     bool enters_region = region && mode == entry_mode(region);
     u8 *start = cache.hot;
     if (mode == MODE_INDIRECT) start = aligned(start, 16, pad_start());
     if (region && !enters_region && branch_to_start(end)) start = aligned(start, 64, 0);
-    Fragment *fragment = &cache.fragments[cache.fragment_count];
-    *fragment = (Fragment){.key = key, .start = cache_offset(start), .span = end_of(end - 1) - pc,
-                           .mapping = mapping->number, .warm = warm, .verifies = verifies};
-    out = (Output){.at = start, .fragment = fragment, .mapping = mapping, .pc = pc};
-    mark();
+    fragment->start = cache_offset(start);
+    out = (Output){start, fragment, mapping, key_pc(fragment->key), 0};
+    add_recovery_point();
     if (mode == MODE_INDIRECT) emit_landing_pad();
     fragment->entry = out.at - start;
-    if (enters_region) emit_region_entry(region, verifies ? FLAGS_KEPT : flags_at_entry(end));
-    else emit_body(end);
+    if (!enters_region) emit_body(end);
+    else emit_region_entry(region, fragment->verifies ? FLAGS_KEPT : flags_at_entry(end));
     cache.hot = out.at;
-    record(PLACES, &(PlaceRecord){pc, fragment->start, mapping->number}, sizeof(PlaceRecord));
-    cache_add(fragment, mapping);
-    return fragment;
-}
-
-Fragment *fragment_for(u64 key, bool warm) {
-    Fragment *fragment = cache_find(key);
-    if (fragment) return fragment;
-    u64 pc = key_pc(key);
-    Mapping *mapping = out.mapping = mapping_at(pc);
-    if (!mapping) return NULL;
-    Instruction *end = gather(pc, mapping, key_region(key) ? BLOCKS_IN_A_LOOP : BLOCKS_IN_A_FRAGMENT);
-    if (end == instructions) return NULL;
-
-    u64 span = end_of(end - 1) - pc;
-    bool verifies = mapping->writable && (pc + span > mapping->end || !is_protected(pc, span));
-    u64 *version = mapping->generated ? cache_version(key, span, mapping, verifies) : NULL;
-    if (version && *version) {
-        cache_revive(fragment = &cache.fragments[*version], mapping);
-        return fragment;
-    }
-    if (!cache_has_room()) return give_up(GAP_CACHE_FULL), NULL;
-    if (version) *version = cache.fragment_count, record_new_objects();
-    return translate(key, end, mapping, warm, verifies);
 }

@@ -4,7 +4,7 @@
  * engine, and would put the next frame on top of a running handler. So once a frame has landed
  * there, the kernel is given a stand-in, and the engine moves each frame to its rightful place. */
 #pragma once
-#include "signals.h"
+#include "thread.h"
 
 /* Gives a frame that has just arrived as the program is to see it, or NULL if it does not fit.
  * The thread's registers must be the program's. Call it before anything that can fault. */

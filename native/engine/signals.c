@@ -3,20 +3,14 @@
 #include <asm/errno.h>
 
 #include "actions.h"
-#include "control.h"
 #include "denormals.h"
-#include "dispatch.h"
 #include "faults.h"
+#include "fragments.h"
 #include "protection.h"
-#include "recover.h"
+#include "resume.h"
 #include "signal_stack.h"
-#include "summons.h"
-#include "switch.h"
 #include "syscalls.h"
-
-static const u8 context_order[REGISTERS] = {8, 9, 10, 11, 12, 13, 14, 15,
-                                            RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP};
-enum { CONTEXT_RDI = 8, CONTEXT_RSP = 15 };
+#include "takeover.h"
 
 typedef struct {
     int signal;
@@ -24,9 +18,9 @@ typedef struct {
     Context *context;
 } Arrival;
 
-static bool is_summons(const Arrival *a) {
-    return a->signal == SIGNAL_SUMMONS && a->info->code == CODE_QUEUED &&
-           a->info->address == SUMMONS_MARK;
+static bool is_takeover(const Arrival *a) {
+    return a->signal == SIGNAL_TAKEOVER && a->info->code == CODE_QUEUED &&
+           a->info->address == TAKEOVER_COOKIE;
 }
 
 static bool is_fault(const Arrival *a) {
@@ -44,16 +38,16 @@ static bool hit_protected_code(Thread *thread, const Arrival *a) {
 
 static void allow_write(const Arrival *a) { lock(), unprotect(a->info->address, 1), unlock(); }
 
-static bool is_leaving(u64 rip) { return rip >= (u64)leaving && rip < (u64)leaving_end; }
+static bool is_leaving(u64 pc) { return pc >= (u64)leaving && pc < (u64)leaving_end; }
 
-static bool is_in_gate(u64 rip) {
-    return rip == (u64)syscall_gate || rip == (u64)syscall_gate_return;
+static bool is_in_gate(u64 pc) {
+    return pc == (u64)syscall_gate || pc == (u64)syscall_gate_return;
 }
 
 static bool is_busy_in_engine(const Thread *thread, const Context *context) {
-    u64 rip = context->rip, stack = context->registers[CONTEXT_RSP];
-    if (is_leaving(rip) || is_in_gate(rip)) return false;
-    return in_stubs(rip) || (rip >= (u64)__ehdr_start && rip < (u64)__etext) ||
+    u64 pc = context->pc, stack = stack_pointer_in(context);
+    if (is_leaving(pc) || is_in_gate(pc)) return false;
+    return in_stubs(pc) || (pc >= (u64)__ehdr_start && pc < (u64)__etext) ||
            (stack >= (u64)thread->private->stack && stack <= (u64)thread->stack_top);
 }
 
@@ -71,16 +65,15 @@ _Noreturn static void act_by_default(const Arrival *a) {
     resume_context(a->context);
 }
 
-static void land_after_fault(void **recovery) { __builtin_longjmp(recovery, 1); }
+static void land_after_fault(void *recovery) { __builtin_longjmp(recovery, 1); }
 
 static void while_busy(Thread *thread, const Arrival *a) {
     Context *context = a->context;
     if (is_fault(a) && !thread->guarded) act_by_default(a);
     if (is_fault(a)) {
-        context->rip = (u64)land_after_fault;
-        context->registers[CONTEXT_RDI] = (u64)thread->recovery;
+        redirect_context(context, land_after_fault, thread->recovery);
     } else if (is_step(a)) {
-        context->flags &= ~FLAG_TRAP, thread->stepping = true;
+        pause_stepping(context), thread->stepping = true;
     } else {
         if (!thread->held) thread->mask = context->mask, thread->held = true;
         context->mask |= HELD_SIGNALS | SIGNAL_BIT(a->signal);
@@ -99,7 +92,7 @@ static Action begin_delivery(Action *table, const Arrival *a) {
         action_set(table, a->signal, (Action){HANDLER_DEFAULT, action.flags, 0, action.mask});
         unlock();
     }
-    ((u64 *)a->context)[-1] = action.restorer;
+    set_restorer(a->context, action.restorer);
     if (!(action.flags & ACTION_NODEFER)) action.mask |= SIGNAL_BIT(a->signal);
     return action;
 }
@@ -111,47 +104,24 @@ _Noreturn static void deliver_natively(const Arrival *a) {
     jump_to_handler(a->signal, a->info, a->context, action.handler);
 }
 
-_Noreturn static void resume_at_pc(Thread *thread, Context *context) {
-    thread->step_pc = context->rip;
-    thread->tiles_known = false;
-    context->rip = code_for(thread, context->rip);
-    faults_forget(thread);
-    thread->next = context->rip, thread->mask = context->mask, thread->held = true;
-    prepare_to_leave(thread);
-    keep_stand_in(thread, context);
-    context->mask = thread->mask, thread->held = false;
-    resume_context(context);
-}
-
 static void deliver(Thread *thread, const Arrival *a, u64 mask) {
     Action action = begin_delivery(thread->actions, a);
     if (action.handler == HANDLER_IGNORE) resume_at_pc(thread, a->context);
-    u64 *registers = thread->registers;
-    registers[RDI] = a->signal, registers[RSI] = (u64)a->info, registers[RDX] = (u64)a->context;
-    registers[RAX] = 0, registers[RSP] = (u64)a->context - 8;
-    thread->flags &= ~(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);
-    thread->tiles_known = false;
+    set_handler_arguments(thread, a->signal, a->info, a->context);
+    thread->cached = (CachedState){0};
     faults_forget(thread);
     thread->mask = mask | action.mask, thread->held = true;
     thread->next = code_for(thread, action.handler);
     prepare_to_leave(thread);
 }
 
-static void store_registers(const Thread *thread, Context *context) {
-    for (int at = 0; at < REGISTERS; at++)
-        context->registers[at] = thread->registers[context_order[at]];
-    context->flags = thread->flags;
-}
-
 static void load_registers(Thread *thread, Context *context) {
-    if (is_leaving(context->rip)) {
-        context->rip = thread->next;
+    if (is_leaving(context->pc)) {
+        context->pc = thread->next;
         if (thread->held) context->mask = thread->mask, thread->held = false;
-        return store_registers(thread, context);
+        return store_context(thread, context);
     }
-    for (int at = 0; at < REGISTERS; at++)
-        thread->registers[context_order[at]] = context->registers[at];
-    thread->flags = context->flags;
+    load_context(thread, context);
 }
 
 /* The thread was running native code: it is new to the engine, or it was sent off to fault. */
@@ -182,42 +152,42 @@ static void keep_out(const Arrival *a) {
 static void handle(Thread *thread, void *argument) {
     Arrival arrival = *(Arrival *)argument, *a = &arrival;
     Context *context = a->context;
-    u64 raised_at = context->rip;
+    u64 raised_at = context->pc;
     load_registers(thread, context);
-    u64 rip = context->rip;
-    Position position = in_fragments(rip) ? recover(thread, rip) : (Position){.pc = rip};
-    if (is_in_gate(rip)) position.pc = thread->syscall_pc + (rip - (u64)syscall_gate);
+    u64 pc = context->pc;
+    Position position = in_fragments(pc) ? recover(thread, pc) : (Position){.pc = pc};
+    if (is_in_gate(pc)) position.pc = thread->syscall_pc + (pc - (u64)syscall_gate);
     /* A program that steps itself stops once for each of its own instructions. */
     if (is_step(a) && position.pc == thread->step_pc) resume_context(context);
 
     secure_frame(thread, a), context = a->context;
     u64 unblocked = faults_forget(thread), mask = context->mask |= unblocked;
     bool wrote_code = hit_protected_code(thread, a);
-    bool own = is_summons(a) || wrote_code || (is_fault(a) && position.state & READS_FRAMES);
+    bool own = is_takeover(a) || wrote_code || (is_fault(a) && position.state & READS_FRAMES);
     bool blocked = !own && unblocked & SIGNAL_BIT(a->signal);
     bool ignored = thread->actions[a->signal].handler == HANDLER_IGNORE && !is_fault(a);
     bool unseen = own || blocked || ignored;
     if (blocked) keep_out(a);
 
-    if (is_in_gate(rip)) {
-        bool made = rip == (u64)syscall_gate_return;
-        bool interrupted = made && (long)thread->registers[RAX] == -EINTR;
+    if (is_in_gate(pc)) {
+        bool made = pc == (u64)syscall_gate_return;
+        bool interrupted = made && (long)thread->registers[RESULT] == -EINTR;
         if (made) end_syscall(thread);
         else abandon_syscall(thread);
         if (interrupted) mask = mask_during_syscall(thread, mask);
         if (interrupted && unseen)
-            thread->registers[RAX] = thread->syscall_number, position.pc = thread->syscall_pc;
+            rewind_syscall(thread, thread->syscall_number), position.pc = thread->syscall_pc;
     } else if (!position.fragment) {
-        bring_in(thread, rip);
-        if (is_summons(a)) position.pc = undo_interruption(thread, rip, a->info);
+        bring_in(thread, pc);
+        if (is_takeover(a)) position.pc = undo_interruption(thread, pc, a->info);
     }
-    denormals_end_probe_in(thread, &context->floating->mxcsr);
+    denormals_end_probe_in(thread, float_status_in(context));
     if (position.fragment) correct_counts(thread, position);
     if (wrote_code) allow_write(a);
-    store_registers(thread, context);
-    context->rip = position.pc;
+    store_context(thread, context);
+    context->pc = position.pc;
 
-    if (is_summons(a)) STORE(thread->session, session);
+    if (is_takeover(a)) STORE(thread->session, session);
     if (unseen) resume_at_pc(thread, context);
     if (a->info->code > 0 && a->info->address == raised_at) a->info->address = position.pc;
     deliver(thread, a, mask);
@@ -227,21 +197,14 @@ void on_signal(int signal, SignalInfo *info, Context *context) {
     Arrival arrival = {signal, info, context};
     Thread *thread = thread_find(SYS(gettid));
     if (thread && is_busy_in_engine(thread, context)) return while_busy(thread, &arrival);
-    u64 rip = context->rip;
-    bool translated = thread && (in_fragments(rip) || is_leaving(rip) || is_in_gate(rip));
-    if (!thread && LOAD(running) && is_summons(&arrival)) thread = answer_first_summons();
-    bool joins = thread && LOAD(running) && (is_summons(&arrival) || thread->escaped);
+    u64 pc = context->pc;
+    bool translated = thread && (in_fragments(pc) || is_leaving(pc) || is_in_gate(pc));
+    if (!thread && LOAD(running) && is_takeover(&arrival)) thread = adopt_this_thread();
+    bool joins = thread && LOAD(running) && (is_takeover(&arrival) || thread->escaped);
     if (!translated && !joins) {
-        if (is_summons(&arrival)) return;
+        if (is_takeover(&arrival)) return;
         if (hit_protected_code(thread, &arrival)) return allow_write(&arrival);
         deliver_natively(&arrival);
     }
     run_in_engine(thread, &arrival, handle);
-}
-
-_Noreturn void serve_sigreturn(Thread *thread) {
-    Context *context = (Context *)thread->registers[RSP];
-    hold_signals(thread);
-    thread->stepping = false;
-    resume_at_pc(thread, context);
 }

@@ -1,49 +1,49 @@
 #include "syscalls.h"
 
-#include <asm/prctl.h>
 #include <linux/mman.h>
 
 #include "actions.h"
-#include "control.h"
-#include "dispatch.h"
+#include "discovery.h"
 #include "faults.h"
-#include "mappings.h"
 #include "processes.h"
 #include "protection.h"
+#include "resume.h"
 #include "signal_stack.h"
-#include "switch.h"
 #include "workers.h"
 
-#define SYSCALL_LENGTH 2
-
-static long call_directly(const u64 *r) {
-    return system_call(r[RAX], r[RDI], r[RSI], r[RDX], r[R10], r[R8], r[R9]);
-}
-
 static long change_memory(Thread *thread) {
-    const u64 *r = thread->registers;
-    long result = call_directly(r);
+    u64 number = thread->syscall_number, a[SYSCALL_ARGUMENTS];
+    for (int at = 0; at < SYSCALL_ARGUMENTS; at++) a[at] = syscall_argument(thread, at);
+    long result = system_call(number, a[0], a[1], a[2], a[3], a[4], a[5]);
     lock();
-    if (r[RAX] != __NR_mmap) mappings_changed(r[RDI], r[RAX] == __NR_shmdt ? 1 : r[RSI]);
-    if (r[RAX] == __NR_mmap && !FAILED(result)) mappings_changed(result, r[RSI]);
-    if (r[RAX] == __NR_mremap && !FAILED(result)) mappings_changed(result, r[RDX]);
+    if (number != __NR_mmap) mappings_changed(a[0], number == __NR_shmdt ? 1 : a[1]);
+    if (number == __NR_mmap && !FAILED(result)) mappings_changed(result, a[1]);
+    if (number == __NR_mremap && !FAILED(result)) mappings_changed(result, a[2]);
     unlock();
     return result;
 }
 
-/* As the instruction does, this leaves its end in RCX and the flags in R11. */
 static void complete(Thread *thread, long result) {
-    thread->registers[RAX] = result, thread->registers[R11] = thread->flags;
-    thread->next = code_for(thread, thread->registers[RCX] = thread->syscall_pc + SYSCALL_LENGTH);
+    thread->next = code_for(thread, finish_syscall(thread, result));
+}
+
+_Noreturn static void serve_sigreturn(Thread *thread) {
+    Context *context = returning_frame(thread);
+    hold_signals(thread);
+    thread->stepping = false;
+    resume_at_pc(thread, context);
 }
 
 void begin_syscall(Thread *thread, u64 pc) {
-    u64 *registers = thread->registers;
     long result;
-    thread->syscall_pc = pc, thread->syscall_number = registers[RAX];
+    thread->syscall_pc = pc, thread->syscall_number = thread->registers[SYSCALL_NUMBER];
     if (!LOAD(running)) return (void)(thread->next = pc);
     unprotect_for_syscall(thread);
-    switch (registers[RAX]) {
+    if (takes_thread_register(thread)) {
+        header->gap_address = thread->next = pc;
+        return give_up(GAP_THREAD_REGISTER);
+    }
+    switch (thread->syscall_number) {
     case __NR_mmap: case __NR_munmap: case __NR_mremap: case __NR_mprotect:
     case __NR_pkey_mprotect: case __NR_shmdt:
         return complete(thread, change_memory(thread));
@@ -53,24 +53,23 @@ void begin_syscall(Thread *thread, u64 pc) {
     case __NR_sigaltstack:
         if (serve_sigaltstack(thread, &result)) return complete(thread, result);
         break;
-    case __NR_clone: case __NR_clone3: case __NR_fork: case __NR_vfork:
+#ifdef __NR_fork
+    case __NR_fork: case __NR_vfork:
+#endif
+    case __NR_clone: case __NR_clone3:
         if (serve_clone(thread, &result)) return complete(thread, result);
         return (void)(thread->next = pc);
     case __NR_exit: return serve_exit(thread);
     case __NR_exit_group: note_exit(thread); break;
     case __NR_execve: case __NR_execveat: before_exec(thread); break;
     case __NR_futex: before_futex(thread); break;
-    case __NR_arch_prctl:
-        if (registers[RDI] != ARCH_SET_GS && registers[RDI] != ARCH_GET_GS) break;
-        header->gap_address = thread->next = pc;
-        return give_up(GAP_SEGMENT_REGISTER);
     }
     STORE(thread->in_gate, true);
     thread->next = (u64)syscall_gate;
 }
 
 void abandon_syscall(Thread *thread) {
-    /* A full barrier: either a stop sees that this thread needs dismissing, or it sees the stop. */
+    /* A full barrier: either a stop sees that this thread needs releasing, or it sees the stop. */
     __atomic_store_n(&thread->in_gate, false, __ATOMIC_SEQ_CST);
     u64 number = thread->syscall_number;
     if (number == __NR_futex) after_futex(thread);
@@ -79,18 +78,18 @@ void abandon_syscall(Thread *thread) {
 
 u64 end_syscall(Thread *thread) {
     abandon_syscall(thread);
-    return thread->registers[RCX] = thread->syscall_pc + SYSCALL_LENGTH;
+    return finish_syscall(thread, thread->registers[RESULT]);
 }
 
 u64 mask_during_syscall(Thread *thread, u64 usual) {
-    const u64 *registers = thread->registers;
     u64 address = 0, mask;
     switch (thread->syscall_number) {
-    case __NR_rt_sigsuspend: address = registers[RDI]; break;
-    case __NR_ppoll: address = registers[R10]; break;
-    case __NR_epoll_pwait: address = registers[R8]; break;
+    case __NR_rt_sigsuspend: address = syscall_argument(thread, 0); break;
+    case __NR_ppoll: address = syscall_argument(thread, 3); break;
+    case __NR_epoll_pwait: address = syscall_argument(thread, 4); break;
     case __NR_pselect6:
-        if (registers[R9]) copy_guarded(thread, &address, (void *)registers[R9], 8);
+        if (syscall_argument(thread, 5))
+            copy_guarded(thread, &address, (void *)syscall_argument(thread, 5), 8);
     }
     return address && copy_guarded(thread, &mask, (void *)address, 8) ? mask : usual;
 }

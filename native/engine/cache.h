@@ -5,7 +5,6 @@
 
 /* A fragment's key is its address and how it is entered. Each region has two modes more. */
 enum { MODE_DIRECT, MODE_INDIRECT };
-#define PC_BITS 47
 static inline u32 entry_mode(u32 region) { return 2 * region; }
 static inline u32 loop_mode(u32 region) { return 2 * region + 1; }
 static inline u64 make_key(u64 pc, u32 mode) { return pc | (u64)mode << PC_BITS; }
@@ -14,32 +13,27 @@ static inline u32 key_mode(u64 key) { return key >> PC_BITS; }
 static inline u32 key_region(u64 key) { return key_mode(key) / 2; }
 
 /* How the machine's state differs from the program's, from one point in a fragment to the next. */
-enum MarkState {
-    IN_COPY = 1 << 0, /* the program's own instructions, so its pc advances with RIP */
-    RCX_SPILLED = 1 << 1,
-    R11_SPILLED = 1 << 2,
-    OTHER_SPILLED = 1 << 3, /* the register in the top four bits */
-    FLAGS_IN_AX = 1 << 4,
-    RETURN_PUSHED = 1 << 5,
-    PC_IN_R11 = 1 << 6,
-    BLOCK_COUNTED = 1 << 7,
-    WEIGHED = 1 << 8, /* the instruction's elements or lanes are counted, but it has not ended */
-    READS_FRAMES = 1 << 9,
-    BETWEEN_BLOCKS = 1 << 10, /* the pc is a branch's target, wherever in the fragment that is */
-    OTHER_SHIFT = 12,
+enum RecoveryState {
+    IN_COPY = 1 << 0,        /* the program's own instructions, so its pc advances with the CPU's */
+    PC_IN_REGISTER = 1 << 1, /* in BRANCH_TARGET */
+    BLOCK_COUNTED = 1 << 2,
+    WEIGHED = 1 << 3, /* the instruction's elements or lanes are counted, but it has not ended */
+    READS_FRAMES = 1 << 4,
+    BETWEEN_BLOCKS = 1 << 5, /* the pc is a branch's target, wherever in the fragment that is */
+    FIRST_MACHINE_STATE = 1 << 6, /* this and the higher bits are the back end's */
 };
 
-typedef struct {
+struct RecoveryPoint {
     u16 offset;
     int16_t pc; /* from the fragment's */
     u16 state;
-} Mark;
+};
 
 /* Straight code up to a jump, call or return. Conditional branches leave it from the side. */
-typedef struct {
+struct Fragment {
     u64 key;
     u32 start;     /* in the cache */
-    u32 marks_end; /* they start where those of the fragment before end */
+    u32 points_end; /* they start where those of the fragment before end */
     u32 mapping;
     u32 next_by_pc, next_in_mapping, next_in_bucket; /* fragments' numbers; 0 ends a list */
     u32 incoming;                                    /* the first exit that is linked to it */
@@ -49,7 +43,7 @@ typedef struct {
     bool verifies : 1; /* it compares its bytes with the program's on entry */
     bool counts : 1; /* it has a counted block */
     bool warm : 1;   /* it counts, or was first reached from code that does */
-} Fragment;
+};
 
 enum ExitKind {
     EXIT_LINK,
@@ -59,22 +53,22 @@ enum ExitKind {
     EXIT_WEIGH,
     EXIT_REGION,
     EXIT_HAND_OVER,
-    EXIT_MXCSR,
-    EXIT_TILES,
+    EXIT_FLOAT_STATUS,
+    EXIT_MACHINE,
     EXIT_CODE_FREED,
     EXIT_LAUNCH,
     EXIT_CHANGED,
     EXIT_HOT_CODE,
     EXIT_REQUEST,
     EXIT_UNKNOWN,
-    EXIT_SEGMENT,
+    EXIT_THREAD_REGISTER,
 };
 
 #define NOT_BOUND 1 /* no function starts there */
 
 /* A way from a fragment into the engine. It lies in the cold part of the cache. */
-typedef struct {
-    u8 stub[17];
+struct Exit {
+    u8 stub[EXIT_STUB_SIZE];
     u8 kind;
     bool backward : 1, warm : 1, linked : 1;
     bool removable : 1; /* a jump that will never have to be unlinked */
@@ -85,23 +79,23 @@ typedef struct {
         u32 expected; /* EXIT_BIND: where the target that the call expects is kept */
     };
     u64 value;
-} __attribute__((packed, aligned(4))) Exit;
+} __attribute__((packed, aligned(4)));
 
 typedef struct {
     u8 *start, *hot, *hot_end;  /* fragments */
     u8 *cold, *cold_end;        /* exits */
     u64 *literals, *end;        /* return addresses, apart from code so as to share no cache line */
     u8 *enter, *lookup_miss;    /* shared stubs */
-    u8 **lookup;                /* by a target's low 16 bits; lies below 2 GB */
+    u8 **lookup;                /* by a target's low bits */
     Fragment *fragments;
-    Mark *marks;
-    u32 fragment_count, mark_count, most_fragments, most_marks;
-    bool fast_loop_instruction; /* `loop` is one operation on AMD, and seven on Intel */
+    RecoveryPoint *points;
+    u32 fragment_count, point_count, most_fragments, most_points;
 } Cache;
 extern Cache cache;
 
+#define BUCKETS 65536
 #define LARGEST_FRAGMENT 65536
-#define MOST_MARKS 2048
+#define MOST_POINTS 2048
 
 bool cache_open(unsigned shrink);
 bool cache_has_room(void);
@@ -126,7 +120,3 @@ static inline u8 *entry_of(const Fragment *f) { return cache.start + f->start + 
 static inline u32 cache_offset(const void *at) { return (const u8 *)at - cache.start; }
 static inline bool in_fragments(u64 at) { return at >= (u64)cache.start && at < (u64)cache.hot_end; }
 static inline bool in_stubs(u64 at) { return at >= (u64)cache.hot_end && at < (u64)cache.cold_end; }
-
-/* A landing pad's layout: see emit_landing_pad. */
-static inline int pad_start(void) { return cache.fast_loop_instruction ? 5 : 0; }
-static inline int pad_miss_end(void) { return cache.fast_loop_instruction ? 5 : 21; }

@@ -2,12 +2,9 @@
 
 #include <asm/errno.h>
 
-#include "actions.h"
 #include "faults.h"
 
 enum { STACK_IN_USE = 1, STACK_AUTODISARM = 1u << 31 };
-#define RED_ZONE 128
-#define FRAME_ALIGNMENT 64 /* of its vector registers */
 
 /* A stack grows down, so its end is on it and its start is not. */
 static bool is_on(SignalStack stack, u64 pointer) { return pointer - stack.start - 1 < stack.size; }
@@ -16,15 +13,15 @@ static SignalStack stand_in(const Thread *thread) {
     return (SignalStack){(u64)thread->private->signal_stack, 0, sizeof thread->private->signal_stack};
 }
 
-/* The frame runs from the handler's return address to the end of the stand-in. */
+/* The frame runs from its start to the end of the stand-in. */
 static Context *move_frame(Thread *thread, Context *context) {
     SignalStack from = stand_in(thread), to = thread->signal_stack;
-    u64 below = thread->registers[RSP] - RED_ZONE;
+    u64 below = stack_pointer(thread) - RED_ZONE;
     u64 end = (is_on(to, below) ? below : to.start + to.size) & -FRAME_ALIGNMENT;
-    u64 start = (u64)context - 8, size = from.start + from.size - start;
+    u64 start = frame_start(context), size = from.start + from.size - start;
     if (!is_on(to, end - size)) return NULL;
     u64 distance = end - size - start;
-    context->floating = (void *)((u64)context->floating + distance);
+    rebase_frame(context, distance);
     memcpy((void *)(start + distance), (void *)start, size);
     return (Context *)((u64)context + distance);
 }
@@ -57,10 +54,10 @@ void end_stand_in(Thread *thread) {
 
 bool serve_sigaltstack(Thread *thread, long *result) {
     SignalStack stack = thread->signal_stack;
-    if (!is_on(stack, thread->registers[RSP])) return end_stand_in(thread), false;
-    void *old = (void *)thread->registers[RSI];
+    if (!is_on(stack, stack_pointer(thread))) return end_stand_in(thread), false;
+    void *old = (void *)syscall_argument(thread, 1);
     stack.flags = STACK_IN_USE;
-    if (thread->registers[RDI]) *result = -EPERM;
+    if (syscall_argument(thread, 0)) *result = -EPERM;
     else *result = old && !copy_guarded(thread, old, &stack, sizeof stack) ? -EFAULT : 0;
     return true;
 }

@@ -1,44 +1,16 @@
-#include "dispatch.h"
-
+/* Decides what a thread does next, each time translated code stops in the engine. */
+#include "control.h"
 #include "denormals.h"
-#include "faults.h"
+#include "fragments.h"
 #include "launches.h"
-#include "probes.h"
 #include "protection.h"
 #include "python.h"
-#include "recover.h"
-#include "signal_stack.h"
-#include "switch.h"
+#include "resume.h"
 #include "syscalls.h"
-#include "translate.h"
 #include "workers.h"
 
-/* With no code at `pc`, the thread goes there natively to take its fault, and the handler brings
- * it back. The gap stands unless that happens. */
-static u64 entry_or_escape(Thread *thread, Fragment *fragment, u64 pc) {
-    if (!LOAD(running)) return pc;
-    if (fragment) return (u64)entry_of(fragment);
-    header->gap_address = thread->escaped_to = pc;
-    thread->escaped = true;
-    __sync_fetch_and_add(&header->gaps[GAP_UNKNOWN_INSTRUCTION], 1);
-    return pc;
-}
-
-static bool can_translate(u64 pc) { return LOAD(running) && pc == key_pc(pc); }
-
-u64 code_for(Thread *thread, u64 pc) {
-    Fragment *fragment = NULL;
-    if (can_translate(pc) && !(fragment = cache_find(pc))) {
-        lock();
-        fragment = fragment_for(pc, false);
-        unlock();
-    }
-    return entry_or_escape(thread, fragment, pc);
-}
-
 static void look_up(Thread *thread) {
-    u64 pc = thread->registers[R11];
-    thread->registers[RCX] = thread->spilled_rcx, thread->registers[R11] = thread->spilled_r11;
+    u64 pc = take_branch_target(thread);
     lock();
     Fragment *target = can_translate(pc) ? fragment_for(make_key(pc, MODE_INDIRECT), false) : NULL;
     if (target) cache_add_to_lookup(target);
@@ -68,7 +40,7 @@ static void link(Thread *thread, Exit *exit) {
 /* The first call may go to the dynamic linker, so the second binds. If the table changes after
  * that, the call goes through its stub for good. */
 static void bind(Thread *thread, Exit *exit) {
-    u64 target = thread->registers[R11];
+    u64 target = thread->registers[BRANCH_TARGET];
     lock();
     if (exit->kind == EXIT_BIND && exit->visits++) {
         u64 *expected = (u64 *)(cache.start + exit->expected);
@@ -101,8 +73,7 @@ static void protect_hot_code(Thread *thread) {
 }
 
 static void return_to_caller(Thread *thread) {
-    thread->next = code_for(thread, *(u64 *)thread->registers[RSP]);
-    thread->registers[RSP] += 8;
+    thread->next = code_for(thread, take_return_address(thread));
 }
 
 static void serve(Thread *thread, Exit *exit) {
@@ -112,38 +83,28 @@ static void serve(Thread *thread, Exit *exit) {
     case EXIT_LINK: return link(thread, exit);
     case EXIT_BIND: return bind(thread, exit);
     case EXIT_SYSCALL: return begin_syscall(thread, exit->value);
-    case EXIT_COUNT: return count_in_slot(thread, python_context(thread), exit->value, 1);
+    case EXIT_COUNT: return count_in_slot(thread, context_of(thread), exit->value, 1);
     case EXIT_WEIGH:
-        return count_in_slot(thread, python_context(thread), exit->value, thread->weight);
+        return count_in_slot(thread, context_of(thread), exit->value, thread->weight);
     case EXIT_REGION:
-        enter_region(thread, (Region *)exit->value, context = python_context(thread));
+        enter_region(thread, (Region *)exit->value, context = context_of(thread));
         return denormals_consider_probe(thread, (Region *)exit->value, context);
     case EXIT_HAND_OVER: return publish(thread, (Pool *)exit->value);
-    case EXIT_MXCSR: return;
-    case EXIT_TILES: return read_tile_shapes(thread);
-    case EXIT_CODE_FREED: return lock(), python_code_freed(registers[RDI]), unlock();
+    case EXIT_FLOAT_STATUS: return;
+    case EXIT_MACHINE: return serve_machine_exit(thread);
+    case EXIT_CODE_FREED: return lock(), python_code_freed(first_argument(thread)), unlock();
     case EXIT_LAUNCH: return count_launch(thread, exit->value);
     case EXIT_CHANGED: return retranslate(thread);
     case EXIT_HOT_CODE: return protect_hot_code(thread);
     case EXIT_REQUEST:
         if (!LOAD(running)) return (void)(thread->next = (u64)flopline_request);
-        registers[RAX] = serve_request(thread, registers[RDI], registers[RSI]);
+        registers[RESULT] = serve_request(thread, first_argument(thread), registers[SECOND_ARGUMENT]);
         return return_to_caller(thread);
     case EXIT_UNKNOWN:
-    case EXIT_SEGMENT:
+    case EXIT_THREAD_REGISTER:
         header->gap_address = thread->next = exit->value;
-        return give_up(exit->kind == EXIT_UNKNOWN ? GAP_UNKNOWN_INSTRUCTION : GAP_SEGMENT_REGISTER);
+        return give_up(exit->kind == EXIT_UNKNOWN ? GAP_UNKNOWN_INSTRUCTION : GAP_THREAD_REGISTER);
     }
-}
-
-void prepare_to_leave(Thread *thread) {
-    if (thread->stepping) thread->flags |= FLAG_TRAP, thread->stepping = false;
-    if (LOAD(protecting) && thread->next != (u64)syscall_gate) faults_allow(thread);
-    if (LOAD(running)) return;
-    denormals_end_probe(thread);
-    faults_block_again(thread);
-    end_stand_in(thread);
-    settle(thread);
 }
 
 void dispatch(Thread *thread) {

@@ -1,29 +1,27 @@
-#include "summons.h"
+#include "takeover.h"
 
 #include <asm/errno.h>
 #include <linux/fcntl.h>
 #include <linux/time.h>
 
-#include "actions.h"
-#include "control.h"
 #include "faults.h"
-#include "x86_64/switch.h"
+#include "thread_lifecycle.h"
 
 #define PATIENCE_NANOSECONDS 5000000000ul
 
-static Thread *summoner;
+static Thread *starter;
 
 static bool exists(u32 tid) { return !SYS(tgkill, header->pid, tid, 0); }
 
 static void send(u32 tid, int syscall_number, u64 syscall_end) {
-    SignalInfo info = {SIGNAL_SUMMONS, syscall_number, CODE_QUEUED, 0, SUMMONS_MARK, syscall_end, {0}};
-    SYS(rt_tgsigqueueinfo, header->pid, tid, SIGNAL_SUMMONS, &info);
+    SignalInfo info = {SIGNAL_TAKEOVER, syscall_number, CODE_QUEUED, 0, TAKEOVER_COOKIE, syscall_end, {0}};
+    SYS(rt_tgsigqueueinfo, header->pid, tid, SIGNAL_TAKEOVER, &info);
 }
 
 static bool read_about(u32 tid, const char *name, char *text, size_t size) {
     char path[64];
     append_text(append_number(append_text(path, "/proc/self/task/"), tid), name);
-    long file = SYS(open, path, O_RDONLY | O_CLOEXEC), got = -1;
+    long file = open_file(path, O_RDONLY), got = -1;
     if (!FAILED(file)) got = SYS(read, file, text, size - 1), SYS(close, file);
     text[got > 0 ? got : 0] = 0;
     return got > 0;
@@ -31,7 +29,7 @@ static bool read_about(u32 tid, const char *name, char *text, size_t size) {
 
 /* A thread that has waited in the gate since the last session needs no signal: it will find the
  * engine running. So a sleeper is interrupted once at most, however many blocks are counted. */
-static void summon(u32 tid) {
+static void take_over(u32 tid) {
     char text[256];
     const char *cursor = text;
     u64 number = 0, end = 0;
@@ -74,7 +72,7 @@ static u32 list_threads(u64 *tids, u32 count) {
         char name[];
     } Entry;
     u64 buffer[512];
-    long folder = SYS(open, "/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC), got;
+    long folder = open_file("/proc/self/task", O_RDONLY | O_DIRECTORY), got;
     if (FAILED(folder)) return header->gaps[GAP_THREAD_UNREACHED]++, count;
     while ((got = SYS(getdents64, folder, buffer, sizeof buffer)) > 0)
         for (u8 *at = (u8 *)buffer; at < (u8 *)buffer + got; at += ((Entry *)at)->size) {
@@ -98,47 +96,43 @@ static void retire_ended_threads(void) {
     unlock();
 }
 
-void summon_all(Thread *caller) {
+void take_over_threads(Thread *caller) {
     u64 *tids = caller->private->scratch, deadline = nanoseconds() + PATIENCE_NANOSECONDS;
-    summoner = caller;
+    starter = caller;
     retire_ended_threads();
     /* A thread can start another before it has joined, so look until there are no new ones. */
     for (u32 done = 0, count; (count = list_threads(tids, done)) > done; done = count) {
-        for (u32 at = done; at < count; at++) summon(tids[at]);
+        for (u32 at = done; at < count; at++) take_over(tids[at]);
         for (u32 at = done; at < count; at++) await(tids[at], deadline);
     }
 }
 
 /* A thread in the gate goes native when its call returns. */
-void dismiss_all(void) {
+void release_threads(void) {
     for (u32 index = 0; index < LOAD(thread_count); index++) {
         Thread *thread = threads[index];
         if (thread->tid && !thread->borrowed && !LOAD(thread->in_gate)) send(thread->tid, 0, 0);
     }
 }
 
-Thread *answer_first_summons(void) {
+Thread *adopt_this_thread(void) {
     lock();
     Thread *thread = thread_create();
-    if (thread) thread->tid = SYS(gettid), thread->leader = summoner;
+    if (thread) thread->tid = SYS(gettid), thread->leader = starter;
     unlock();
     return thread;
 }
 
 u64 undo_interruption(Thread *thread, u64 pc, const SignalInfo *info) {
-    enum { LOAD_EAX = 0xb8, SYSCALL = 0x050f };
-    struct __attribute__((packed)) {
-        u8 load;
-        u32 number;
-        u16 syscall;
-    } code;
-    if ((long)thread->registers[RAX] != -EINTR ||
-        !copy_guarded(thread, &code, (u8 *)pc - sizeof code, sizeof code) || code.syscall != SYSCALL)
+    u8 code[8];
+    long number;
+    if ((long)thread->registers[RESULT] != -EINTR ||
+        !copy_guarded(thread, code, (u8 *)pc - sizeof code, sizeof code) ||
+        !ends_with_syscall(code, &number))
         return pc;
-    /* The kernel does not tell a handler the call's number. The summoner looked it up, unless the
+    /* The kernel does not tell a handler the call's number. The sender looked it up, unless the
      * thread entered the call just afterwards. */
-    if (code.load == LOAD_EAX && code.number < 1024) thread->registers[RAX] = code.number;
-    else if (info->value == pc) thread->registers[RAX] = info->error;
-    else return pc;
-    return pc - 2;
+    if (number < 0 && info->value != pc) return pc;
+    rewind_syscall(thread, number < 0 ? info->error : number);
+    return pc - SYSCALL_LENGTH;
 }

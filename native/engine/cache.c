@@ -1,21 +1,11 @@
 #include "cache.h"
 
-#include <cpuid.h>
 #include <linux/mman.h>
 
-#include "emit.h"
-#include "switch.h"
-
-#define BUCKETS 65536
 #define PC_CHAINS (1 << 18)
 /* Pads that ran once would make the chains long, so the table starts afresh now and then. */
 #define PADS_BETWEEN_RESETS 8192
 #define NANOSECONDS_BETWEEN_SORTINGS 50000000
-
-/* The tests set this, to run both kinds of landing pad on one CPU. */
-#ifndef AS_OTHER_VENDOR
-#define AS_OTHER_VENDOR 0
-#endif
 
 Cache cache;
 static u32 by_pc[PC_CHAINS], first_in_bucket[BUCKETS], pads;
@@ -38,49 +28,21 @@ void cache_sort_chains(void) {
         if (cache.fragments[first_in_bucket[bucket]].next_in_bucket) reset_bucket(bucket);
 }
 
-static void emit_shared_stubs(void) {
-    out.at = cache.enter = cache.cold;
-    emit_far_jump((u64)enter_engine);
-    cache.lookup_miss = out.at;
-    emit_stub(EXIT_LOOKUP_MISS);
-    cache.cold = (u8 *)ROUND_UP((u64)out.at, 64);
-}
-
-/* The kernel's own choice is above 1 GB. There the table would be in the way of the data and heap
- * of a program that is linked to a fixed address, so it goes just below such a program: under 4 MB
- * for GNU's linkers, or 2 MB for LLVM's. */
-static long map_lookup(void) {
-    const u64 size = BUCKETS * sizeof(u8 *), access = PROT_READ | PROT_WRITE;
-    const u64 flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
-    bool low_heap = (u64)SYS(brk, 0) < 1ul << 44;
-    for (u64 program = 4 * MEGABYTE; low_heap && program >= 2 * MEGABYTE; program /= 2) {
-        u64 start = SYS(mmap, program - size, size, access, flags, -1, 0);
-        if (start == program - size) return start;
-        SYS(munmap, start, size);
-    }
-    return SYS(mmap, 0, size, access, flags | MAP_32BIT, -1, 0);
-}
-
 bool cache_open(unsigned shrink) {
     u64 hot = 192 * MEGABYTE >> shrink, cold = hot / 2, literals = hot / 16;
     long start = SYS(mmap, 0, hot + cold + literals, PROT_READ | PROT_WRITE | PROT_EXEC,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    long lookup = map_lookup();
-    cache.most_fragments = hot / 128, cache.most_marks = hot / 16;
+    cache.most_fragments = hot / 128, cache.most_points = hot / 16;
     cache.fragments = reserve(cache.most_fragments * sizeof(Fragment));
-    cache.marks = reserve(cache.most_marks * sizeof(Mark));
-    if (FAILED(start) || FAILED(lookup) || !cache.fragments || !cache.marks) return false;
+    cache.points = reserve(cache.most_points * sizeof(RecoveryPoint));
+    if (FAILED(start) || !cache.fragments || !cache.points) return false;
 
     cache.start = cache.hot = (u8 *)start;
     cache.hot_end = cache.cold = cache.hot + hot;
     cache.cold_end = cache.cold + cold;
     cache.literals = (u64 *)cache.cold_end, cache.end = (u64 *)(cache.cold_end + literals);
-    cache.lookup = (u8 **)lookup;
     cache.fragment_count = 1; /* number 0 means none */
-    u32 leaves, vendor, unused_c, unused_d;
-    __cpuid(0, leaves, vendor, unused_c, unused_d);
-    cache.fast_loop_instruction = (vendor == signature_AMD_ebx) != AS_OTHER_VENDOR;
-    emit_shared_stubs();
+    if (!prepare_cache()) return false;
     reset_lookup();
     return true;
 }
@@ -89,7 +51,7 @@ bool cache_has_room(void) {
     return cache.hot + LARGEST_FRAGMENT < cache.hot_end &&
            cache.cold + LARGEST_FRAGMENT < cache.cold_end && cache.literals + 16 < cache.end &&
            cache.fragment_count + 1 < cache.most_fragments &&
-           cache.mark_count + MOST_MARKS < cache.most_marks;
+           cache.point_count + MOST_POINTS < cache.most_points;
 }
 
 /* Neighbouring code shares cache lines of this table. */
@@ -126,13 +88,13 @@ void cache_revive(Fragment *fragment, Mapping *mapping) {
 void cache_add(Fragment *fragment, Mapping *mapping) {
     if (key_mode(fragment->key) == MODE_INDIRECT && ++pads % PADS_BETWEEN_RESETS == 0)
         reset_lookup();
-    fragment->marks_end = cache.mark_count;
+    fragment->points_end = cache.point_count;
     STORE(cache.fragment_count, cache.fragment_count + 1);
     cache_revive(fragment, mapping);
 }
 
 void cache_link(Exit *exit, Fragment *target) {
-    if (exit->linked || target->dead) return;
+    if (NO_LINKING || exit->linked || target->dead) return;
     exit->linked = true;
     /* Code is translated in the order that it first runs, so the target often comes next. */
     u8 *site = cache.start + exit->site;
@@ -148,16 +110,15 @@ void cache_add_to_lookup(Fragment *fragment) {
     Fragment *last = NULL;
     for (u32 at = first_in_bucket[bucket]; at; at = last->next_in_bucket)
         if ((last = &cache.fragments[at]) == fragment) return;
-    if (fragment->dead) return;
-    u8 *start = cache.start + fragment->start;
-    if (fragment->next_in_bucket) patch_branch(start + pad_miss_end(), cache.lookup_miss);
+    if (NO_LINKING || fragment->dead) return;
+    if (fragment->next_in_bucket) patch_branch(pad_miss(fragment), cache.lookup_miss);
     fragment->next_in_bucket = 0;
     if (last) {
         last->next_in_bucket = number;
-        patch_branch(cache.start + last->start + pad_miss_end(), start + pad_start());
+        patch_branch(pad_miss(last), pad_entry(fragment));
     } else {
         first_in_bucket[bucket] = number;
-        STORE(cache.lookup[bucket], start + pad_start());
+        STORE(cache.lookup[bucket], pad_entry(fragment));
     }
 }
 

@@ -1,0 +1,67 @@
+#include "fragments.h"
+
+#include "counts.h"
+#include "discovery.h"
+#include "generated.h"
+#include "protection.h"
+#include "workers.h"
+
+Fragment *fragment_for(u64 key, bool warm) {
+    Fragment *fragment = cache_find(key);
+    if (fragment) return fragment;
+    u64 pc = key_pc(key);
+    Mapping *mapping = mapping_at(pc);
+    u64 span = mapping ? decode_fragment(key, mapping) : 0;
+    if (!span) return NULL;
+
+    bool verifies = mapping->writable && (pc + span > mapping->end || !is_protected(pc, span));
+    u64 *version = mapping->generated ? cache_version(key, span, mapping, verifies) : NULL;
+    if (version && *version) {
+        cache_revive(fragment = &cache.fragments[*version], mapping);
+        return fragment;
+    }
+    if (!cache_has_room()) return give_up(GAP_CACHE_FULL), NULL;
+    if (version) *version = cache.fragment_count, record_new_objects();
+    fragment = &cache.fragments[cache.fragment_count];
+    *fragment = (Fragment){.key = key, .span = span, .mapping = mapping->number, .warm = warm,
+                           .verifies = verifies};
+    emit_fragment(fragment, mapping);
+    record(PLACES, &(PlaceRecord){pc, fragment->start, mapping->number}, sizeof(PlaceRecord));
+    cache_add(fragment, mapping);
+    return fragment;
+}
+
+Position recover(Thread *thread, u64 address) {
+    Fragment *fragment = cache_fragment_at(address);
+    u32 offset = cache_offset((void *)address) - fragment->start;
+    const RecoveryPoint *point = &cache.points[fragment[-1].points_end];
+    while (point + 1 < &cache.points[fragment->points_end] && point[1].offset <= offset) point++;
+    return (Position){fragment, restore_state(thread, fragment, point, offset), point->state};
+}
+
+/* Gives the context that the count was taken from, which is one that had it. */
+static u64 take_back(Thread *thread, Position at, u64 context, u32 block, i64 amount) {
+    if (!block || !amount) return context;
+    if (!key_region(at.fragment->key)) context = context_counted_in(thread, context, block);
+    add_to_total(thread, context, block, -amount);
+    return context;
+}
+
+/* A block is counted whole, at one point in it. Before that point, the part that ran is missing.
+ * After it, the whole is taken back, and the part that ran is counted in its place. */
+static void correct_block(Thread *thread, Position at, u64 context) {
+    Correction correction = correction_at(thread, at.fragment, at.pc, at.state);
+    context = take_back(thread, at, context, correction.counted, 1);
+    if (correction.ran) add_to_total(thread, context, correction.ran, 1);
+    take_back(thread, at, context, correction.weighed, correction.excess);
+}
+
+void correct_counts(Thread *thread, Position at) {
+    if (at.state & (PC_IN_REGISTER | BETWEEN_BLOCKS) || !at.fragment->counts) return;
+    u32 region = key_region(at.fragment->key);
+    u64 context = region ? (u64)thread->counters[regions[region].tag] : context_of(thread);
+    lock();
+    /* A dead fragment's code may be unmapped. */
+    if (!at.fragment->dead) correct_block(thread, at, context);
+    unlock();
+}

@@ -1,0 +1,5 @@
+#include "state.h"
+
+Settings settings;
+bool running, stopping;
+u32 session;

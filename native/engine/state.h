@@ -1,0 +1,34 @@
+/* What the engine was told, and whether it is running. */
+#pragma once
+#include "../common/python_frames.h"
+#include "system.h"
+
+/* flopline/capture/exact/settings.py fills this. */
+typedef struct {
+    Layout layouts[8];
+    u32 shrink; /* halves every capacity this many times */
+    /* Lists for `contains_any`. A Python file is a library's if its path has a part from the second
+     * and none from the first. It imports or compiles if it also has one from the third. */
+    char included_paths[2048], library_paths[256], set_up_paths[256];
+} Settings;
+
+extern Settings settings;
+/* While this is false, each thread goes back to native code at its next stop in the engine. */
+extern bool running;
+/* A stop has begun, and the first thread to leave the engine is to finish it. */
+extern bool stopping;
+/* Counts the times that the engine was started. A thread copies it to say that it has joined. */
+extern u32 session;
+
+#define PRELOAD_VARIABLE "LD_PRELOAD="
+#define PRELOAD_NAME "/flopline-engine.so"
+
+/* The tests set this. Every branch then goes through the engine, as it does the first time. */
+#ifndef NO_LINKING
+#define NO_LINKING 0
+#endif
+
+static inline void begin_stop(void) {
+    STORE(stopping, true);
+    __atomic_store_n(&running, false, __ATOMIC_SEQ_CST);
+}

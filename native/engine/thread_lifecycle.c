@@ -1,0 +1,58 @@
+#include "thread_lifecycle.h"
+
+#include "actions.h"
+#include "counts.h"
+#include "protection.h"
+
+static Thread *add_area(void) {
+    Private *private = thread_count < MOST_THREADS ? reserve(sizeof *private) : NULL;
+    Thread *thread = private ? records_add_thread_area(NULL, sizeof *thread) : NULL;
+    if (thread && !counts_prepare(thread)) header->thread_areas--, thread = NULL;
+    if (!thread) {
+        give_up(private ? GAP_RECORDS_FULL : GAP_NO_MEMORY);
+        return NULL;
+    }
+    thread->private = private;
+    thread->index = thread_count;
+    threads[thread_count] = thread;
+    STORE(thread_count, thread_count + 1);
+    return thread;
+}
+
+Thread *thread_create(void) {
+    Thread *thread = NULL;
+    for (u32 index = 0; index < thread_count && !thread; index++)
+        if (!LOAD(threads[index]->in_use)) thread = threads[index];
+    if (!thread && !(thread = add_area())) return NULL;
+
+    Private *private = thread->private;
+    u64 index = thread->index, slot_mask = thread->slot_mask;
+    memset(thread, 0, PAGE);
+    thread->private = private, thread->index = index, thread->slot_mask = slot_mask;
+    thread->self = thread;
+    thread->stack_top = private->stack + sizeof private->stack;
+    thread->in_use = true;
+    thread->until_protection = BYTES_BETWEEN_PROTECTIONS;
+    thread->actions = process_actions;
+    header->threads_started++;
+    forget_frames(thread);
+    return thread;
+}
+
+void thread_retire(Thread *thread) {
+    counts_flush(thread);
+    thread->tid = 0;
+    thread->last_pool = NULL;
+}
+
+void threads_restart_in_child(Thread *thread, const void *saved) {
+    for (u32 index = 0; index < thread_count; index++)
+        if (threads[index] != thread) SYS(munmap, threads[index], sizeof(Thread));
+    records_add_thread_area(thread, sizeof *thread);
+    memcpy(thread, saved, PAGE);
+    threads[0] = thread, thread_count = 1;
+    thread->index = 0;
+    thread->leader = NULL;
+    if (!header->thread_areas || !counts_prepare(thread))
+        header->thread_areas = 0, give_up(GAP_RECORDS_FULL);
+}
