@@ -17,7 +17,7 @@ from pathlib import Path
 from iced_x86 import Decoder, FlowControl
 
 from flopline.instructions.elf import open_elf
-from flopline.instructions.forms import form_of
+from flopline.instructions.x86_work import form_of
 
 # A training step with its import runs 22,000 blocks in 8,600 functions; 7,000 have distinct bytes.
 BLOCKS, BLOCKS_PER_FUNCTION = 22_000, 3
@@ -30,7 +30,7 @@ start = time.process_time()
 print(time.process_time() - start)
 """
 DECODE = """
-from flopline.instructions.work import work_of
+from flopline.instructions.x86_work import work_of
 for _, code in blocks[::3]: work_of(code)
 """
 NAME = """

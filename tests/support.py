@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from flopline.analysis import Analysis
 from flopline.capture import perf
-from flopline.capture.exact.availability import unavailable
+from flopline.capture.exact import unavailable
 from flopline.profile import store
 
 ROOT = Path(__file__).parent.parent
@@ -69,12 +70,11 @@ needs_perf = pytest.mark.skipif(
 
 def check_sums(profile):
     """Each table of an exact profile must add up to its total, and no count may be negative."""
-    from flopline.analysis.summary import summary_of
 
     if profile.engine not in ("exact", None) or not profile.counts:
         return
     assert not [gap for gap in profile.gaps if "add up to" in gap.message]
-    summary = json.loads(store.to_json(summary_of(profile)))
+    summary = json.loads(store.to_json(Analysis(profile).summary))
     works = [count.work for count in profile.counts]
     totals = {
         "flops": sum(sum(work.flops.values()) for work in works),

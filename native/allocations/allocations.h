@@ -12,6 +12,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../common/python_frames.h"
+
 #define EXPORT __attribute__((visibility("default")))
 #pragma GCC visibility push(hidden)
 
@@ -48,9 +50,8 @@ static inline size_t scatter(uintptr_t value, int bits) {
 extern pthread_mutex_t lock;
 extern struct site sites[];
 extern size_t site_count;
-typedef bool reader(void *to, uintptr_t from, size_t size);
 void *this_thread_state(void);
-void read_stack(void *thread_state, reader *read, struct place *places);
+void read_stack(void *thread_state, WordReader *read, struct place *places);
 size_t site_of(const struct place *places);
 size_t site_here(void);
 

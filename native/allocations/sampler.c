@@ -24,9 +24,17 @@ static sem_t stop_request;
 size_t last_sampled_site;
 
 /* The frames change, and may be unmapped, as they are read. The kernel makes that safe. */
-static bool read_other(void *to, uintptr_t from, size_t size) {
-    struct iovec local = {to, size}, remote = {(void *)from, size};
-    return process_vm_readv(sampling_process, &local, 1, &remote, 1, 0) == (ssize_t)size;
+/* The piece of memory that was read last, since a frame's fields lie close together. */
+static uint64_t window[32], window_start;
+
+static uint64_t read_other(uint64_t address) {
+    if (address - window_start >= sizeof window) {
+        window_start = address & -sizeof window;
+        struct iovec local = {window, sizeof window}, remote = {(void *)window_start, sizeof window};
+        if (process_vm_readv(sampling_process, &local, 1, &remote, 1, 0) < 0)
+            return window_start = UINT64_MAX / 2, 0;
+    }
+    return window[(address - window_start) / sizeof *window];
 }
 
 /* 0 for the clock of a thread that has ended. */
@@ -43,6 +51,7 @@ static void sample(struct followed thread, bool on_time) {
         return;
     struct place places[SITE_DEPTH];
     int64_t before = now_ns(thread.clock);
+    window_start = UINT64_MAX / 2; /* no address is near this */
     read_stack(thread.state, read_other, places);
     bool running = on_time && now_ns(thread.clock) > before;
     pthread_mutex_lock(&lock);

@@ -10,10 +10,7 @@ void *PyGILState_GetThisThreadState(void); /* needs no GIL */
 
 enum { CODE_BITS = 17, SITE_BITS = 14, MOST_SITES = 1 << (SITE_BITS - 1), MOST_FRAMES = 200 };
 
-/* Byte offsets into CPython's structures. `cframe_frame` is -1 where there is no cframe. */
-static struct layout {
-    int thread_frame, cframe_frame, frame_previous, frame_code, frame_instruction;
-} layout;
+static Layout layout;
 
 static uintptr_t user_code[1 << CODE_BITS];
 static size_t user_code_count;
@@ -23,7 +20,7 @@ pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 struct site sites[MOST_SITES];
 size_t site_count = 1;
 
-EXPORT void set_layout(const struct layout *given) { layout = *given; }
+EXPORT void set_layout(const Layout *given) { layout = *given; }
 
 static uintptr_t *code_slot(uintptr_t code) {
     size_t slot = scatter(code, CODE_BITS);
@@ -43,26 +40,19 @@ EXPORT void add_user_code(uintptr_t code) {
 void *this_thread_state(void) { return PyGILState_GetThisThreadState(); }
 
 /* Inlined, so that a thread reads its own frames with plain loads. */
-static inline __attribute__((always_inline)) void walk(void *thread_state, reader *read,
-                                                       struct place *places) {
+FRAME_WALKER void walk(void *thread_state, WordReader *read, struct place *places) {
     memset(places, 0, SITE_DEPTH * sizeof *places);
-    uintptr_t frame, words[8]; /* the fields that matter lie in a frame's first 64 bytes */
-    if (!read(&frame, (uintptr_t)thread_state + layout.thread_frame, sizeof frame))
-        return;
-    if (layout.cframe_frame >= 0 && !read(&frame, frame + layout.cframe_frame, sizeof frame))
-        return;
+    uintptr_t frame = running_frame(&layout, (uintptr_t)thread_state + layout.thread_frame, read);
     for (int seen = 0, depth = 0; frame && seen < MOST_FRAMES && depth < SITE_DEPTH; seen++) {
-        if (!read(words, frame, sizeof words))
-            return;
-        uintptr_t code = words[layout.frame_code / 8] & ~(uintptr_t)1;
+        uintptr_t code = code_of_frame(&layout, frame, read);
         /* Recursion would make a new site of every depth, so only its innermost call is kept. */
         if (*code_slot(code) && (depth == 0 || places[depth - 1].code != code))
-            places[depth++] = (struct place){code, words[layout.frame_instruction / 8]};
-        frame = words[layout.frame_previous / 8];
+            places[depth++] = (struct place){code, read(frame + layout.frame_instruction)};
+        frame = calling_frame(&layout, frame, read);
     }
 }
 
-void read_stack(void *thread_state, reader *read, struct place *places) {
+void read_stack(void *thread_state, WordReader *read, struct place *places) {
     walk(thread_state, read, places);
 }
 
@@ -84,19 +74,13 @@ size_t site_of(const struct place *places) {
     return site_count++;
 }
 
-/* A thread's own frames hold still while it is inside malloc, with or without the GIL. */
-static bool read_own(void *to, uintptr_t from, size_t size) {
-    memcpy(to, (void *)from, size);
-    return true;
-}
-
 /* Needs the lock. A library's worker thread is taken to serve the line that was last sampled. */
 size_t site_here(void) {
     void *thread_state = this_thread_state();
     if (!thread_state)
         return last_sampled_site;
     struct place places[SITE_DEPTH];
-    walk(thread_state, read_own, places);
+    walk(thread_state, read_own_word, places); /* they hold still while it is inside malloc */
     return site_of(places);
 }
 

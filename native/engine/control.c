@@ -13,7 +13,7 @@
 #include "takeover.h"
 #include "thread_lifecycle.h"
 
-/* The requests of flopline/capture/exact/library.py. */
+/* The requests of flopline/capture/exact/control.py. */
 enum Request { REQUEST_START, REQUEST_STOP, REQUEST_HARVEST, REQUEST_MUTE };
 
 static bool preloaded;

@@ -3,7 +3,7 @@
 #include "../common/python_frames.h"
 #include "system.h"
 
-/* flopline/capture/exact/settings.py fills this. */
+/* flopline/capture/exact/control.py fills this. */
 typedef struct {
     Layout layouts[8];
     u32 shrink; /* halves every capacity this many times */

@@ -4,25 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from flopline.api.ceilings import machine
     from flopline.api.counting import count
-    from flopline.api.installed_libraries import isa
     from flopline.api.ops_block import ops
-    from flopline.api.result import load
-    from flopline.api.timings import compare, timeit
+    from flopline.api.results import isa, load, machine
+    from flopline.api.timed import compare, timeit
     from flopline.api.watched_iterable import watch
 
 __all__ = ["compare", "count", "isa", "load", "machine", "ops", "timeit", "watch"]
 
 # Each function is imported on first use, so that `import flopline` costs a program nothing.
 _HOMES = {
-    "compare": "timings",
+    "compare": "timed",
     "count": "counting",
-    "isa": "installed_libraries",
-    "load": "result",
-    "machine": "ceilings",
+    "isa": "results",
+    "load": "results",
+    "machine": "results",
     "ops": "ops_block",
-    "timeit": "timings",
+    "timeit": "timed",
     "watch": "watched_iterable",
 }
 

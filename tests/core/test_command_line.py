@@ -9,10 +9,10 @@ import pytest
 from core.made_profiles import SOLVER_FLOPS, solver
 from support import FLOPLINE, run_flopline
 
+from flopline.analysis import Analysis
 from flopline.capture.target import Target
-from flopline.cli.main import main
+from flopline.cli.main import COMMANDS, main
 from flopline.cli.options import add_target, target_from
-from flopline.discovery import names_in
 from flopline.profile import cache, store
 from flopline.report import text
 from flopline.report.contents import sections_of
@@ -35,7 +35,7 @@ def test_everything_after_the_target_is_the_targets(words, target, tmp_path, mon
     assert target_from(parser.parse_args(words.split())) == target
 
 
-@pytest.mark.parametrize("command", [None, *names_in("flopline.cli.commands")])
+@pytest.mark.parametrize("command", [None, *COMMANDS])
 def test_every_help_has_an_example(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([command, "--help"] if command else ["--help"])
@@ -114,7 +114,9 @@ def test_a_terminal_gets_colour_and_its_full_width(extra, coloured, monkeypatch)
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (40, 140))
     with open(terminal, "w", encoding="utf-8") as stream, open(screen, "rb", 0) as shown:
-        text.show([part for part in sections_of(solver()) if part.title == "Lines"], stream)
+        text.show(
+            [part for part in sections_of(Analysis(solver())) if part.title == "Lines"], stream
+        )
         report = b""
         while b"time.sleep" not in report:
             report += shown.read(4096)

@@ -7,7 +7,7 @@ import pytest
 from core.made_profiles import GIGA, SOLVER_FLOPS, solver
 from support import run_flopline
 
-from flopline.api.result import Result
+from flopline.api.results import Result
 from flopline.errors import FloplineError
 from flopline.profile.loops import Loop, Loops
 from flopline.profile.model import Profile

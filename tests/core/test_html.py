@@ -6,8 +6,8 @@ import shutil
 import pytest
 from core.made_profiles import HOSTILE, hostile, large, solver
 
-from flopline.analysis import attribution
-from flopline.api.result import Result
+from flopline.analysis import Analysis
+from flopline.api.results import Result
 from flopline.cli.main import main
 from flopline.profile import store
 
@@ -149,4 +149,4 @@ def test_a_long_table_opens_on_request(view):
     lines = section(view(large(200)), "Lines")
     assert lines.locator("tbody tr:visible").count() == 15
     lines.locator(".more").click()
-    assert lines.locator("tbody tr:visible").count() == len(attribution.lines(large(200)))
+    assert lines.locator("tbody tr:visible").count() == len(Analysis(large(200)).lines)

@@ -8,7 +8,7 @@ import pytest
 from core.made_profiles import GIGA, SOLVER_FLOPS, solver
 from support import FLOPLINE, needs_exact_engine, summary_from
 
-from flopline.api.result import Result
+from flopline.api.results import Result
 from flopline.cli.main import main
 from flopline.errors import FloplineError
 from flopline.profile import store

@@ -8,7 +8,7 @@ from support import needs_exact_engine, run_flopline
 
 from flopline.capture.target import Target
 from flopline.cli.main import main
-from flopline.cli.mistakes import check_target
+from flopline.cli.messages import check_target
 
 
 @pytest.fixture

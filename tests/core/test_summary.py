@@ -8,8 +8,8 @@ from core.made_profiles import GIGA, LIBRARY, SOLVER_FLOPS, solver
 from support import needs_exact_engine
 
 from flopline import units
-from flopline.analysis import attribution
-from flopline.api.result import Result
+from flopline.analysis import Analysis, attribution
+from flopline.api.results import Result
 from flopline.profile import store
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
@@ -167,7 +167,7 @@ def test_native_rates_are_not_bounds():
 def test_reports_fit_80_columns(everything):
     profile = solver("/" + "long" * 40 + ".py")
     profile.sources = dict.fromkeys(profile.sources, ("x = y + " * 30 + "z\n") * 12)
-    report = text.render(sections_of(profile), everything=everything)
+    report = text.render(sections_of(Analysis(profile)), everything=everything)
     assert max(map(len, report.splitlines())) <= 80
 
 

@@ -13,7 +13,8 @@ from core.made_profiles import HOSTILE, hostile
 from support import run_flopline
 
 import flopline
-from flopline.api.result import Result
+from flopline.analysis import Analysis
+from flopline.api.results import Result
 from flopline.capture.user_code import UserCode, keep_sources
 from flopline.profile import store
 from flopline.profile.builder import Builder
@@ -26,7 +27,7 @@ NAMES = ("name", "application", "applications", "platform", "platforms", "proble
 
 
 def test_text_spells_out_escapes_and_keeps_markup(tmp_path):
-    outputs.write(hostile(), tmp_path / "a.txt", everything=True)
+    outputs.write(Analysis(hostile()), tmp_path / "a.txt", everything=True)
     report = (tmp_path / "a.txt").read_text()
     assert all(line.isprintable() for line in report.split("\n"))
     assert "[/bold]" in report and r"\x1b[2J" in report
@@ -150,9 +151,9 @@ def test_names_stay_text_in_other_kinds_of_profile(kind, tmp_path):
     stored = store.load(Path(__file__).with_name("stored") / f"{kind}.flopline")
     profile = msgspec.convert(renamed(msgspec.to_builtins(stored)), Profile)
     for suffix in ("txt", "html", "csv"):
-        outputs.write(profile, tmp_path / f"a.{suffix}", everything=True)
+        outputs.write(Analysis(profile), tmp_path / f"a.{suffix}", everything=True)
         content = (tmp_path / f"a.{suffix}").read_text()
         assert "onerror" in content and "\x1b" not in content
     assert "<img src=x" not in (tmp_path / "a.html").read_text()
-    for plot in plots_of(profile):
+    for plot in plots_of(Analysis(profile)):
         xml.fromstring(picture(partial(plot.draw, profile), "svg"))  # ill-formed with an escape

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from flopline.capture.exact.availability import unavailable
+from flopline.capture.exact import unavailable
 
 sys.path.insert(0, str(Path(__file__).parent))
 

@@ -52,7 +52,7 @@ def moves_its_lanes(instruction):
 
 def compare(code, answer):
     """False if iced finds no instruction there, or the engine would refuse it."""
-    from flopline.instructions.work import mask_lanes, work_of
+    from flopline.instructions.x86_work import mask_lanes, work_of
 
     length, flow, rip_relative, flag_use, counted, lanes, ignores_flags, repeats = answer
     expected = iced.Decoder(64, code).decode()

@@ -9,8 +9,7 @@ import pytest
 from support import compile_c
 
 from flopline.instructions import symbols
-from flopline.instructions.demangle import demangle
-from flopline.instructions.symbols import PerfMap, function_at
+from flopline.instructions.symbols import PerfMap, demangle, function_at
 
 SOURCE = """
 int exported(int x) { return x * 3 + 1; }

@@ -2,12 +2,13 @@
 
 import pytest
 
+from flopline.analysis import Analysis
 from flopline.analysis.library_use import Selection, Use
-from flopline.analysis.verdict import against_the_cpu, leading_labels
-from flopline.instructions.mix import Mix
+from flopline.analysis.switches import against_the_cpu, leading_labels
+from flopline.instructions.sets import Mix
 from flopline.profile.libraries import Libraries, LoadedLibrary, Trial
 from flopline.profile.model import Profile
-from flopline.report.sections import trials
+from flopline.report.sections.isa_tables import trial_sections
 
 
 def test_avx_and_avx2_of_one_width_lead_together():
@@ -56,4 +57,4 @@ def test_try_names_a_clear_gain_or_loss(label, seconds, words):
     plain = Trial(None, None, {}, [2.0] * 3, {"BLAS": {"avx2/256": 1.0}})
     switched = Trial("BLAS", "sse", {"CORE": "Old"}, seconds, {"BLAS": {label: 1.0}})
     profile = Profile(kind="isa", libraries=Libraries(trials=[plain, switched]))
-    assert trials.sections(profile)[0].parts[0].text.endswith(words)
+    assert trial_sections(Analysis(profile))[0].parts[0].text.endswith(words)

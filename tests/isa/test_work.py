@@ -9,8 +9,11 @@ import pytest
 
 iced = pytest.importorskip("iced_x86", reason="iced-x86 is installed only on x86-64")
 
-from flopline.instructions.forms import form_of  # noqa: E402
-from flopline.instructions.work import mask_lanes, work_of  # noqa: E402
+from flopline.instructions.x86_work import (  # noqa: E402
+    form_of,
+    mask_lanes,
+    work_of,
+)
 
 REGISTERS = {128: "xmm", 256: "ymm", 512: "zmm"}
 TYPES = {"h": ("f16", 16), "s": ("f32", 32), "d": ("f64", 64)}

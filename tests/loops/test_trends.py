@@ -9,9 +9,9 @@ from itertools import accumulate, pairwise
 import msgspec
 import pytest
 
-from flopline.analysis.findings.loop_faults import find
+from flopline.analysis import Analysis
+from flopline.analysis.loops.loop_analysis import loop_findings
 from flopline.analysis.loops.trend import slope, trend_of
-from flopline.analysis.summaries.loop_rows import summarise
 from flopline.capture.loops.readings import MOST_READINGS, Series
 from flopline.capture.loops.watcher import LoopState
 from flopline.profile.builder import Builder
@@ -97,7 +97,7 @@ def test_a_leak_gives_its_onset_and_the_total_that_was_seen(onset, warm_up):
         [loop] = profile.loops.watched
         kept = [100_000 * max(0, x - onset) + warm_up * (x > 100) for x in loop.iteration]
         loop.gauges["heap"], loop.live_amounts = kept, [LiveAmount(loop.stack, "array", kept)]
-        [finding] = find(profile)
+        [finding] = loop_findings(profile)
         assert finding.evidence["bytes_per_iteration"] == pytest.approx(100_000, rel=0.01)
         total, span = re.search(r", (\d+) MB (.*?)\.", finding.message).groups()
         assert int(total) == pytest.approx((STEPS - onset) / 10, rel=0.02)
@@ -135,14 +135,14 @@ def test_a_slowdown_names_the_growing_line_though_another_is_dearer_at_first():
     for seed in SEEDS:
         rng = random.Random(seed)
         profile = timed(seed, lambda x: x / 3000, waiting=lambda x, rng=rng: rng.uniform(0, 3))
-        [finding] = find(profile)
+        [finding] = loop_findings(profile)
         assert (finding.id, finding.line) == ("slowdown", 3)
         assert finding.evidence["growth_seconds_per_iteration"] == pytest.approx(1 / 3e6, rel=0.15)
 
 
 def test_a_slowdown_that_starts_late():
     for seed in SEEDS:
-        [finding] = find(timed(seed, lambda x: max(0, x - 3500) / 300))
+        [finding] = loop_findings(timed(seed, lambda x: max(0, x - 3500) / 300))
         assert (finding.id, finding.line) == ("slowdown", 3)
 
 
@@ -154,7 +154,7 @@ def test_a_line_that_waits_for_a_crowded_device_is_not_blamed_for_anothers_cpu_t
     for samples in loop.samples:
         samples.cpu = samples.values
     loop.samples[0].values = [round(500 * each) for each in blocked]
-    [finding] = find(profile)
+    [finding] = loop_findings(profile)
     assert (finding.line, finding.evidence["clock"]) == (3, "cpu")
 
 
@@ -163,7 +163,7 @@ def test_a_loop_that_only_waits_longer_is_judged_on_wall_time():
     [loop] = profile.loops.watched
     loop.gauges["thread_cpu"] = loop.gauges["process_cpu"] = [x / 1e3 for x in loop.iteration]
     loop.samples[0].cpu, loop.samples[1].cpu = loop.samples[0].values, [0] * len(loop.iteration)
-    [finding] = find(profile)
+    [finding] = loop_findings(profile)
     assert (finding.line, finding.evidence["clock"]) == (3, "wall")
 
 
@@ -174,18 +174,18 @@ def test_a_rise_that_pauses_is_a_slowdown_while_its_array_grows(row_bytes, expec
         [loop] = profile.loops.watched
         loop.gauges["heap"] = [row_bytes * x for x in loop.iteration]
         loop.live_amounts = [LiveAmount(loop.samples[1].stack, "array", loop.gauges["heap"])]
-        assert [each.id for each in find(profile)] == expected
+        assert [each.id for each in loop_findings(profile)] == expected
 
 
 def test_a_slowdown_with_a_cliff_in_it():
     for seed in SEEDS:
-        [finding] = find(timed(seed, lambda x: x / 500 * (8 if x > 2500 else 1)))
+        [finding] = loop_findings(timed(seed, lambda x: x / 500 * (8 if x > 2500 else 1)))
         assert (finding.id, finding.line) == ("slowdown", 3)
 
 
 def test_a_slowdown_on_a_core_that_speeds_up_near_the_end():
     for seed in SEEDS:
-        [finding] = find(timed(seed, lambda x: x / 1000, machine=lambda x: 2 - (x > 4500)))
+        [finding] = loop_findings(timed(seed, lambda x: x / 1000, machine=lambda x: 2 - (x > 4500)))
         assert (finding.id, finding.line) == ("slowdown", 3)
 
 
@@ -196,17 +196,17 @@ def test_a_loop_of_a_tenth_of_a_second_must_more_than_double_its_time(steepness,
     scale, loop.busy_seconds = 0.1 / loop.busy_seconds, 0.1
     loop.seconds = [scale * each for each in loop.seconds]
     loop.gauges["thread_cpu"] = loop.gauges["process_cpu"] = loop.seconds
-    assert len(find(profile)) == findings
+    assert len(loop_findings(profile)) == findings
 
 
 def test_the_projected_time_is_the_integral_of_the_trend():
     profile = timed(0, lambda x: x / 1000)
-    [finding] = find(profile)
+    [finding] = loop_findings(profile)
     end = 2 * STEPS
     assert finding.evidence["projected_iterations"] == end
     integral = (end + end**2 / 2000) / 1e3
     assert finding.evidence["projected_seconds"] == pytest.approx(integral, rel=0.1)
-    [row] = summarise(profile)["loops"]
+    [row] = Analysis(profile).summary["loops"]
     assert row["slowdown"] == pytest.approx((1 + 5.63) / (1 + 0.6), rel=0.15)
 
 
@@ -224,7 +224,7 @@ def test_only_a_running_loop_with_a_plan_is_told_what_it_will_take(running, expe
     profile = timed(0, lambda x: x / 1000)
     [loop] = profile.loops.watched
     loop.running, loop.expected = running, expected
-    [finding] = find(profile)
+    [finding] = loop_findings(profile)
     assert words in finding.message
     if not running:
         assert "will take" not in finding.message
@@ -246,7 +246,7 @@ def test_only_a_running_loop_with_a_plan_is_told_what_it_will_take(running, expe
 )
 def test_what_is_not_a_slowdown(causes):
     for seed in SEEDS:
-        assert find(timed(seed, **causes)) == []
+        assert loop_findings(timed(seed, **causes)) == []
 
 
 @pytest.mark.parametrize(("more", "quickened"), [(0, False), (4000, True)])

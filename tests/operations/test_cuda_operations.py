@@ -9,7 +9,7 @@ import pytest
 from support import run_flopline, summary_from
 
 import flopline
-from flopline.capture.device_ceilings import measure_devices
+from flopline.capture.ceilings import measure_devices
 
 PROGRAMS = Path(__file__).with_name("programs")
 pytestmark = pytest.mark.skipif(

@@ -1,8 +1,8 @@
 import pytest
 
-from flopline.analysis.summary import summary_of
-from flopline.api.result import Result
-from flopline.capture.device_ceilings import measure_devices
+from flopline.analysis import Analysis
+from flopline.api.results import Result
+from flopline.capture.ceilings import measure_devices
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
 from flopline.profile.model import Profile
@@ -28,7 +28,7 @@ def profile_of(*rows, clock="events"):
 
 
 def summary(*rows, clock="events"):
-    return summary_of(profile_of(*rows, clock=clock))
+    return Analysis(profile_of(*rows, clock=clock)).summary
 
 
 def test_the_report_charges_a_line_for_its_launches():
@@ -80,7 +80,7 @@ def test_a_formula_outranks_the_replay_and_a_slow_first_launch_decides_nothing()
     profile = profile_of((1, "matmul", "float32", 10**10, 0.5, 2.0, 9.0, 7))
     [row] = profile.operations.rows
     row.formula_flops, row.precision, row.quickest_launch = 10**13, "tf32", 1e-5
-    [found] = summary_of(profile)["operations"]
+    [found] = Analysis(profile).summary["operations"]
     assert (found["formula_flops"], found["replay_flops"]) == (10**13, 7)
     assert (found["bound"], found["ceiling_fraction"]) == ("compute", 0.25)
 

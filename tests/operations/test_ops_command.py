@@ -10,7 +10,7 @@ import pytest
 from support import ROOT, run_flopline, summary_from
 
 import flopline
-from flopline.capture.inside import Inside
+from flopline.capture.startup_hook import StartupHook
 
 PROGRAMS = Path(__file__).parent / "programs"
 
@@ -76,8 +76,8 @@ def test_inside_gives_back_the_environment_and_runs_the_other_sitecustomize(tmp_
     base = os.environ | {"PYTHONPATH": str(tmp_path)}
     command = [sys.executable, "-c", "import os, sys; print(sorted(os.environ.items()), sys.path)"]
     alone = subprocess.check_output(command, env=base, text=True).splitlines()
-    with Inside("entry:start", {"word": "ours"}) as inside:
-        seen = subprocess.check_output(command, env=inside.environment(base), text=True)
+    with StartupHook("entry:start", {"word": "ours"}) as hook:
+        seen = subprocess.check_output(command, env=hook.environment(base), text=True)
     assert seen.splitlines() == ["theirs", "ours", alone[1]]
 
 

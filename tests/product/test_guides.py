@@ -11,7 +11,7 @@ from importlib.util import find_spec
 import pytest
 from support import ROOT
 
-from flopline.capture.exact.availability import unavailable
+from flopline.capture.exact import unavailable
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```console\n(.*?)^```", re.MULTILINE | re.DOTALL)

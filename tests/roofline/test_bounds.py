@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from flopline.analysis.bounds import function_points, line_points, program_point
-from flopline.api.result import Result
+from flopline.analysis import Analysis
+from flopline.api.results import Result
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame, Function
 from flopline.profile.counts import Count, Work
@@ -14,7 +14,7 @@ from flopline.profile.hardware import Ceilings, Limits
 from flopline.profile.model import Process, Profile
 from flopline.profile.samples import Sample, Sampling
 from flopline.report.plots import roofline_plot as plot
-from flopline.report.sections import headroom
+from flopline.report.sections.roofline_tables import headroom_sections
 
 G = 10**9
 FILE = "/project/solver.py"
@@ -80,23 +80,26 @@ PYTHON = work(0.02, 0.06, 0.5, 0.2, kind="f64/scalar")
 )
 def test_bounds_ceilings_and_advice(line, bound, level, fraction, action):
     profile = profile_of(line)
-    for point in (line_points(profile)[FILE, 1], *function_points(profile).values()):
+    for point in (
+        Analysis(profile).line_points[FILE, 1],
+        *Analysis(profile).function_points.values(),
+    ):
         assert (point.bound, point.level, point.advice.action) == (bound, level, action)
         assert point.fraction == pytest.approx(fraction)
         assert point.ceiling == pytest.approx(sum(line[0].flops.values()) / line[1] / fraction)
-    assert line_points(profile)[FILE, 1].saving == pytest.approx(line[1] * (1 - fraction))
-    assert program_point(profile).bound == bound
+    assert Analysis(profile).line_points[FILE, 1].saving == pytest.approx(line[1] * (1 - fraction))
+    assert Analysis(profile).program_point.bound == bound
 
 
 def test_only_a_statement_with_several_array_operations_is_told_to_fuse():
     profile = profile_of((ADD, 1), (ADD, 1), source="d = a * b * c\ne = a[i + 1] + b[i - 1]\n")
-    actions = [point.advice.action for point in line_points(profile).values()]
+    actions = [point.advice.action for point in Analysis(profile).line_points.values()]
     assert actions == ["fuse temporaries", "nothing, or f32"]
 
 
 def test_a_line_that_writes_in_place_is_not_told_to():
     profile = profile_of(*[(ADD, 4)] * 3, source="c = a + b\nd += a\nnp.add(a, b, out=e)\n")
-    actions = [point.advice.action for point in line_points(profile).values()]
+    actions = [point.advice.action for point in Analysis(profile).line_points.values()]
     assert actions == ["reuse arrays", "use f32", "use f32"]
 
 
@@ -104,13 +107,15 @@ def test_lines_that_hand_arrays_on_are_told_to_fuse_but_an_fft_among_them_is_not
     source = "self.t = a + b\nu[1:] = np.sqrt(self.t)\nv = fft.rfft(u)\nw = v + b\n"
     profile = profile_of(*[(ADD, 1)] * 4, source=source)
     profile.functions[2] = Function("pass4", "/lib/scipy/fft/pypocketfft.so")
-    actions = [point.advice.action for point in line_points(profile).values()]
+    actions = [point.advice.action for point in Analysis(profile).line_points.values()]
     assert actions == ["fuse temporaries"] * 2 + ["nothing, or f32"] * 2
 
 
 def test_lines_in_different_loops_are_not_told_to_fuse():
     profile = profile_of((ADD, 1), (ADD, 1), source="c = a + b\nfor _ in steps: c += a\n")
-    assert {point.advice.action for point in line_points(profile).values()} == {"nothing, or f32"}
+    assert {point.advice.action for point in Analysis(profile).line_points.values()} == {
+        "nothing, or f32"
+    }
 
 
 STENCIL = work(3.6, 2.25, 24, 4)  # five loads and a store for each point
@@ -133,7 +138,10 @@ def test_the_spread_of_a_lines_data_decides_its_level(line, footprint, bound, fr
     profile = profile_of((line, 1))
     profile.ceilings.cache_bytes = {"L1": 2**15, "L2": 2**19, "L3": 2**25}
     profile.sampling.samples[0].footprint = footprint
-    for point in (line_points(profile)[FILE, 1], *function_points(profile).values()):
+    for point in (
+        Analysis(profile).line_points[FILE, 1],
+        *Analysis(profile).function_points.values(),
+    ):
         assert (point.bound_name, point.fraction) == (bound, pytest.approx(fraction))
 
 
@@ -142,7 +150,7 @@ def test_a_pool_that_spins_beside_a_line_is_no_part_of_it():
     profile.functions[0] = Function("exp", "/lib/x86_64-linux-gnu/libm.so.6")
     profile.functions.append(Function("blas_thread_server", "/lib/libopenblas.so"))
     profile.sampling.samples.append(Sample(0, 1, "native", True, None, 3, 3000))
-    point = line_points(profile)[FILE, 1]
+    point = Analysis(profile).line_points[FILE, 1]
     assert (point.advice.action, point.seconds) == ("fewer exp, pow", 1)
 
 
@@ -154,14 +162,14 @@ def test_a_long_line_with_no_roof_is_named_under_the_ranking():
 def test_time_in_the_c_librarys_exp_is_compute():
     profile = profile_of((work(0.4, 0.5, 2, 0.2, "f64/scalar"), 1))
     profile.functions[0] = Function("exp", "/lib/x86_64-linux-gnu/libm.so.6")
-    point = line_points(profile)[FILE, 1]
+    point = Analysis(profile).line_points[FILE, 1]
     assert (point.bound, point.advice.action) == ("compute", "fewer exp, pow")
 
 
 def test_drawing_random_numbers_is_not_taken_for_memory_traffic():
     profile = profile_of((work(0.08, 0.3, 1.5, 0.6, "f64/scalar"), 1))
     profile.functions[0] = Function("fill", "/site-packages/numpy/random/mtrand.so")
-    point = line_points(profile)[FILE, 1]
+    point = Analysis(profile).line_points[FILE, 1]
     assert (point.bound, point.advice) == (None, None)
 
 
@@ -185,7 +193,7 @@ def test_waiting_and_compiling_are_no_part_of_a_lines_rate():
         Sample(Builder(profile).stack(0, compiler), None, "interpreter", False, None, 5, 5000),
         Sample(0, None, "waiting", False, None, 3, 0, queued=True),
     ]
-    point = line_points(profile)[FILE, 1]
+    point = Analysis(profile).line_points[FILE, 1]
     assert (point.bound, point.seconds) == ("latency", 1)
 
 
@@ -196,19 +204,22 @@ def test_a_long_import_does_not_choose_the_programs_roof():
     importing = builder.stack(line, Frame("<frozen importlib._bootstrap>", 1, "load", 1, False))
     profile.sampling.samples.append(Sample(importing, None, "interpreter", False, None, 2, 2000))
     profile.seconds = 3
-    assert program_point(profile).bound == "compute"
-    assert program_point(profile).ceiling == pytest.approx(40 * G)
+    assert Analysis(profile).program_point.bound == "compute"
+    assert Analysis(profile).program_point.ceiling == pytest.approx(40 * G)
 
 
 def test_an_mpi_job_as_a_whole_has_a_bound_and_no_roof():
     profile = profile_of((MATMUL, 1))
     profile.processes = [Process(10 + rank, [], rank) for rank in range(2)]
-    assert (program_point(profile).bound, program_point(profile).ceiling) == ("compute", None)
+    assert (Analysis(profile).program_point.bound, Analysis(profile).program_point.ceiling) == (
+        "compute",
+        None,
+    )
 
 
 def test_headroom_ranks_by_the_seconds_to_gain():
     profile = profile_of((MATMUL, 1), (PYTHON, 0.5, "interpreter"), (ADD, 1), (CHAIN, 0.8))
-    ranking, _ = headroom.sections(profile)
+    ranking, _ = headroom_sections(Analysis(profile))
     assert [row[0].line for row in ranking.parts[0].rows] == [4, 2, 1, 3]
     profile.ceilings.noise = "busy"
     assert "too noisy" in repr(Result(profile))
@@ -228,7 +239,7 @@ def test_the_ranking_leads_and_shares_the_first_screen_with_the_top_lines():
 
 
 def test_the_plot_is_logarithmic_with_labelled_roofs_and_points_sized_by_time():
-    [axes] = plot.draw(profile_of((MATMUL, 1), (ADD, 4), (CHAIN, 2))).axes
+    [axes] = plot.draw(Analysis(profile_of((MATMUL, 1), (ADD, 4), (CHAIN, 2)))).axes
     assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
     labels = {text.get_text() for text in axes.texts}
     assert {"DRAM: 10.0 GB/s", "L1: 200 GB/s", "f64 256-bit: 40.0 GFLOP/s"} <= labels
@@ -247,6 +258,6 @@ def test_possible_work_lies_under_its_roof_and_memory_is_never_told_to_widen(see
         instructions = flops / lanes / chance.uniform(1, 2) + moved / 8 / lanes
         stored = moved * chance.random()
         lines.append((work(flops, instructions, moved, stored, f"f64/{width}"), 1))
-    for point in line_points(profile_of(*lines)).values():
+    for point in Analysis(profile_of(*lines)).line_points.values():
         assert (point.fraction or 0) <= 1.05
         assert point.bound != "memory" or "vector" not in point.advice.sentence

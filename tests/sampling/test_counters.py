@@ -7,7 +7,7 @@ import sys
 import pytest
 from support import needs_exact_engine, needs_perf, run_flopline, summary_from
 
-from flopline.analysis.summary import summary_of
+from flopline.analysis import Analysis
 from flopline.capture import perf
 from flopline.capture.counters import (
     Core,
@@ -56,7 +56,7 @@ def test_threads_and_children_are_counted_weighted_and_given_to_lines():
     profile = Profile(kind="run", engine="counters")
     chosen = Plan([Core(perf.SOFTWARE, [FAULTS])])
     count_run(Builder(profile), UserCode(), [sys.executable, "-c", code], os.environ, chosen)
-    summary = summary_of(profile)
+    summary = Analysis(profile).summary
     flops = summary["totals"]["flops"]
     assert 4 * 2 * PAGES <= flops < 4 * 2.3 * PAGES
     assert summary["totals"]["by_width"] == {"256": flops}

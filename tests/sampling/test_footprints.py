@@ -37,7 +37,7 @@ def test_too_few_addresses_give_none():
     ],
 )
 def test_the_next_operands_address(code, address):
-    from flopline.instructions.operands import next_address
+    from flopline.instructions.x86_flow import next_address
 
     assert next_address(bytes.fromhex(code), range(1000, 16000, 1000)) == address
 

@@ -2,8 +2,7 @@
 
 import pytest
 
-from flopline.capture.generated_code import code_in
-from flopline.capture.user_code import UserCode, keep_sources
+from flopline.capture.user_code import UserCode, code_in, keep_sources
 from flopline.profile.builder import Builder
 from flopline.profile.model import Process, Profile
 

@@ -4,7 +4,7 @@ import numpy
 import pytest
 from support import needs_exact_engine, summary_from
 
-from flopline.analysis.summary import summary_of
+from flopline.analysis import Analysis
 from flopline.libraries.survey import survey
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame, Function
@@ -56,4 +56,4 @@ def test_two_pools_that_spin_against_each_other_are_oversubscribed(cpus, called,
             samples.append(Sample(stack, gemm, "native", False, None, 0.3, 30))
     profile.sampling = Sampling(0.01, samples)
     survey(profile, {})
-    assert lines_of(summary_of(profile), "oversubscribed") == [7] * found
+    assert lines_of(Analysis(profile).summary, "oversubscribed") == [7] * found

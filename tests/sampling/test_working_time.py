@@ -3,7 +3,7 @@
 import pytest
 from support import needs_exact_engine, summary_from
 
-from flopline.analysis.summary import summary_of
+from flopline.analysis import Analysis
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame, Function
 from flopline.profile.counts import Count, Work
@@ -29,7 +29,7 @@ def one_line(cpus, threads, running=0.0, queued=0.0, asleep=0.0, workers=0.0):
         Sample(stack, gemm, "native", True, None, workers, 100),
     ]
     profile.sampling = Sampling(0.01, [each for each in samples if each.seconds])
-    return summary_of(profile)
+    return Analysis(profile).summary
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,7 @@ import json
 import pytest
 from support import ROOT, compile_c, needs_exact_engine, run_flopline
 
-from flopline.analysis.changes import diff
-from flopline.analysis.renames import file_pairs
+from flopline.analysis.changes import diff, file_pairs
 from flopline.profile import store
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame, Function

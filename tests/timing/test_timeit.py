@@ -12,8 +12,9 @@ import pytest
 from support import needs_exact_engine, run_flopline, summary_from
 
 import flopline
+from flopline.analysis import Analysis
 from flopline.analysis.speedups import crossovers
-from flopline.api.result import Result
+from flopline.api.results import Result
 from flopline.errors import FloplineError
 from flopline.profile.model import Profile
 from flopline.profile.timings import Timing, Timings
@@ -114,13 +115,13 @@ def test_the_crossover_of_two_power_laws(sizes):
 
 
 def test_no_crossover_is_claimed_outside_the_sizes():
-    assert crossovers(power_laws((100, 1000))) == []
+    assert crossovers(Analysis(power_laws((100, 1000)))) == []
 
 
 def test_the_plot_marks_the_crossover():
     from flopline.report.plots.time_by_size import draw
 
-    (axes,) = draw(power_laws((10, 100))).axes
+    (axes,) = draw(Analysis(power_laws((10, 100)))).axes
     assert [text.get_text() for text in axes.texts] == ["crossover ≈ 30"]
     assert len(axes.get_legend().get_texts()) == 2
 

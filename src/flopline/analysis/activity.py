@@ -1,22 +1,23 @@
 """What the roofline needs to know of a line, a native function or a whole program."""
 
+from __future__ import annotations
+
 import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from flopline.analysis.attribution import Key, split, stack_lines, target_samples
-from flopline.analysis.measures import Measures
-from flopline.analysis.once import once
-from flopline.analysis.selection import set_up_stacks
-from flopline.analysis.thread_time import has_asynchronous_work, samples_of, working_wall_seconds
+from flopline.analysis.attribution import Key, Measures, split, target_samples
 from flopline.profile.code import Function
 from flopline.profile.counts import Count
 from flopline.profile.lines import Location
-from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 _LIBM = re.compile(r"/libm[.-]")
 # In a path or a name.
@@ -76,13 +77,12 @@ class Activity(Measures):
         return sum(self.instructions.values()) * size / (self.bytes or 1)
 
 
-@once
-def line_activities(profile: Profile) -> dict[Location, Activity]:
-    line_of, set_up = stack_lines(profile), set_up_stacks(profile)
-    groups = _grouped(profile, lambda each: (line_of[each.stack], each.stack in set_up))
+def line_activities(analysis: Analysis) -> dict[Location, Activity]:
+    line_of, set_up = analysis.stack_lines, analysis.set_up_stacks
+    groups = _grouped(analysis, lambda each: (line_of[each.stack], each.stack in set_up))
     found: dict[Location, Activity] = {}
     for (location, is_set_up), (counts, samples) in sorted(groups.items(), key=lambda g: g[0][1]):
-        activity = _of_calling_threads(profile, counts, samples)
+        activity = _of_calling_threads(analysis, counts, samples)
         activity.set_up = is_set_up
         # A line is judged by its set-up only where it did next to nothing else.
         if location not in found or (found[location].seconds or 0) < 0.05 * (activity.seconds or 0):
@@ -90,21 +90,20 @@ def line_activities(profile: Profile) -> dict[Location, Activity]:
     return found
 
 
-@once
-def function_activities(profile: Profile) -> dict[Function, Activity]:
+def function_activities(analysis: Analysis) -> dict[Function, Activity]:
     """Their `seconds` are CPU time, summed over threads."""
     found = {}
-    for index, (counts, samples) in _grouped(profile, lambda each: each.function).items():
+    for index, (counts, samples) in _grouped(analysis, lambda each: each.function).items():
         if index is not None:
-            activity = _activity(profile, counts, samples, wall=False)
+            activity = _activity(analysis, counts, samples, wall=False)
             activity.threads = activity.most_threads
-            found[profile.functions[index]] = activity
+            found[analysis.profile.functions[index]] = activity
     return found
 
 
-def program_activity(profile: Profile) -> Activity:
-    activity = _activity(profile, profile.counts or [], samples_of(profile), wall=True)
-    activity.seconds = activity.working_seconds = seconds = working_wall_seconds(profile)
+def program_activity(analysis: Analysis) -> Activity:
+    activity = _activity(analysis, analysis.profile.counts or [], analysis.samples, wall=True)
+    activity.seconds = activity.working_seconds = seconds = analysis.working_wall_seconds
     activity.footprint = None
     busy = round((activity.cpu_seconds or 0) / seconds) if seconds else 1
     activity.threads = activity.most_threads = max(activity.most_threads, busy)
@@ -112,20 +111,21 @@ def program_activity(profile: Profile) -> Activity:
 
 
 def _grouped(
-    profile: Profile, key: Callable[[Count | Sample], Key]
+    analysis: Analysis, key: Callable[[Count | Sample], Key]
 ) -> dict[Key, tuple[list[Count], list[Sample]]]:
     """Only the groups that have samples."""
     # Time in the translator lengthens a line, but says nothing of what bounds it.
-    groups = split(profile.counts or [], target_samples(profile), key)
+    groups = split(analysis.profile.counts or [], target_samples(analysis), key)
     return {each: group for each, group in groups.items() if group[1]}
 
 
 def _activity(
-    profile: Profile, counts: list[Count], samples: list[Sample], *, wall: bool
+    analysis: Analysis, counts: list[Count], samples: list[Sample], *, wall: bool
 ) -> Activity:
+    profile = analysis.profile
     activity = Activity()
     activity.add_counts(profile, counts)
-    activity.add_samples(profile, samples, wall=wall)
+    activity.add_samples(analysis, samples, wall=wall)
     moved: dict[int | None, int] = defaultdict(int)
     threads = weights = 0
     for count in counts:
@@ -160,17 +160,18 @@ def _usual_footprint(samples: list[Sample]) -> int | None:
     return next((size for size, seconds in known if (left := left - seconds) <= 0), None)
 
 
-def _of_calling_threads(profile: Profile, counts: list[Count], samples: list[Sample]) -> Activity:
+def _of_calling_threads(analysis: Analysis, counts: list[Count], samples: list[Sample]) -> Activity:
+    profile = analysis.profile
     if profile.engine == "exact" and all(count.threads == 1 for count in counts):
         # An idle pool spins for a while after its last job, which is no work for this line.
         counted = {count.function for count in counts}
         samples = [each for each in samples if not each.worker or each.function in counted]
-    activity = _activity(profile, counts, samples, wall=True)
+    activity = _activity(analysis, counts, samples, wall=True)
     wall = activity.seconds or 0.0
     running = wall - activity.states.get("waiting", 0.0)
     workers = (activity.cpu_seconds or 0.0) - running
     activity.samples = activity.working_samples
-    longest = math.inf if has_asynchronous_work(profile) else wall
+    longest = math.inf if analysis.has_asynchronous_work else wall
     if workers > 0.1 * wall and longest:
         # The caller may sleep while its workers run, but their time is no less than this.
         cpus = profile.host.allowed_cpus if profile.host else activity.most_threads

@@ -1,24 +1,26 @@
 """The roofline of a profile: a point for each line, each native function and the program."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from flopline.analysis.activity import (
     Activity,
-    function_activities,
-    line_activities,
     program_activity,
 )
 from flopline.analysis.advice import Advice, advise
-from flopline.analysis.attribution import FunctionRow, LineRow
-from flopline.analysis.measures import LEAST_SAMPLES
-from flopline.analysis.once import once
+from flopline.analysis.attribution import LEAST_SAMPLES, FunctionRow, LineRow
 from flopline.analysis.placement import Bound, Placement, place
 from flopline.analysis.statements import Statement, statements_by_line
 from flopline.profile.code import FLOPLINE
 from flopline.profile.lines import NO_LINE, Location, label_of
 from flopline.profile.model import Profile
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 
 @dataclass(frozen=True)
@@ -59,14 +61,13 @@ class Point:
         return self.seconds * max(1 - self.fraction, 0)
 
 
-@once
-def line_points(profile: Profile) -> dict[Location, Point]:
+def line_points(analysis: Analysis) -> dict[Location, Point]:
     placed = {
-        location: (activity, place(activity, profile.ceilings))
-        for location, activity in line_activities(profile).items()
+        location: (activity, place(activity, analysis.profile.ceilings))
+        for location, activity in analysis.line_activities.items()
         if location != NO_LINE and _well_sampled(activity)
     }
-    statements = _statements(profile, placed)
+    statements = _statements(analysis.profile, placed)
     return {
         (file, line): replace(
             _point(label_of(file, line), *each, statements.get((file, line))),
@@ -77,13 +78,12 @@ def line_points(profile: Profile) -> dict[Location, Point]:
     }
 
 
-@once
-def function_points(profile: Profile) -> dict[tuple[str | None, str | None], Point]:
+def function_points(analysis: Analysis) -> dict[tuple[str | None, str | None], Point]:
     """By name and library."""
     points: dict[tuple[str | None, str | None], Point] = {}
-    for function, activity in function_activities(profile).items():
+    for function, activity in analysis.function_activities.items():
         if _well_sampled(activity) and function.library != FLOPLINE:
-            placement = place(activity, profile.ceilings, per_thread=True)
+            placement = place(activity, analysis.profile.ceilings, per_thread=True)
             point = _point(function.name, activity, placement)
             if point.flops_per_second:
                 point = replace(point, flops_per_second=point.flops_per_second * point.threads)
@@ -91,43 +91,42 @@ def function_points(profile: Profile) -> dict[tuple[str | None, str | None], Poi
     return points
 
 
-@once
-def main_points(profile: Profile) -> list[Point]:
+def main_points(analysis: Analysis) -> list[Point]:
     """The lines or, for a program with no Python, the native functions; longest first."""
-    has_lines = any(frame.user for frame in profile.frames)
-    points = line_points(profile).values() if has_lines else function_points(profile).values()
+    has_lines = any(frame.user for frame in analysis.profile.frames)
+    points = analysis.line_points.values() if has_lines else analysis.function_points.values()
     return sorted(points, key=lambda point: -point.seconds)
 
 
-@once
-def program_point(profile: Profile) -> Point | None:
+def program_point(analysis: Analysis) -> Point | None:
     """All the work over the wall time. Its bound is the one under which most work time went."""
-    if not main_points(profile) or not profile.seconds:
+    profile = analysis.profile
+    if not analysis.main_points or not profile.seconds:
         return None
     seconds: dict[tuple[Bound | None, str | None], float] = defaultdict(float)
-    working = [point for point in main_points(profile) if not point.set_up]
-    for point in working or main_points(profile):
+    working = [point for point in analysis.main_points if not point.set_up]
+    for point in working or analysis.main_points:
         seconds[point.bound, point.level] += point.seconds
     by_bound: dict[Bound | None, float] = defaultdict(float)
     for (each, _), spent in seconds.items():
         by_bound[each] += spent
     most = max(by_bound, key=by_bound.__getitem__)
     bound, level = max((key for key in seconds if key[0] == most), key=seconds.__getitem__)
-    activity = program_activity(profile)
+    activity = program_activity(analysis)
     # The ranks of an MPI job may have run on several machines, which share no roof.
     ranks = {process.rank for process in profile.processes} - {None}
     placement = place(activity, profile.ceilings if len(ranks) < 2 else None, known=bound)
     return replace(_point("whole program", activity, placement), level=level, advice=None)
 
 
-def point_of(profile: Profile, row: LineRow | FunctionRow) -> Point | None:
+def point_of(analysis: Analysis, row: LineRow | FunctionRow) -> Point | None:
     if isinstance(row, LineRow):
-        return line_points(profile).get((row.file, row.line))
-    return function_points(profile).get((row.name, row.library))
+        return analysis.line_points.get((row.file, row.line))
+    return analysis.function_points.get((row.name, row.library))
 
 
-def bound_of(profile: Profile, row: LineRow | FunctionRow) -> str | None:
-    point = point_of(profile, row)
+def bound_of(analysis: Analysis, row: LineRow | FunctionRow) -> str | None:
+    point = point_of(analysis, row)
     return point.bound if point else None
 
 

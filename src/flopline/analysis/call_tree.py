@@ -1,14 +1,125 @@
-"""The tree of calls, from Python's frames into native functions, weighed by FLOPs and by time."""
+"""Charges counts and samples to calls: to each Python function, and to the tree of all calls."""
 
+from __future__ import annotations
+
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from flopline.analysis.once import once
 from flopline.analysis.operation_costs import rows_of
-from flopline.analysis.thread_time import samples_of
 from flopline.profile.lines import ELSEWHERE, label_of
 from flopline.profile.model import Profile
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
+
+
+class _Function(NamedTuple):
+    name: str
+    file: str
+    line: int
+    user: bool
+
+
+@dataclass
+class _Cost:
+    flops: int = 0
+    seconds: float = 0.0  # the calling thread's wall time
+    samples: int = 0
+
+    def add(self, other: _Cost) -> None:
+        self.flops += other.flops
+        self.seconds += other.seconds
+        self.samples += other.samples
+
+
+@dataclass(frozen=True)
+class PythonFunctionRow:
+    name: str
+    file: str
+    line: int
+    user: bool
+    flops: int | None  # callees included
+    seconds: float | None
+    self_flops: int | None  # while it was the innermost Python function
+    self_seconds: float | None
+    own_flops: int | None  # of a user's function: on its lines, with their calls to libraries
+    own_seconds: float | None
+    samples: int  # behind `seconds`
+
+
+def python_functions(analysis: Analysis) -> list[PythonFunctionRow]:
+    """Those that did any work, largest first."""
+    profile = analysis.profile
+    of_frame = [
+        _Function(frame.function, frame.file, frame.first_line, frame.user)
+        for frame in profile.frames
+    ]
+    tops = [of_frame[stack.frame] for stack in profile.stacks]
+    costs = _stack_costs(analysis)
+    total, innermost, own = ({top: _Cost() for top in of_frame} for _ in range(3))
+
+    owners: dict[int | None, _Function | None] = {None: None}
+    for index, (stack, top, cost) in enumerate(zip(profile.stacks, tops, costs, strict=True)):
+        innermost[top].add(cost)
+        owner = owners[index] = top if top.user else owners[stack.parent]
+        if owner:
+            own[owner].add(cost)
+
+    for index in reversed(range(len(costs))):
+        if (parent := profile.stacks[index].parent) is not None:
+            costs[parent].add(costs[index])
+    for index in _outermost_calls(profile, tops):
+        total[tops[index]].add(costs[index])
+
+    def measured(cost: _Cost, top: _Function) -> tuple[int | None, float | None]:
+        counted, sampled = profile.counts is not None, total[top].seconds > 0
+        return cost.flops if counted else None, cost.seconds if sampled else None
+
+    return [
+        PythonFunctionRow(
+            *top,
+            *measured(total[top], top),
+            *measured(innermost[top], top),
+            *measured(own[top], top),
+            total[top].samples,
+        )
+        for top in sorted(total, key=lambda top: (-total[top].flops, -total[top].seconds))
+        if total[top].flops or total[top].seconds
+    ]
+
+
+def _stack_costs(analysis: Analysis) -> list[_Cost]:
+    costs = [_Cost() for _ in analysis.profile.stacks]
+    for count in analysis.profile.counts or []:
+        if count.stack is not None:
+            costs[count.stack].flops += sum(count.work.flops.values())
+    for sample in analysis.samples:
+        if sample.stack is not None and not sample.worker:
+            costs[sample.stack].seconds += sample.seconds
+            costs[sample.stack].samples += sample.samples
+    return costs
+
+
+def _outermost_calls(profile: Profile, tops: list[_Function]) -> list[int]:
+    """The stacks whose top function is not further down too. Recursion must count only once."""
+    children: dict[int | None, list[int]] = defaultdict(list)
+    for index, stack in enumerate(profile.stacks):
+        children[stack.parent].append(index)
+    outermost = []
+    active: Counter[_Function] = Counter()
+    pending = [(index, True) for index in children[None]]
+    while pending:
+        index, entering = pending.pop()
+        if entering:
+            if not active[tops[index]]:
+                outermost.append(index)
+            pending.append((index, False))
+            pending += [(child, True) for child in children.get(index, ())]
+        active[tops[index]] += 1 if entering else -1
+    return outermost
+
 
 Kind = Literal["user", "library", "native", "waiting"]
 
@@ -33,15 +144,14 @@ _Weight = tuple[int | None, _Leaf | None, int, float]  # stack, leaf, FLOPs and 
 _WAITING: _Leaf = ("(waiting)", None)
 
 
-@once
-def call_tree(profile: Profile) -> list[Call]:
+def call_tree(analysis: Analysis) -> list[Call]:
     calls = []
-    for stack in profile.stacks:
-        frame = profile.frames[stack.frame]
+    for stack in analysis.profile.stacks:
+        frame = analysis.profile.frames[stack.frame]
         kind: Kind = "user" if frame.user else "library"
         calls.append(Call(stack.parent, frame.function, kind, frame.file, frame.line))
     leaves: dict[tuple[int | None, _Leaf], Call] = {}
-    for parent, leaf, flops, seconds in _weights(profile):
+    for parent, leaf, flops, seconds in _weights(analysis):
         if not flops and not seconds:
             continue
         if leaf is None and parent is not None:
@@ -57,14 +167,15 @@ def call_tree(profile: Profile) -> list[Call]:
     return [*calls, *leaves.values()]
 
 
-def _weights(profile: Profile) -> Iterator[_Weight]:
+def _weights(analysis: Analysis) -> Iterator[_Weight]:
+    profile = analysis.profile
     leaves: dict[int | None, _Leaf] = {
         index: (function.name, function.library) for index, function in enumerate(profile.functions)
     }
     for count in profile.counts or []:
         yield count.stack, leaves.get(count.function), sum(count.work.flops.values()), 0.0
     # Time is the calling threads' wall time, as for lines. A program may have only workers.
-    samples = samples_of(profile)
+    samples = analysis.samples
     callers = [sample for sample in samples if not sample.worker]
     for sample in callers or [sample for sample in samples if sample.state != "waiting"]:
         leaf = _WAITING if sample.state == "waiting" else leaves.get(sample.function)

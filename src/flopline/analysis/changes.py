@@ -1,25 +1,26 @@
 """What changed between two profiles. Rows are matched by name and text, never by line number."""
 
+import math
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import product, takewhile
 from os.path import basename
 from typing import Any, NamedTuple
 
-from flopline.analysis import attribution, time_ranges
-from flopline.analysis.finding import findings_of
-from flopline.analysis.gaps import gaps_of
-from flopline.analysis.once import one_report
+from flopline.analysis import Analysis
+from flopline.analysis.attribution import source_at
+from flopline.analysis.finding import gaps_of
 from flopline.analysis.operation_costs import frame_of, rows_of
-from flopline.analysis.python_functions import python_functions
-from flopline.analysis.renames import lasting_name, library_pairs, new_files
-from flopline.analysis.speedups import timing_rows, timings_of
+from flopline.analysis.speedups import timings_of
 from flopline.analysis.summary import SCHEMA_VERSION
-from flopline.analysis.thread_time import working_wall_seconds
 from flopline.errors import FloplineError
 from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Profile
+from flopline.profile.timings import Timing
 from flopline.timing import statistics
-from flopline.timing.statistics import Estimate, Verdict
+from flopline.timing.statistics import Estimate, Verdict, median_estimate
 
 _KEYS = ("name", "function", "library", "file", "line", "old", "new")
 _VISIBLE = 0.01  # of the largest row
@@ -69,9 +70,9 @@ class _Row(NamedTuple):
 _Rows = Iterator[_Row]
 
 
-@one_report()
-def diff(old: Profile, new: Profile) -> Diff:
-    files, libraries = new_files(old, new), library_pairs(old, new)
+def diff(first: Profile, second: Profile) -> Diff:
+    old, new = Analysis(first), Analysis(second)
+    files, libraries = new_files(first, second), library_pairs(first, second)
     tables = {}
     for name, rows in _TABLES.items():
         before, after = list(rows(old)), list(rows(new))
@@ -82,8 +83,8 @@ def diff(old: Profile, new: Profile) -> Diff:
     totals = Change(None, old=old_total.amounts, new=new_total.amounts, time_ratio=ratio)
     if not tables and not any(known(totals, measure) for measure in totals.new):
         raise FloplineError(
-            f"a `{old.kind}` profile and a `{new.kind}` profile share no measurement; "
-            "compare two from `run`, two from `ops` or two from `timeit`"
+            f"a `{old.profile.kind}` profile and a `{new.profile.kind}` profile share no "
+            "measurement; compare two from `run`, two from `ops` or two from `timeit`"
         )
     return Diff(totals, tables, _caveats(old, new))
 
@@ -94,13 +95,17 @@ def known(change: Change, measure: str) -> tuple[float, float] | None:
     return None if old is None or new is None else (old, new)
 
 
-def _totals(profile: Profile) -> Amounts:
-    flops = attribution.totals(profile).flops
-    timed = [row.flops for row in timing_rows(profile)]
+def _totals(analysis: Analysis) -> Amounts:
+    flops = analysis.totals.flops
+    timed = [row.flops for row in analysis.timing_rows]
     if timed and None not in timed:
         flops = sum(filter(None, timed))
-    calls = sum(row.calls for row in profile.operations.rows) if profile.operations else None
-    return {"flops": flops, "calls": calls, "seconds": working_wall_seconds(profile)}
+    calls = (
+        sum(row.calls for row in analysis.profile.operations.rows)
+        if analysis.profile.operations
+        else None
+    )
+    return {"flops": flops, "calls": calls, "seconds": analysis.working_wall_seconds}
 
 
 def _nothing(profile: Profile) -> Amounts:
@@ -112,51 +117,51 @@ def _nothing(profile: Profile) -> Amounts:
     }
 
 
-def _python_functions(profile: Profile) -> _Rows:
-    for row in python_functions(profile):
+def _python_functions(analysis: Analysis) -> _Rows:
+    for row in analysis.python_functions:
         change = Change(row.name, file=row.file, line=row.line, user=row.user)
         yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
 
 
-def _functions(profile: Profile) -> _Rows:
-    for row in attribution.functions(profile):
+def _functions(analysis: Analysis) -> _Rows:
+    for row in analysis.functions:
         library = row.library and basename(row.library)
         if library != FLOPLINE:
             change = Change(row.name and lasting_name(row.name), library=library)
             yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
 
 
-def _lines(profile: Profile) -> _Rows:
-    holders = {(frame.file, frame.line): frame.function for frame in profile.frames}
-    for row in attribution.lines(profile):
+def _lines(analysis: Analysis) -> _Rows:
+    holders = {(frame.file, frame.line): frame.function for frame in analysis.profile.frames}
+    for row in analysis.lines:
         if row.file and row.line:
-            text = attribution.source_at(profile, row.file, row.line) or f"line {row.line}"
+            text = source_at(analysis, row.file, row.line) or f"line {row.line}"
             change = Change(text, holders[row.file, row.line], file=row.file, line=row.line)
             yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
 
 
-def _operations(profile: Profile) -> _Rows:
+def _operations(analysis: Analysis) -> _Rows:
     """Whatever their library, so that a port can be compared with its original."""
-    for row in rows_of(profile):
+    for row in rows_of(analysis.profile):
         change = Change(row.name)
-        if frame := frame_of(profile, row.stack):
+        if frame := frame_of(analysis.profile, row.stack):
             change = Change(row.name, frame.function, file=frame.file, line=frame.first_line)
         yield _Row(change, {"calls": row.calls, "seconds": row.seconds})
 
 
-def _operations_by_function(profile: Profile) -> _Rows:
-    for change, amounts, *_ in _operations(profile):
+def _operations_by_function(analysis: Analysis) -> _Rows:
+    for change, amounts, *_ in _operations(analysis):
         yield _Row(Change(change.function, file=change.file, line=change.line), amounts)
 
 
-def _timings(profile: Profile) -> _Rows:
-    for row, timing in zip(timing_rows(profile), timings_of(profile), strict=True):
+def _timings(analysis: Analysis) -> _Rows:
+    for row, timing in zip(analysis.timing_rows, timings_of(analysis.profile), strict=True):
         name = f"{row.name} at size {row.size}" if row.size else row.name
         amounts: Amounts = {"flops": row.flops, "seconds": row.seconds}
-        yield _Row(Change(name), amounts, time=time_ranges.repeated(timing))
+        yield _Row(Change(name), amounts, time=_repeated(timing))
 
 
-_TABLES: dict[str, Callable[[Profile], _Rows]] = {
+_TABLES: dict[str, Callable[[Analysis], _Rows]] = {
     "timings": _timings,
     "operations": _operations,
     "operations_by_function": _operations_by_function,
@@ -168,13 +173,13 @@ _TABLES: dict[str, Callable[[Profile], _Rows]] = {
 
 def _matched(
     table: str,
-    before: tuple[Profile, list[_Row]],
-    after: tuple[Profile, list[_Row]],
+    before: tuple[Analysis, list[_Row]],
+    after: tuple[Analysis, list[_Row]],
     files: dict[tuple[str, str], str],
     libraries: dict[str, str],
 ) -> list[Change]:
     """`files` and `libraries` give the new profile's names for those of the old one."""
-    (old_profile, old_rows), (new_profile, new_rows) = before, after
+    (old_analysis, old_rows), (new_analysis, new_rows) = before, after
     old: dict[object, _Row] = {}
     new: dict[object, _Row] = {}
     lone_timings = table == "timings" and len(old_rows) == len(new_rows) == 1
@@ -193,13 +198,13 @@ def _matched(
             sums[key] = _added(sums[key], row) if key in sums else row
     measures = list(new_rows[0].amounts)
     old_nothing, new_nothing = (
-        _Row(Change(None), {measure: _nothing(profile)[measure] for measure in measures})
-        for profile in (old_profile, new_profile)
+        _Row(Change(None), {measure: _nothing(each.profile)[measure] for measure in measures})
+        for each in (old_analysis, new_analysis)
     )
     changes = []
     for key in new | old:
         was, now = old.get(key, old_nothing), new.get(key, new_nothing)
-        ratio = _time_ratio(_time(old_profile, was), _time(new_profile, now))
+        ratio = _time_ratio(_time(old_analysis, was), _time(new_analysis, now))
         place = (now if key in new else was).place
         changes.append(replace(place, old=was.amounts, new=now.amounts, time_ratio=ratio))
     return _largest_change_first(changes, measures)
@@ -215,11 +220,11 @@ def _added(first: _Row, second: _Row) -> _Row:
     return _Row(first.place, amounts, samples)
 
 
-def _time(profile: Profile, row: _Row) -> Estimate | None:
+def _time(analysis: Analysis, row: _Row) -> Estimate | None:
     if row.time or not (seconds := row.amounts["seconds"]):
         return row.time
-    estimate = time_ranges.whole_run(profile, seconds)
-    return estimate if row.samples is None else time_ranges.sampled(profile, estimate, row.samples)
+    estimate = _whole_run(analysis, seconds)
+    return estimate if row.samples is None else _sampled(analysis.profile, estimate, row.samples)
 
 
 def _time_ratio(old: Estimate | None, new: Estimate | None) -> Estimate | None:
@@ -245,14 +250,15 @@ def _largest_change_first(changes: list[Change], measures: list[str]) -> list[Ch
     return sorted(changes, key=size, reverse=True)
 
 
-def _caveats(old: Profile, new: Profile) -> list[str]:
-    caveats = []
-    for label, profile in (("old", old), ("new", new)):
+def _caveats(before: Analysis, after: Analysis) -> list[str]:
+    caveats, old, new = [], before.profile, after.profile
+    for label, analysis in (("old", before), ("new", after)):
+        profile = analysis.profile
         if gaps := gaps_of(profile):
             caveats.append(f"The {label} profile is incomplete. {gaps[0].message}")
         elif profile.exit_status:
             caveats.append(f"The {label} program failed, with exit status {profile.exit_status}.")
-        findings = findings_of(profile) if profile.timings else []
+        findings = analysis.findings if profile.timings else []
         caveats += [f"In the {label} profile: {each.message}" for each in findings]
         if profile.estimated:
             caveats.append(f"The {label} profile's FLOPs are estimates from hardware counters.")
@@ -283,3 +289,142 @@ def summary_of_diff(changes: Diff) -> dict[str, Any]:
 def _judged(row: Change) -> dict[str, object]:
     ratio, low, high = row.time_ratio or (None, None, None)
     return {"time_ratio": ratio, "ratio_low": low, "ratio_high": high, "verdict": row.verdict}
+
+
+_Z = 2.576  # standard deviations for 99%
+_RUN_DRIFT = 0.25
+_UNKNOWN_LOAD_DRIFT = 1.0  # a profile with no samples does not say how busy the machine was
+_TIMEIT_DRIFT = 0.15
+
+
+def _whole_run(analysis: Analysis, seconds: float) -> Estimate:
+    """For a time read from a clock. A busy machine slows working time too, through the caches."""
+    load = analysis.queued_share
+    drift = _UNKNOWN_LOAD_DRIFT if load is None else _RUN_DRIFT + load
+    return Estimate(seconds, seconds / (1 + drift), seconds)
+
+
+def _sampled(profile: Profile, estimate: Estimate, samples: int) -> Estimate:
+    """Widens it for a time from that many samples, by the score interval of a Poisson count."""
+    if not (samples and profile.sampling) or estimate.low is None or estimate.high is None:
+        return Estimate(estimate.value, None, None)
+    middle, reach = samples + _Z**2 / 2, _Z * math.sqrt(samples + _Z**2 / 4)
+    # On a busy machine a tick's time can nearly all go to queueing, but a missed one's need not.
+    tick = max(estimate.value / samples, profile.sampling.interval)
+    high = estimate.high + (middle + reach - samples) * tick
+    return Estimate(estimate.value, estimate.low * (middle - reach) / samples, high)
+
+
+def _repeated(timing: Timing) -> Estimate:
+    """For `timeit`. The fastest sample is the one that other work disturbed least."""
+    median = median_estimate(timing.samples)
+    if median.low is None:
+        return median
+    load = timing.queued_share
+    least = min(timing.samples) * (1 - load) / (1 + _TIMEIT_DRIFT + load)
+    return Estimate(median.value, least, median.high)
+
+
+_MODULE = "<module>"
+UNNAMED = "(unnamed code)"
+_OFFSET = re.compile(r"\+0x[0-9a-f]+$")
+_CLONE = re.compile(r"( \[clone [^\]]*\]|\.(constprop|isra|part|cold|lto_priv|llvm)(\.\d+)*)+$")
+
+
+def new_files(old: Profile, new: Profile) -> dict[tuple[str, str], str]:
+    """The file that holds each old (file, function) now, or would if it still ran."""
+    pairs = file_pairs(old, new)
+    files_now = {(f.file, f.function): pairs.get(f.file, f.file) for f in old.frames}
+    kept = {(file, function) for (_, function), file in files_now.items()}
+    present = {(frame.file, frame.function) for frame in new.frames if frame.user}
+    arrived = defaultdict(list)
+    for file, function in present - kept:
+        arrived[function].append(file)
+    for key in {(frame.file, frame.function) for frame in old.frames if frame.user}:
+        if (files_now[key], key[1]) not in present and len(arrived[key[1]]) == 1:
+            files_now[key] = arrived[key[1]][0]
+    old_script, new_script = _script(old), _script(new)
+    if old_script and new_script:
+        files_now[old_script, _MODULE] = new_script
+    return files_now
+
+
+def _script(profile: Profile) -> str | None:
+    """The file at the bottom of the main thread's stacks."""
+    roots = (profile.frames[stack.frame] for stack in profile.stacks if stack.parent is None)
+    files = {frame.file for frame in roots if frame.user and frame.function == _MODULE}
+    return files.pop() if len(files) == 1 else None
+
+
+def file_pairs(old: Profile, new: Profile) -> dict[str, str]:
+    """Old paths to new ones: the same path, else the same name, else the same functions."""
+    old_names, new_names = _functions_by_file(old), _functions_by_file(new)
+    pairs = {file: file for file in old_names if file in new_names}
+    free = set(new_names) - set(pairs)
+
+    def take(scored: list[tuple[float, str, str]]) -> None:
+        for _, old_file, new_file in sorted(scored, reverse=True):
+            if old_file not in pairs and new_file in free:
+                pairs[old_file] = new_file
+                free.remove(new_file)
+
+    by_name = defaultdict(list)
+    for file in free:
+        by_name[basename(file)].append(file)
+    take([(_shared_end(a, b), a, b) for a in old_names for b in by_name[basename(a)]])
+
+    # What is left of the user's own may have been renamed, or copied to try a change.
+    left = {frame.file for frame in old.frames if frame.user} - set(pairs)
+    right = {frame.file for frame in new.frames if frame.user} & free
+    only_choice = len(left) == len(right) == 1
+    scored: list[tuple[float, str, str]] = []
+    for a, b in product(left, right):
+        shared = old_names[a] & new_names[b]
+        if only_choice or any(not name.startswith("<") for name in shared):
+            scored.append((len(shared) / len(old_names[a] | new_names[b]), a, b))
+    take(scored)
+    return pairs
+
+
+def _functions_by_file(profile: Profile) -> dict[str, set[str]]:
+    functions = defaultdict(set)
+    for frame in profile.frames:
+        functions[frame.file].add(frame.function)
+    return functions
+
+
+def _shared_end(a: str, b: str) -> int:
+    """How many folders, from the innermost, two paths have in common."""
+    parts = zip(reversed(a.split("/")), reversed(b.split("/")), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], parts)))
+
+
+def lasting_name(name: str) -> str:
+    """A native function's name without what changes from build to build."""
+    return UNNAMED if _OFFSET.search(name) else _CLONE.sub("", name)
+
+
+def library_pairs(old: Profile, new: Profile) -> dict[str, str]:
+    """Old file names to new ones, for programs and libraries that only one profile has.
+
+    Those with most functions in common are a pair, and so are the two programs themselves.
+    """
+    before, after = _functions_by_library(old), _functions_by_library(new)
+    gone, arrived = before.keys() - after.keys(), after.keys() - before.keys()
+    programs = [basename(each.command[0]) if each.command else None for each in (old, new)]
+    scored = [
+        ([a, b] == programs, len(before[a] & after[b]) / (len(before[a] | after[b]) or 1), a, b)
+        for a, b in product(gone, arrived)
+    ]
+    pairs: dict[str, str] = {}
+    for are_programs, shared, a, b in sorted(scored, reverse=True):
+        if (are_programs or shared) and a not in pairs and b not in pairs.values():
+            pairs[a] = b
+    return pairs
+
+
+def _functions_by_library(profile: Profile) -> dict[str, set[str]]:
+    names: dict[str, set[str]] = defaultdict(set)
+    for function in profile.functions:
+        names[basename(function.library)] |= {lasting_name(function.name)} - {UNNAMED}
+    return names

@@ -1,18 +1,24 @@
 """What each native library executed: by instruction set, function and line."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from flopline.analysis.once import once
-from flopline.analysis.selection import Selection, steady, whole
-from flopline.instructions.mix import Mix
+from flopline.analysis.selection import Selection
+from flopline.instructions.sets import Mix
 from flopline.libraries.adapter import Adapter
 from flopline.libraries.registry import KNOWN, jit_makers
 from flopline.profile.code import FLOPLINE, JIT, KERNEL, Function
 from flopline.profile.libraries import Libraries, LoadedLibrary
 from flopline.profile.model import Profile
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
+
 
 _EXTENSION = re.compile(r"-packages/(\w+)/(?:\w+/)*(\w+)\.(?:cpython-[^/]*|abi3)\.so$")
 
@@ -60,7 +66,7 @@ class Use:
                 return mix
         return self.part.mix
 
-    def suspects(self) -> list["Use"]:
+    def suspects(self) -> list[Use]:
         """This work, once for each known library that may have done it."""
         if self.is_unclaimed_jit:
             makers = jit_makers(libraries_of(self.part.profile).loaded)
@@ -81,31 +87,29 @@ class Use:
         return max((sampled[file] for file in files if file in sampled), default=None)
 
 
-@once
-def uses(profile: Profile) -> list[Use]:
+def uses(analysis: Analysis) -> list[Use]:
     """Each library that is known or that did vector work; the one that did most first."""
-    found = uses_in(whole(profile))
+    found = uses_in(analysis.whole)
     shown = [use for use in found if use.adapter or use.library.compiled or use.part.mix.total]
     return sorted(shown, key=lambda use: -use.part.mix.total)
 
 
-@once
-def hot_uses(profile: Profile) -> list[Use]:
+def hot_uses(analysis: Analysis) -> list[Use]:
     """The libraries that matter to the run, without what they did for imports and compilers."""
-    found = [use for use in uses_in(steady(profile)) if use.part.weight >= 0.05]
+    found = [use for use in uses_in(analysis.steady) if use.part.weight >= 0.05]
     return sorted(found, key=lambda use: -use.part.weight)
 
 
 def uses_in(part: Selection) -> list[Use]:
-    libraries, owners = _owners(part.profile)
+    libraries, owners = part.analysis.function_owners
     parts = part.split(lambda record: None if record.function is None else owners[record.function])
     return [
-        Use(each, parts.get(index, Selection(part.profile))) for index, each in enumerate(libraries)
+        Use(each, parts.get(index, Selection(part.analysis)))
+        for index, each in enumerate(libraries)
     ]
 
 
-@once
-def _owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | None]]:
+def function_owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | None]]:
     """The libraries, and for each function the index of the one that it belongs to."""
     libraries = list(libraries_of(profile).loaded)
     claims: dict[str, list[tuple[re.Pattern[str] | None, int]]] = defaultdict(list)
@@ -131,3 +135,23 @@ def _owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | None]]:
         return len(libraries) - 1
 
     return libraries, [owner(function) for function in profile.functions]
+
+
+def fallback_products(analysis: Analysis) -> dict[Function, Selection]:
+    return {
+        function: part
+        for use in analysis.hot_library_uses
+        if use.adapter and (pattern := use.adapter.fallback_products)
+        for function, part in use.part.by_function().items()
+        if re.search(pattern, function.name) or _is_inlined_fallback(function, part)
+    }
+
+
+def _is_inlined_fallback(function: Function, part: Selection) -> bool:
+    """NumPy's `DOUBLE_matmul` calls BLAS or the plain loop, which some builds inline into it.
+
+    It does arithmetic of its own only then. Without counts, most of the run must be in it.
+    """
+    if not re.fullmatch(r"C?(FLOAT|DOUBLE)_matmul", function.name):
+        return False
+    return bool(part.measures.flops) if part.profile.engine == "exact" else part.time_share > 0.5

@@ -1,14 +1,17 @@
 """What a roofline plot shows."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from flopline.analysis.bounds import Point, main_points, program_point
-from flopline.analysis.once import once
+from flopline.analysis.bounds import Point
 from flopline.analysis.roofs import Roofs
 from flopline.profile.hardware import LEVELS
-from flopline.profile.model import Profile
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 MOST_INTENSITY = 100.0  # points beyond stand at this edge: their bytes hardly matter
 
@@ -37,13 +40,13 @@ def position(point: Point) -> tuple[float, float]:
     return min(point.intensity or MOST_INTENSITY, MOST_INTENSITY), point.flops_per_second or 1
 
 
-@once
-def roofline(profile: Profile) -> Roofline | None:
+def roofline(analysis: Analysis) -> Roofline | None:
     """The roofs are those of the most threads, and of the precisions, that the points used."""
+    profile = analysis.profile
     if not profile.ceilings:
         return None
-    points = [point for point in main_points(profile) if _has_a_place(point)]
-    program = program_point(profile)
+    points = [point for point in analysis.main_points if _has_a_place(point)]
+    program = analysis.program_point
     threads = max((point.threads for point in points), default=1)
     limits = Roofs(profile.ceilings, threads)
     roofs = [

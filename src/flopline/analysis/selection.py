@@ -1,18 +1,22 @@
 """A selection of a profile's counts and samples, and how much it matters to the run."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from flopline.analysis.attribution import Key, split, stack_lines, target_samples
-from flopline.analysis.measures import Measures
-from flopline.analysis.once import once
-from flopline.instructions.mix import Mix
+from flopline.analysis.attribution import Key, Measures, split, target_samples
+from flopline.instructions.sets import Mix
 from flopline.profile.code import Function
 from flopline.profile.counts import Count, InstructionKind
 from flopline.profile.lines import NO_LINE, Location
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 # Below all of these, a share of the run is a share of next to nothing.
 _LEAST_INSTRUCTIONS = 100_000
@@ -21,15 +25,19 @@ _LEAST_SAMPLES = 8
 
 @dataclass
 class Selection:
-    profile: Profile
+    analysis: Analysis
     counts: list[Count] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def profile(self) -> Profile:
+        return self.analysis.profile
 
     @cached_property
     def measures(self) -> Measures:
         measures = Measures()
         measures.add_counts(self.profile, self.counts)
-        measures.add_samples(self.profile, self.samples, wall=False)
+        measures.add_samples(self.analysis, self.samples, wall=False)
         return measures
 
     @cached_property
@@ -44,18 +52,18 @@ class Selection:
                     mix.add({InstructionKind.from_key(sample.instructions): sample.seconds})
         return mix
 
-    def split(self, key: Callable[[Count | Sample], Key | None]) -> dict[Key, "Selection"]:
+    def split(self, key: Callable[[Count | Sample], Key | None]) -> dict[Key, Selection]:
         """Records whose key is None are left out."""
         groups = split(self.counts, self.samples, key).items()
         return {
-            each: Selection(self.profile, *records) for each, records in groups if each is not None
+            each: Selection(self.analysis, *records) for each, records in groups if each is not None
         }
 
-    def by_line(self) -> dict[Location, "Selection"]:
-        line_of = stack_lines(self.profile)
+    def by_line(self) -> dict[Location, Selection]:
+        line_of = self.analysis.stack_lines
         return self.split(lambda record: line_of[record.stack])
 
-    def by_function(self) -> dict[Function, "Selection"]:
+    def by_function(self) -> dict[Function, Selection]:
         parts = self.split(lambda record: record.function)
         return {self.profile.functions[index]: part for index, part in parts.items()}
 
@@ -67,11 +75,11 @@ class Selection:
     @property
     def flops_share(self) -> float:
         """Of the program's work apart from importing and compiling, like `time_share`."""
-        return min((self.measures.flops or 0) / (steady(self.profile).measures.flops or 1), 1)
+        return min((self.measures.flops or 0) / (self.analysis.steady.measures.flops or 1), 1)
 
     @property
     def time_share(self) -> float:
-        whole = steady(self.profile).measures.cpu_seconds
+        whole = self.analysis.steady.measures.cpu_seconds
         return min((self.measures.cpu_seconds or 0) / whole, 1) if whole else 0.0
 
     @property
@@ -82,25 +90,20 @@ class Selection:
         return max(self.flops_share * enough_work, self.time_share * enough_time)
 
 
-@once
-def whole(profile: Profile) -> Selection:
+def whole(analysis: Analysis) -> Selection:
     """Everything that the target ran."""
-    running = [sample for sample in target_samples(profile) if sample.state != "waiting"]
-    return Selection(profile, profile.counts or [], running)
+    running = [sample for sample in target_samples(analysis) if sample.state != "waiting"]
+    return Selection(analysis, analysis.profile.counts or [], running)
 
 
-@once
-def steady(profile: Profile) -> Selection:
+def steady(analysis: Analysis) -> Selection:
     """What the target ran apart from importing and compiling."""
-    set_up = set_up_stacks(profile)
-    return (
-        whole(profile)
-        .split(lambda record: record.stack not in set_up)
-        .get(True, Selection(profile))
+    set_up = analysis.set_up_stacks
+    return analysis.whole.split(lambda record: record.stack not in set_up).get(
+        True, Selection(analysis)
     )
 
 
-@once
 def set_up_stacks(profile: Profile) -> set[int]:
     """Those whose innermost work is importing or compiling."""
     marked = [frame.sets_up for frame in profile.frames]

@@ -1,16 +1,21 @@
 """Medians, speedups and crossovers of timed candidates."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from statistics import median
+from typing import TYPE_CHECKING
 
-from flopline.analysis.measures import Measures, flops_in
-from flopline.analysis.once import once
+from flopline.analysis.attribution import Measures, flops_in
 from flopline.profile.model import Profile
 from flopline.profile.timings import Timing
 from flopline.timing import statistics
 from flopline.timing.statistics import Estimate, Verdict
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,6 @@ def timings_of(profile: Profile) -> list[Timing]:
     return profile.timings.candidates if profile.timings else []
 
 
-@once
 def timing_rows(profile: Profile) -> list[TimingRow]:
     """One for each of `timings_of`, in the same order."""
     rows = []
@@ -88,16 +92,16 @@ def _row(timing: Timing, first: Timing) -> TimingRow:
     )
 
 
-def rows_by_candidate(profile: Profile) -> list[list[TimingRow]]:
+def rows_by_candidate(analysis: Analysis) -> list[list[TimingRow]]:
     """Each candidate's rows by rising size. Two candidates may have the same name."""
-    by_size = [list(rows) for _, rows in groupby(timing_rows(profile), key=lambda row: row.size)]
+    by_size = [list(rows) for _, rows in groupby(analysis.timing_rows, key=lambda row: row.size)]
     return [list(rows) for rows in zip(*by_size, strict=False)]
 
 
-def crossovers(profile: Profile) -> list[Crossover]:
+def crossovers(analysis: Analysis) -> list[Crossover]:
     """Only between sizes at which the differences are real and opposite."""
     found = []
-    for rows in rows_by_candidate(profile)[1:]:
+    for rows in rows_by_candidate(analysis)[1:]:
         decided = [index for index, row in enumerate(rows) if row.verdict in ("faster", "slower")]
         for below, above in pairwise(decided):
             if rows[below].verdict != rows[above].verdict:

@@ -1,17 +1,25 @@
-"""What each library selected, which switch held it down, and what `isa --try` showed."""
+"""Which instruction sets each library chose, what limits them, and the verdict on that."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from statistics import median
+from typing import TYPE_CHECKING
 
-from flopline.analysis.library_use import Use, hot_uses
-from flopline.analysis.once import once
-from flopline.instructions.mix import Mix
-from flopline.instructions.sets import rank
+from flopline import units
+from flopline.analysis.library_use import Use, uses_in
+from flopline.analysis.selection import Selection
+from flopline.instructions.sets import TRACE, Mix, describe, rank, title
 from flopline.libraries.adapter import Switch
 from flopline.libraries.registry import KNOWN
 from flopline.profile.counts import InstructionKind
 from flopline.profile.libraries import Libraries, LoadedLibrary, Trial
 from flopline.profile.model import Profile
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 
 @dataclass(frozen=True)
@@ -48,12 +56,11 @@ def selected_set(use: Use, libraries: Libraries) -> str | None:
     return use.library.selected or (limited[1] if limited else None)
 
 
-@once
-def restrictions(profile: Profile) -> list[Restriction]:
-    libraries = profile.libraries
+def restrictions(analysis: Analysis) -> list[Restriction]:
+    libraries = analysis.profile.libraries
     if libraries is None or libraries.widest is None:
         return []
-    suspects = [each for use in hot_uses(profile) for each in use.suspects()]
+    suspects = [each for use in analysis.hot_library_uses for each in use.suspects()]
     return [found for use in suspects if (found := _restriction(use, libraries))]
 
 
@@ -116,21 +123,122 @@ def _seconds(trial: Trial) -> float | None:
     return median(trial.seconds) if trial.seconds and not trial.exit_status else None
 
 
-def switchable(profile: Profile) -> list[LoadedLibrary]:
+def switchable(analysis: Analysis) -> list[LoadedLibrary]:
     """The known libraries that did enough of the run's vector work for their switches to matter."""
-    total = sum(use.part.mix.total for use in hot_uses(profile))
+    total = sum(use.part.mix.total for use in analysis.hot_library_uses)
     return [
         suspect.library
-        for use in hot_uses(profile)
+        for use in analysis.hot_library_uses
         if use.part.mix.total > 0.05 * total or use.part.flops_share > 0.05
         for suspect in use.suspects()
     ]
 
 
-@once
-def executed_by_library(profile: Profile) -> dict[str, dict[InstructionKind, float]]:
+def executed_by_library(analysis: Analysis) -> dict[str, dict[InstructionKind, float]]:
     mixes: dict[str, Mix] = {}
-    for use in hot_uses(profile):
+    for use in analysis.hot_library_uses:
         for suspect in use.suspects() or [use]:
             mixes.setdefault(suspect.library.name, Mix()).add(use.dispatched.amounts)
     return {name: mix.amounts for name, mix in mixes.items() if mix.total}
+
+
+_LITTLE_SET_UP = 0.9  # the share of the work that is left without it
+FULL_WIDTHS = {"avx": "256", "avx2": "256", "avx512": "512"}
+
+
+def has_instruction_sets(profile: Profile) -> bool:
+    measured = profile.engine == "exact" or profile.sampling is not None
+    return measured and profile.host is not None and profile.kind in ("run", "isa", "attach")
+
+
+def is_of_probes(profile: Profile) -> bool:
+    return profile.kind == "isa" and not profile.command
+
+
+def newest_vectors(sets: Iterable[str]) -> str | None:
+    """The newest vector set stands for the older ones. Tiles are a unit of their own."""
+    return max((name for name in sets if name != "amx"), key=rank, default=None)
+
+
+def verdict(analysis: Analysis) -> str:
+    profile = analysis.profile
+    mix = analysis.whole.mix
+    if mix.leading is None:
+        seen = "ran" if profile.engine == "exact" else "was sampled"
+        return f"No vector or floating-point code {seen}."
+    newest = newest_vectors(profile.host.supported if profile.host else ()) or "sse"
+    if is_of_probes(profile):
+        return (
+            f"In small probes, {_by_library(analysis)}; this CPU's newest set is {title(newest)}."
+        )
+    part, opening = analysis.whole, ""
+    # Importing PyTorch can take more vector instructions than the program that follows.
+    if analysis.steady.weight and 0 < analysis.steady.mix.total < _LITTLE_SET_UP * mix.total:
+        part, opening = analysis.steady, "Apart from imports and compiling, "
+    return f"{opening}{_leaders(part)}; {against_the_cpu(part.mix, newest)}."
+
+
+def leading_labels(mix: Mix) -> list[InstructionKind]:
+    """The commonest kind. One build's loop mixes AVX and AVX2, so these count as one."""
+    together = Mix()
+    for label, amount in mix.amounts.items():
+        together.add({_family(label): amount})
+    family = max(together.amounts, key=together.amounts.__getitem__, default=None)
+    labels = [label for label in mix.amounts if _family(label) == family]
+    most = max((mix.amounts[label] for label in labels), default=0)
+    return sorted(label for label in labels if mix.amounts[label] > TRACE * most)
+
+
+def _family(kind: InstructionKind) -> InstructionKind:
+    return kind._replace(instruction_set="avx2") if kind.instruction_set == "avx" else kind
+
+
+def _in_words(labels: Iterable[InstructionKind], conjunction: str) -> str:
+    """Of labels of one width, as in "AVX and AVX2 at 256 bits"."""
+    *older, newest = sorted(set(labels))
+    name = title(newest.instruction_set)
+    names = f" {conjunction} ".join([*(title(each.instruction_set) for each in older), name])
+    return describe(newest).replace(name, names)
+
+
+def _leaders(part: Selection) -> str:
+    labels = leading_labels(part.mix)
+
+    def amount(mix: Mix) -> float:
+        return sum(mix.amounts.get(label, 0) for label in labels)
+
+    home = max(uses_in(part), key=lambda use: amount(use.part.mix), default=None)
+    where = f", chiefly in {home.name}" if home else ""
+    share = units.share(amount(part.mix) / part.mix.total)
+    return f"{share} of the vector and floating-point work is {_in_words(labels, 'and')}{where}"
+
+
+def against_the_cpu(mix: Mix, newest: str) -> str:
+    leader, width = leading_labels(mix)[-1]
+    full = FULL_WIDTHS.get(newest)
+    if rank(leader) < rank(newest) and full != "256":
+        used = f"does {units.share(mix.sets[newest])}" if newest in mix.sets else "is not used"
+        return f"this CPU supports {title(newest)}, which {used}"
+    if full is None or width == "tile":
+        return "this CPU has no newer vector set"
+    # An AVX2 build's additions are plain AVX, and lose nothing by it. So the width decides.
+    if width == full:
+        return "that is the full width of this CPU" + ", which has no AVX-512" * (full == "256")
+    used = f"do {units.share(mix.widths[full])}" if full in mix.widths else "are not used"
+    return f"this CPU's {title(newest)} has {full}-bit vectors, which {used}"
+
+
+def _by_library(analysis: Analysis) -> str:
+    families: dict[InstructionKind, dict[str, list[InstructionKind]]] = {}
+    for use in analysis.library_uses:
+        if use.adapter and use.name != "glibc" and (labels := leading_labels(use.part.mix)):
+            families.setdefault(_family(labels[0]), {})[use.name] = labels
+    clauses = [
+        f"{_and(list(ran))} ran {_in_words(chain(*ran.values()), 'or')}"
+        for ran in families.values()
+    ]
+    return ", and ".join(clauses) or "no known library was seen at work"
+
+
+def _and(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -4,15 +4,20 @@ A line is not to blame for other programs that keep it from a CPU. It does own t
 queued for an asynchronous library, even if that ran while a later line waited.
 """
 
+from __future__ import annotations
+
 import re
 from collections import Counter, defaultdict
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from flopline.analysis.once import once
 from flopline.profile.lines import Location, user_lines
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 # PoCL and XLA, as in native/engine/workers.c.
 _ASYNCHRONOUS = re.compile(r"/(libpocl|libjax_common|xla_extension)[^/]*$")
@@ -22,11 +27,12 @@ def recorded_samples(profile: Profile) -> list[Sample]:
     return profile.sampling.samples if profile.sampling else []
 
 
-@once
-def samples_of(profile: Profile) -> list[Sample]:
+def samples_of(analysis: Analysis) -> list[Sample]:
     """The samples that every table is made from. None of them is `queued`."""
-    samples = _without_queueing(profile)
-    return _following_counts(profile, samples) if has_asynchronous_work(profile) else samples
+    samples = _without_queueing(analysis.profile)
+    return (
+        _following_counts(analysis.profile, samples) if analysis.has_asynchronous_work else samples
+    )
 
 
 def usable_cpus(profile: Profile) -> float:
@@ -34,7 +40,6 @@ def usable_cpus(profile: Profile) -> float:
     return max(min(host.allowed_cpus, host.cpu_quota or host.allowed_cpus), 1) if host else 1e9
 
 
-@once
 def working_wall_seconds(profile: Profile) -> float | None:
     """The run's wall time, less what it lost to other programs on its CPUs."""
     if not profile.seconds:
@@ -51,7 +56,6 @@ def working_wall_seconds(profile: Profile) -> float | None:
     return min(max(profile.seconds - lost, least), profile.seconds) or profile.seconds
 
 
-@once
 def queued_share(profile: Profile) -> float | None:
     """The part of their runnable time for which all threads waited for a CPU."""
     samples = recorded_samples(profile)
@@ -85,7 +89,6 @@ def _without_queueing(profile: Profile) -> list[Sample]:
     return kept
 
 
-@once
 def has_asynchronous_work(profile: Profile) -> bool:
     """Whether the exact engine counted beside a library that works after its calls return."""
     libraries = profile.sampling.libraries if profile.sampling else []

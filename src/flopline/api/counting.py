@@ -2,8 +2,8 @@
 
 from typing import Self
 
-from flopline.analysis.measures import flops_in
-from flopline.api.result import Result
+from flopline.analysis.attribution import flops_in
+from flopline.api.results import Result
 from flopline.capture.exact.inprocess import Counter, unobserved
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from time import monotonic_ns
 from typing import Literal, Self
 
-from flopline.api.result import Result
+from flopline.api.results import Result
 from flopline.capture.operations.collect import collect
 from flopline.capture.operations.replay import DEFAULT_MEGABYTES, DEFAULT_SECONDS, Budget
 from flopline.capture.operations.tracer import OperationTracer

@@ -7,9 +7,9 @@ from operator import length_hint
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from flopline.analysis.finding import findings_of
+from flopline.analysis import Analysis
 from flopline.api.cells import name_cells
-from flopline.api.result import Result
+from flopline.api.results import Result
 from flopline.capture.loops.in_target import WrappedLoop
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
@@ -80,9 +80,10 @@ class Watch(Generic[Item]):
         return profile
 
     def _announce(self) -> None:
-        if not self._quiet and sys.stderr and findings_of(self._profile):
+        analysis = Analysis(self._profile)
+        if not self._quiet and sys.stderr and analysis.findings:
             with suppress(OSError):
-                text.show(sections_of(self._profile), sys.stderr)
+                text.show(sections_of(analysis), sys.stderr)
 
     @property
     def profile(self) -> Result:

@@ -1,5 +1,6 @@
 """Where each CPython version keeps its threads, frames and code: 64-bit builds with the GIL."""
 
+import struct
 import sys
 from bisect import bisect_right
 from dataclasses import dataclass, replace
@@ -106,6 +107,21 @@ LAYOUTS: dict[tuple[int, int], Layout] = {
     (3, 15): _3_15,
 }
 SUPPORTED = "CPython {}.{} to {}.{}, with the GIL".format(*min(LAYOUTS), *max(LAYOUTS))
+
+
+_PACKED_FIELDS = (
+    "thread_frame cframe_frame thread_recursion "
+    "frame_previous frame_code frame_instruction frame_owner first_shim_owner "
+    "code_filename code_qualname code_first_line code_line_table code_instructions "
+    "ascii_data compact_data"
+)
+PACKED_LAYOUT = struct.Struct("16i")
+
+
+def packed_layout(version: tuple[int, int]) -> bytes:
+    """As `Layout` in native/common/python_frames.h."""
+    offsets = (getattr(LAYOUTS[version], field) for field in _PACKED_FIELDS.split())
+    return PACKED_LAYOUT.pack(version[0] << 8 | version[1], *offsets)
 
 
 def own_layout() -> Layout | None:

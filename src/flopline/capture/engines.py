@@ -6,20 +6,18 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from flopline.capture import exact
 from flopline.capture.ceilings import add_ceilings
 from flopline.capture.drafts import Draft
-from flopline.capture.exact import availability as exact_availability
-from flopline.capture.generated_code import COMMAND
 from flopline.capture.mpi import ranks_in
 from flopline.capture.passes import sample_run
 from flopline.capture.sampling.java import starts_jvm
 from flopline.capture.target import Target
-from flopline.capture.user_code import UserCode, copy_sources, keep_sources
+from flopline.capture.user_code import COMMAND, UserCode, copy_sources, keep_sources
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.libraries.survey import survey
-from flopline.profile.builder import Builder
-from flopline.profile.bulk import no_collections
+from flopline.profile.builder import Builder, no_collections
 from flopline.profile.model import Engine, Kind, Profile
 
 ENGINES = ("auto", "exact", "counters", "sample")
@@ -59,7 +57,7 @@ def capture(
 
         count_run(builder, user_code, command, {**plain, **added})
     elif native_time:
-        from flopline.capture.native_pass import then_native_pass
+        from flopline.capture.passes import then_native_pass
 
         with then_native_pass(builder, user_code, command, plain):
             _exact_run(builder, user_code, plain, added, draft)
@@ -122,7 +120,7 @@ def choose(engine: str, command: list[str], kind: Kind = "run") -> tuple[Engine,
         return "counters", None
     if engine == "auto" and starts_jvm(command):
         return "sample", "The sample engine was used, because the target is a JVM."
-    cause = exact_availability.unavailable()
+    cause = exact.unavailable()
     if cause is None:
         return "exact", None
     if engine == "exact":

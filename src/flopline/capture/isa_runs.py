@@ -17,8 +17,8 @@ from flopline._native import library_path
 from flopline.capture import isa_answers as answers
 from flopline.capture.drafts import Draft
 from flopline.capture.engines import capture, choose
-from flopline.capture.inside import Inside
 from flopline.capture.stages import stage
+from flopline.capture.startup_hook import StartupHook
 from flopline.capture.target import Target
 from flopline.capture.user_code import OWN_FOLDER, UserCode
 from flopline.errors import FloplineError
@@ -44,19 +44,19 @@ def examine(
 ) -> Profile:
     counted = choose(engine, target.command, "isa")[0] == "exact"
     settings = {"engine": str(library_path("engine")) if counted else None}
-    with Inside(f"{answers.__name__}:start", settings) as inside:
+    with StartupHook(f"{answers.__name__}:start", settings) as hook:
         # Python removes these variables from its environment at start. Another program would not.
-        entry = {} if target.kind == "program" else inside.variables()
+        entry = {} if target.kind == "program" else hook.variables()
         profile = capture(
             target, engine, user_code=user_code, kind="isa", environment=entry, draft=draft
         )
         libraries = profile.libraries
         assert libraries is not None
         unasked = libraries.loaded
-        if _take_answers(libraries, inside.folder):
+        if _take_answers(libraries, hook.folder):
             unasked = [each for each in unasked if KNOWN[each.name].asking_may_abort]
         if unasked:
-            _ask_a_stand_in(replace(libraries, loaded=unasked), inside.folder)
+            _ask_a_stand_in(replace(libraries, loaded=unasked), hook.folder)
     libraries.loaded += _other_files(profile, libraries)
     with stage("reading the libraries", len(libraries.loaded)) as advance:
         for library in libraries.loaded:

@@ -80,10 +80,10 @@ class _Relay:
     def __init__(self) -> None:
         self.child: Child | None = None
         self.early: list[int] = []
-        self._witness = self._summon()
+        self._witness = self._start_witness()
 
     @staticmethod
-    def _summon() -> "subprocess.Popen[bytes]":
+    def _start_witness() -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
             ["/bin/sh", "-c", "ulimit -c 0; exec cat"],
             env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
@@ -107,13 +107,13 @@ class _Relay:
                 time.sleep(0.005)
             if (end := self._witness.poll()) is None:
                 return False
-            self.dismiss()
-            self._witness = self._summon()
+            self.stop_witness()
+            self._witness = self._start_witness()
             return end == -number and os.getpgid(child.pid) == os.getpgrp()
         except OSError:
             return False
 
-    def dismiss(self) -> None:
+    def stop_witness(self) -> None:
         with self._witness:
             self._witness.kill()
 
@@ -148,7 +148,7 @@ def launch(
             # A failure of the measurement is no reason to cut the user's program short.
             child.wait()
     finally:
-        relay.dismiss()
+        relay.stop_witness()
         for number, handler in previous.items():
             signal.signal(number, handler)
 

@@ -10,12 +10,11 @@ from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.libraries.registry import ADAPTERS
 from flopline.libraries.waiting import WaitedDevice, Waiter, Waiters
-from flopline.profile.bulk import no_collections
+from flopline.profile.builder import no_collections
 from flopline.profile.model import Profile
 from flopline.profile.timings import Timing, Timings
 from flopline.timing.agreement import difference, snapshot
-from flopline.timing.candidates import Candidate
-from flopline.timing.rounds import Pools, QueueClock, calibrate, interleave
+from flopline.timing.rounds import Candidate, Pools, QueueClock, calibrate, interleave
 
 DEFAULT_BUDGET = 0.5
 _MOST_SIZES = 1000
@@ -178,7 +177,7 @@ class _Run:
 
     def count(self, notes: list[str]) -> str | None:
         """Counts one more call. Gives the reason if that cannot be done."""
-        from flopline.capture.exact.availability import unavailable
+        from flopline.capture.exact import unavailable
 
         on_gpu = "work on a GPU cannot be. `flopline ops --replay cpu` counts it on the CPU."
         if not all(device.is_cpu for device in self.devices.values()):

@@ -7,17 +7,16 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
-from flopline.analysis.once import one_report
+from flopline.analysis import Analysis
 from flopline.capture.drafts import Draft, Request
 from flopline.capture.launch import pass_on
 from flopline.capture.mpi import rank_in
 from flopline.capture.stages import Stopped, deferring_signals, stage, stoppable
 from flopline.capture.target import Target
-from flopline.cli.messages import tell
-from flopline.cli.mistakes import misplaced_output
+from flopline.cli.messages import misplaced_output, tell
 from flopline.errors import FloplineError
 from flopline.profile import cache
-from flopline.profile.bulk import no_collections, skip_last_collections
+from flopline.profile.builder import no_collections, skip_last_collections
 from flopline.profile.model import Kind, Profile
 from flopline.report import outputs, text
 from flopline.report.contents import sections_of
@@ -86,14 +85,14 @@ def write_outputs(
     profile: Profile, paths: Sequence[str], *, everything: bool
 ) -> tuple[list[Section], FloplineError | None]:
     """Writes every output that can be written. Gives the text report, and what went wrong."""
-    failures = []
-    with stage("preparing the report"), one_report(), no_collections():
+    failures, analysis = [], Analysis(profile)
+    with stage("preparing the report"), no_collections():
         for path in paths:
             try:
-                outputs.write(profile, path, everything=everything)
+                outputs.write(analysis, path, everything=everything)
             except FloplineError as error:
                 failures.append(str(error))
-        return sections_of(profile), FloplineError("; ".join(failures)) if failures else None
+        return sections_of(analysis), FloplineError("; ".join(failures)) if failures else None
 
 
 @contextmanager

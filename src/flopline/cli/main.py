@@ -7,17 +7,29 @@ import signal
 import sys
 import textwrap
 from collections.abc import Sequence
-from importlib import import_module
+from types import ModuleType
 from typing import NoReturn
 
 from flopline.capture.launch import pass_on
 from flopline.capture.stages import Stopped
+from flopline.cli.commands import attach, diff, isa, machine, ops, p3, report, run, timeit, watch
 from flopline.cli.messages import tell
-from flopline.discovery import names_in
 from flopline.errors import FloplineError
-from flopline.report.escaping import printable
+from flopline.report.document import printable
 
-_COMMANDS = "flopline.cli.commands"
+# Each module has a docstring and an `EXAMPLE` for its help, `add_arguments` and `execute`.
+COMMANDS: dict[str, ModuleType] = {
+    "run": run,
+    "isa": isa,
+    "attach": attach,
+    "machine": machine,
+    "timeit": timeit,
+    "ops": ops,
+    "watch": watch,
+    "p3": p3,
+    "report": report,
+    "diff": diff,
+}
 _REFUSED = 2  # the exit status of a usage error, and of any input that flopline cannot take
 _EXAMPLE = """\
 flopline run script.py
@@ -41,7 +53,7 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     try:
-        if not arguments or arguments[0] not in names_in(_COMMANDS):
+        if not arguments or arguments[0] not in COMMANDS:
             _explain(arguments)
         status = _execute(arguments[0], arguments[1:])
         if sys.stdout:
@@ -66,7 +78,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(name: str, arguments: list[str]) -> int:
-    command = import_module(f"{_COMMANDS}.{name}")
+    command = COMMANDS[name]
     parser = _Parser(f"flopline {name}", command.__doc__ or "", command.EXAMPLE)
     command.add_arguments(parser)
     status: int = command.execute(parser.parse_args(arguments))
@@ -77,10 +89,10 @@ def _explain(arguments: list[str]) -> NoReturn:
     """Ends with the help, the version or a usage error."""
     from importlib.metadata import version
 
-    names = names_in(_COMMANDS)
+    names = list(COMMANDS)
     listing = [
         textwrap.fill(
-            (import_module(f"{_COMMANDS}.{name}").__doc__ or "").partition("\n")[0],
+            (COMMANDS[name].__doc__ or "").partition("\n")[0],
             width=80,
             initial_indent=f"  {name:<9}",
             subsequent_indent=" " * 11,

@@ -11,8 +11,7 @@ from collections.abc import Sequence
 
 from flopline.capture.mpi import rank_in
 from flopline.capture.target import Target, TargetKind
-from flopline.cli.messages import tell
-from flopline.cli.mistakes import check_target
+from flopline.cli.messages import check_target, tell
 from flopline.errors import FloplineError
 from flopline.report import outputs
 

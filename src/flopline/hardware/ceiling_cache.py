@@ -16,8 +16,8 @@ from msgspec.structs import replace
 from flopline.errors import FloplineError
 from flopline.hardware.host import cpu_fields
 from flopline.profile import cache
-from flopline.profile.files import write_whole
 from flopline.profile.hardware import Ceilings, Host, Limits
+from flopline.profile.store import write_whole
 
 _VERSION = 1  # of the file's form and of the method; each version has its own files
 _CHEAP = 0.1  # of a run's time

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from capstone import CS_ARCH_ARM64, CS_MODE_ARM, Cs
 
-from flopline.instructions.decoded import Decoded
+from flopline.instructions.classify import Decoded
 
 _JUMP = re.compile(r"b|bc?\..*|[ct]bn?z")
 _END = re.compile(r"b|br.*|ret.*|udf")

@@ -8,11 +8,21 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from importlib import import_module
+from typing import NamedTuple
 
-from flopline.instructions.decoded import Decoded
 from flopline.instructions.elf import open_elf
-from flopline.instructions.mix import Mix
+from flopline.instructions.sets import Mix
+
+
+class Decoded(NamedTuple):
+    """What finding loops needs to know of an instruction, on any architecture."""
+
+    offset: int
+    label: str | None  # "set/width"; None for a general-purpose instruction
+    target: int | None  # of a direct jump
+    falls_through: bool
+    valid: bool = True
+
 
 REACH = 2048  # bytes on each side of an address that are worth reading
 _STRAIGHT_RUN = 32  # instructions to judge by when no loop is found
@@ -22,19 +32,19 @@ _LEAST_SHARE = 0.2  # a few vector moves do not make general-purpose code vector
 Decode = Callable[[bytes, int], Iterator[Decoded]]
 
 
-_DECODERS = {"x86_64": "x86_flow", "aarch64": "arm_flow"}
-
-
 def decoder_for(architecture: str) -> Decode:
     """Each architecture's decoder is installed only there, so it is imported on demand."""
-    decode: Decode = import_module(f"flopline.instructions.{_DECODERS[architecture]}").decode
+    if architecture == "x86_64":
+        from flopline.instructions.x86_flow import decode
+    else:
+        from flopline.instructions.arm_flow import decode
     return decode
 
 
 def classify(code: bytes, offset: int, architecture: str | None = None) -> str | None:
     """The "set/width" around the instruction at `code[offset]`; None for general-purpose code."""
     architecture = architecture or os.uname().machine
-    if architecture not in _DECODERS or not 0 <= offset < len(code):
+    if architecture not in ("x86_64", "aarch64") or not 0 <= offset < len(code):
         return None
     around = _loop_around(decoder_for(architecture), code, offset)
     labels = Counter(instruction.label for instruction in around if instruction.label)

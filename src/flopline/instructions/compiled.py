@@ -8,10 +8,8 @@ import re
 from contextlib import suppress
 from itertools import takewhile
 
-from flopline.instructions.classify import Decode, decoder_for
-from flopline.instructions.decoded import Decoded
-from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf
-from flopline.instructions.remembered import remembered
+from flopline.instructions.classify import Decode, Decoded, decoder_for
+from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf, remembered
 from flopline.instructions.sets import rank
 from flopline.profile.counts import InstructionKind
 

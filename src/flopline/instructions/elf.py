@@ -10,9 +10,14 @@ import re
 import stat
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import NamedTuple
+
+from flopline.errors import FloplineError
+from flopline.profile import cache
+from flopline.profile.store import write_whole
 
 _HEADER = struct.Struct("<6s12xH12xQQ8xH2xH2x")
 _SEGMENT = struct.Struct("<IIQQ8xQ16x")
@@ -175,3 +180,29 @@ def _mapped(path: str, identity: str) -> Elf | None:
             return Elf(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), identity)
     except (OSError, *DAMAGE):
         return None
+
+
+_KEPT = 64  # libraries, for each topic
+
+
+def recall(topic: str, elf: Elf) -> bytes | None:
+    try:
+        return (cache.folder() / topic / elf.identity).read_bytes()
+    except OSError:
+        return None
+
+
+def remember(topic: str, elf: Elf, learned: bytes) -> None:
+    folder = cache.folder() / topic
+    with suppress(OSError, FloplineError):
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / elf.identity, learned)
+        for old in sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+            old.unlink()
+
+
+def remembered(topic: str, elf: Elf, learn: Callable[[], bytes]) -> bytes:
+    learned = recall(topic, elf)
+    if learned is None:
+        remember(topic, elf, learned := learn())
+    return learned

@@ -1,4 +1,7 @@
-"""The order of instruction sets, and how people spell them."""
+"""Instruction sets: their order, their spelling, and mixes of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from flopline.profile.counts import INSTRUCTION_SETS, InstructionKind
 
@@ -20,3 +23,57 @@ def describe(kind: InstructionKind) -> str:
     if width == "scalar":
         return f"scalar {title(instruction_set)}"
     return f"{title(instruction_set)} " + ("tiles" if width == "tile" else f"at {width} bits")
+
+
+# Less than this of a set is incidental: a copy routine, say, that dispatches by itself.
+TRACE = 0.02
+
+
+@dataclass
+class Mix:
+    amounts: dict[InstructionKind, float] = field(default_factory=dict)
+
+    @staticmethod
+    def from_keys(amounts: Mapping[str, float]) -> "Mix":
+        """From amounts as a profile holds them."""
+        return Mix({InstructionKind.from_key(key): amount for key, amount in amounts.items()})
+
+    def add(self, amounts: Mapping[InstructionKind, float]) -> None:
+        for kind, amount in amounts.items():
+            self.amounts[kind] = self.amounts.get(kind, 0) + amount
+
+    @property
+    def total(self) -> float:
+        return sum(self.amounts.values())
+
+    @property
+    def sets(self) -> dict[str, float]:
+        """Shares, largest first."""
+        return self._shares(lambda kind: kind.instruction_set)
+
+    @property
+    def widths(self) -> dict[str, float]:
+        return self._shares(lambda kind: kind.width)
+
+    @property
+    def leading(self) -> InstructionKind | None:
+        """The commonest set at its commonest width."""
+        leader = next(iter(self.sets), None)
+        kinds = [kind for kind in self.amounts if kind.instruction_set == leader]
+        return max(kinds, key=self.amounts.__getitem__, default=None)
+
+    @property
+    def newest(self) -> str | None:
+        """The newest set that did more than a trace of the work."""
+        used = [name for name, share in self.sets.items() if share >= TRACE]
+        return max(used, key=rank, default=None)
+
+    def _shares(self, key_of: Callable[[InstructionKind], str]) -> dict[str, float]:
+        sums: dict[str, float] = {}
+        for kind, amount in self.amounts.items():
+            if amount > 0:
+                key = key_of(kind)
+                sums[key] = sums.get(key, 0) + amount
+        total = sum(sums.values())
+        order = sorted(sums, key=lambda key: (sums[key], rank(key)), reverse=True)
+        return {key: sums[key] / total for key in order}

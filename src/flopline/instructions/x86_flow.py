@@ -1,11 +1,12 @@
-"""Decodes x86-64 code as far as finding loops needs."""
+"""Follows x86-64 code: its branches, and the data that it is about to load or store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from iced_x86 import Decoder, FlowControl
+from iced_x86 import Decoder, FlowControl, Mnemonic, OpKind, Register, RegisterExt
 
-from flopline.instructions.decoded import Decoded
-from flopline.instructions.forms import form_of
+from flopline.instructions.classify import Decoded
+from flopline.instructions.x86_work import form_of
 
 _JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}
 _ENDS = {
@@ -23,3 +24,37 @@ def decode(code: bytes, offset: int) -> Iterator[Decoded]:
         target = instruction.near_branch_target if flow in _JUMPS else None
         label = form.label if form else None
         yield Decoded(instruction.ip, label, target, flow not in _ENDS, not instruction.is_invalid)
+
+
+# In the kernel's order. The stack pointer is left out: what it reaches is always cached.
+REGISTERS = (
+    *(Register.RAX, Register.RBX, Register.RCX, Register.RDX, Register.RSI, Register.RDI),
+    *(Register.RBP, *range(Register.R8, Register.R15 + 1)),
+)
+_STEPS = {Mnemonic.ADD, Mnemonic.SUB, Mnemonic.INC, Mnemonic.DEC, Mnemonic.CMP, Mnemonic.TEST}
+_GOES_ON = {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH}
+
+
+def next_address(code: bytes, registers: Sequence[int]) -> int | None:
+    """Of the first vector or floating-point operand in memory, give or take a loop's step."""
+    if not (operand := _first_operand(code)):
+        return None
+    base, index, scale, offset = operand
+    return (registers[base] + scale * registers[index] + offset) % 2**64
+
+
+@lru_cache(maxsize=4096)
+def _first_operand(code: bytes) -> tuple[int, int, int, int] | None:
+    known = set(REGISTERS)
+    for instruction in Decoder(64, code):
+        if instruction.flow_control not in _GOES_ON:
+            break
+        base, index = instruction.memory_base, instruction.memory_index
+        if form_of(instruction.code):
+            if base in known and (not index or index in known):
+                scale = instruction.memory_index_scale if index else 0
+                places = REGISTERS.index(base), REGISTERS.index(index or base)
+                return *places, scale, instruction.memory_displacement
+        elif instruction.op0_kind == OpKind.REGISTER and instruction.mnemonic not in _STEPS:
+            known.discard(RegisterExt.full_register(instruction.op0_register))
+    return None

@@ -14,14 +14,14 @@ from msgspec.structs import replace
 
 import flopline
 from flopline.api.cells import name_cells
-from flopline.api.result import Result
-from flopline.api.timings import Timing
+from flopline.api.results import Result
+from flopline.api.timed import Timing
 from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
 from flopline.errors import FloplineError
 from flopline.profile import cache
 from flopline.profile.model import Profile
 from flopline.report import outputs
-from flopline.timing.candidates import from_statement
+from flopline.timing.rounds import from_statement
 
 
 def register(shell: Any) -> None:

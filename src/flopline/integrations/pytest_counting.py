@@ -9,15 +9,13 @@ import pytest
 
 import flopline
 from flopline import units
-from flopline.analysis.attribution import lines, source_at, totals
-from flopline.analysis.gaps import gaps_of
-from flopline.analysis.measures import Measures
-from flopline.capture.exact.availability import unavailable
+from flopline.analysis import Analysis
+from flopline.analysis.attribution import Measures, source_at
+from flopline.analysis.finding import gaps_of
+from flopline.capture.exact import unavailable
 from flopline.profile.lines import label_of
-from flopline.profile.model import Profile
 from flopline.report import text
-from flopline.report.document import Cell, Number, Section, cell, table_of
-from flopline.report.escaping import printable
+from flopline.report.document import Cell, Number, Section, cell, printable, table_of
 
 _MEASURED = pytest.StashKey[dict[str, Any]]()
 _BLAMED_LINES = 3
@@ -54,9 +52,9 @@ class Counting:
                 outcome = yield
         finally:
             if counted:
-                profile = counter.profile._profile
-                item.stash[_MEASURED] = _measured(profile)
-        if limits and (problems := _problems(profile, limits)):
+                analysis = Analysis(counter.profile._profile)
+                item.stash[_MEASURED] = _measured(analysis)
+        if limits and (problems := _problems(analysis, limits)):
             __tracebackhide__ = False  # or pytest remarks that every frame is hidden
             pytest.fail("\n".join(map(printable, problems)), pytrace=False)
         return outcome
@@ -116,13 +114,15 @@ def _vector_flops(row: Measures) -> int:
     return (row.flops or 0) - (row.by_width or {}).get("scalar", 0)
 
 
-def _problems(profile: Profile, limits: _Limits) -> list[str]:
-    total = totals(profile)
+def _problems(analysis: Analysis, limits: _Limits) -> list[str]:
+    total = analysis.totals
     flops = total.flops or 0
-    problems = [f"the count is incomplete: {gap.message} {gap.remedy}" for gap in gaps_of(profile)]
+    problems = [
+        f"the count is incomplete: {gap.message} {gap.remedy}" for gap in gaps_of(analysis.profile)
+    ]
     if limits.most is not None and flops > limits.most:
         problems.append(f"{flops:,} FLOPs is over the maximum of {limits.most:,.0f}")
-        problems += _blame(profile, scalar=False)
+        problems += _blame(analysis, scalar=False)
     if limits.least is not None and flops < limits.least:
         problems.append(f"{flops:,} FLOPs is under the minimum of {limits.least:,.0f}")
     if limits.vector_share and not flops:
@@ -132,26 +132,26 @@ def _problems(profile: Profile, limits: _Limits) -> list[str]:
             f"{share:.2%} of {flops:,} FLOPs were vectorised, under the minimum of "
             f"{limits.vector_share:.2%}; the scalar ones:"
         )
-        problems += _blame(profile, scalar=True)
+        problems += _blame(analysis, scalar=True)
     return problems
 
 
-def _blame(profile: Profile, *, scalar: bool) -> list[str]:
-    amounts = [((row.flops or 0) - scalar * _vector_flops(row), row) for row in lines(profile)]
+def _blame(analysis: Analysis, *, scalar: bool) -> list[str]:
+    amounts = [((row.flops or 0) - scalar * _vector_flops(row), row) for row in analysis.lines]
     return [
-        f"  {flops:,} at {label_of(row.file, row.line)}  {source_at(profile, row.file, row.line)}"
+        f"  {flops:,} at {label_of(row.file, row.line)}  {source_at(analysis, row.file, row.line)}"
         for flops, row in sorted(amounts, key=lambda pair: -pair[0])[:_BLAMED_LINES]
         if flops
     ]
 
 
-def _measured(profile: Profile) -> dict[str, Any]:
-    total = totals(profile)
+def _measured(analysis: Analysis) -> dict[str, Any]:
+    total = analysis.totals
     return {
         "flops": total.flops or 0,
         "vectorised": _vector_flops(total) / total.flops if total.flops else None,
         "mostly": units.main_kind(total.kinds),
-        "complete": not gaps_of(profile),
+        "complete": not gaps_of(analysis.profile),
     }
 
 

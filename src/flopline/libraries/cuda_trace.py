@@ -18,7 +18,7 @@ from glob import glob
 from typing import NamedTuple
 
 from flopline._native import numpy_hooks as native
-from flopline.instructions.demangle import demangle
+from flopline.instructions.symbols import demangle
 from flopline.libraries.adapters.cuda import wait_for_gpus
 
 IGNORED = 1  # the ticket of launches that are not to be reported; as in cupti.c

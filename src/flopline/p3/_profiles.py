@@ -7,16 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from flopline.analysis import Analysis
 from flopline.analysis.activity import Activity, program_activity
-from flopline.analysis.bounds import program_point
-from flopline.analysis.once import one_report
 from flopline.analysis.placement import place
-from flopline.analysis.speedups import timing_rows, timings_of
+from flopline.analysis.speedups import timings_of
 from flopline.errors import FloplineError
 from flopline.profile import store
 from flopline.profile.counts import Count
-from flopline.profile.files import AnyPath
 from flopline.profile.model import Profile
+from flopline.profile.store import AnyPath
 
 _KEYS = ("problem", "application", "platform")  # in the order of the table's columns
 _NUMBERS = ("fom", "seconds", "flops_per_second", "arch eff")
@@ -32,8 +31,7 @@ def from_profiles(paths: AnyPath | Iterable[AnyPath]) -> pd.DataFrame:
     """
     rows = []
     for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        with one_report():
-            rows += _rows(store.load(path), os.fspath(path))
+        rows += _rows(store.load(path), os.fspath(path))
     names = dict.fromkeys([*_KEYS, *(name for row in rows for name in row), *_NUMBERS])
     types = {**dict.fromkeys(_NUMBERS, "float64"), "flops": "Int64", "size": "object"}
     return pd.DataFrame(
@@ -75,7 +73,7 @@ def _cpu(profile: Profile) -> str:
 
 def _timed(profile: Profile) -> list[Row]:
     rows = []
-    for timing, measured in zip(timings_of(profile), timing_rows(profile), strict=True):
+    for timing, measured in zip(timings_of(profile), Analysis(profile).timing_rows, strict=True):
         efficiency = None
         device = None if timing.device == "JAX cpu" else timing.device  # which is the host
         if timing.work and not device:  # the ceilings are the CPU's
@@ -106,7 +104,8 @@ def _whole_run(profile: Profile) -> Row:
         "time_basis": profile.time_basis,
     }
     if not profile.exit_status:  # a program that failed early is not a fast one
-        activity, point = program_activity(profile), program_point(profile)
+        analysis = Analysis(profile)
+        activity, point = program_activity(analysis), analysis.program_point
         fraction = point.fraction if point else None
         row |= {
             "seconds": activity.seconds,

@@ -11,7 +11,7 @@ import pandas as pd
 from flopline.p3 import metrics
 from flopline.p3._divergence import Reader, coverage_of
 from flopline.p3._tables import KEYS, require
-from flopline.profile.files import AnyPath
+from flopline.profile.store import AnyPath
 from flopline.report.pictures import picture
 
 __all__ = ["snapshot"]

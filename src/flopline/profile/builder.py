@@ -1,5 +1,9 @@
 """Fills a profile's tables of frames, stacks and functions without repeating an entry."""
 
+import atexit
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from flopline.profile.code import Frame, Function, Stack
@@ -46,3 +50,20 @@ class Builder:
 
     def function(self, function: Function) -> int:
         return self._functions.index(function)
+
+
+@contextmanager
+def no_collections() -> Iterator[None]:
+    """Rows hold no cycles, and searching them for some takes a quarter of a large report's time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def skip_last_collections() -> None:
+    """Python searches everything for cycles as it ends. Only for flopline's own process."""
+    atexit.register(gc.freeze)

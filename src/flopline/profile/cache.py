@@ -12,8 +12,8 @@ import platformdirs
 
 from flopline.errors import FloplineError
 from flopline.profile import store
-from flopline.profile.files import write_whole
 from flopline.profile.model import Profile
+from flopline.profile.store import write_whole
 
 KEPT = 20
 

@@ -12,16 +12,16 @@ FLOPLINE = "[flopline]"  # the exact engine at work, which is no part of the tar
 GPU_DRIVERS = ("libcuda.so", "libnvidia-opencl", "libamdhip64", "libamdocl", "libze_", "libigdrcl")
 _OPENMP = re.compile(r"/lib[gi]?omp5?[-.][^/]*$")
 # A path with one of these in it is an installed package's, whichever Python runs the target.
-LIBRARY_MARKS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
+LIBRARY_PATHS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
 _SYSTEM_FOLDERS = ("/usr/lib", "/lib/x86_64", "/lib/aarch64", "/lib64/")
 _IMPORTER = "<frozen importlib"
 # The files through which an import or a compilation begins.
-SET_UP_MARKS = (_IMPORTER, "/numba/core/", "/jax/_src/compiler.py")
+SET_UP_PATHS = (_IMPORTER, "/numba/core/", "/jax/_src/compiler.py")
 
 
 def is_installed(path: str) -> bool:
     """Whether a Python file or native library came with Python, a package or the system."""
-    return path.startswith(_SYSTEM_FOLDERS) or any(mark in path for mark in LIBRARY_MARKS)
+    return path.startswith(_SYSTEM_FOLDERS) or any(part in path for part in LIBRARY_PATHS)
 
 
 def is_importer(file: str) -> bool:
@@ -41,7 +41,7 @@ class Frame(Struct, frozen=True, array_like=True):
     @property
     def sets_up(self) -> bool:
         """It imports or compiles, which is done once however large the problem is."""
-        return not self.user and any(mark in self.file for mark in SET_UP_MARKS)
+        return not self.user and any(part in self.file for part in SET_UP_PATHS)
 
 
 class Stack(Struct, frozen=True, array_like=True):

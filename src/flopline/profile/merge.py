@@ -10,8 +10,8 @@ from flopline.profile.libraries import Libraries
 from flopline.profile.loops import Loops
 from flopline.profile.model import Gap, Profile
 from flopline.profile.operations import Compilation, Operation, Operations, Replay
-from flopline.profile.references import referrers
 from flopline.profile.samples import Sample, Sampling, larger
+from flopline.profile.validation import referrers
 
 _MERGEABLE = ("run", "isa", "attach", "ops", "watch")
 _EVERY_RANK = "Give every rank's file for the whole job's figures."

@@ -1,31 +1,44 @@
-"""The sections and plots that a profile's report has."""
+"""The sections and plots that a report can have."""
 
-from typing import Any
-
-from flopline import units
-from flopline.analysis.once import once
-from flopline.discovery import modules_in
-from flopline.profile.model import Profile
+from flopline.analysis import Analysis
 from flopline.report.document import Section
+from flopline.report.pictures import Plot
+from flopline.report.plots.bars import HOT_SPOTS, OPERATIONS
+from flopline.report.plots.loop_trends import LOOP_TRENDS
+from flopline.report.plots.portability_plots import PORTABILITY
+from flopline.report.plots.roofline_plot import ROOFLINE
+from flopline.report.plots.time_by_size import TIME_BY_SIZE
+from flopline.report.sections.hot_spots import hot_spot_sections
+from flopline.report.sections.isa_tables import isa_sections, trial_sections
+from flopline.report.sections.loop_tables import loop_sections
+from flopline.report.sections.operation_tables import operation_sections
+from flopline.report.sections.overview import finding_sections, process_sections, total_sections
+from flopline.report.sections.portability_tables import portability_sections
+from flopline.report.sections.roofline_tables import headroom_sections, machine_sections
+from flopline.report.sections.timing_tables import timing_sections
+
+# The first that applies is a profile's main plot.
+_PLOTS = [*PORTABILITY, ROOFLINE, LOOP_TRENDS, OPERATIONS, TIME_BY_SIZE, HOT_SPOTS]
 
 
-@once
-def sections_of(profile: Profile) -> list[Section]:
-    modules = modules_in("flopline.report.sections")
-    found: list[Section] = [section for module in modules for section in module.sections(profile)]
+def sections_of(analysis: Analysis) -> list[Section]:
+    """Each says where it stands, since that depends on the command. Ties keep this order."""
+    found = [
+        *finding_sections(analysis),
+        *headroom_sections(analysis),
+        *hot_spot_sections(analysis),
+        *isa_sections(analysis),
+        *loop_sections(analysis),
+        *machine_sections(analysis),
+        *operation_sections(analysis),
+        *portability_sections(analysis),
+        *process_sections(analysis),
+        *timing_sections(analysis),
+        *total_sections(analysis),
+        *trial_sections(analysis),
+    ]
     return sorted(found, key=lambda section: section.order)
 
 
-@once
-def plots_of(profile: Profile) -> list[Any]:
-    """The plots that apply. The first, by their optional `ORDER`, is the main one."""
-    modules = modules_in("flopline.report.plots")
-    plots = [plot for module in modules for plot in getattr(module, "PLOTS", [module])]
-    found = [plot for plot in plots if plot.applies(profile)]
-    return sorted(found, key=lambda plot: getattr(plot, "ORDER", 50))
-
-
-def title_of(profile: Profile) -> str:
-    command = units.command(profile.command, 62)
-    origin = "flopline.count()" if profile.origin == "block" else f"flopline {profile.kind}"
-    return origin + (f": {command}" if command else "")
+def plots_of(analysis: Analysis) -> list[Plot]:
+    return [plot for plot in _PLOTS if plot.applies(analysis)]

@@ -1,5 +1,6 @@
 """A report before it has a form. Text and HTML draw the same sections, and escape all strings."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -67,3 +68,25 @@ def table_of(rows: list[dict[str, Cell]], brief: int = 8, optional: tuple[str, .
 
 def _known(entry: Cell) -> bool:
     return entry.value is not None if isinstance(entry, Number) else bool(entry)
+
+
+# Controls, line separators, direction overrides, and the surrogates of undecodable paths.
+_ACTIVE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]",
+)
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with each character that a terminal would obey spelled out."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text.expandtabs(4))
+
+
+def spreadsheet_text(text: str) -> str:
+    """`text` as a cell that no spreadsheet takes for a formula."""
+    text = printable(text)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def plot_text(text: str) -> str:
+    """`text` as a label that Matplotlib does not take for mathematics."""
+    return printable(text).replace("$", r"\$")

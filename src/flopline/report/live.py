@@ -10,10 +10,9 @@ from flopline import units
 from flopline.analysis.finding import Finding
 from flopline.analysis.loops.loop_analysis import loop_findings
 from flopline.analysis.loops.watched_loop import WatchedLoop, watched_loops
-from flopline.analysis.once import one_report
 from flopline.profile.lines import label_of
 from flopline.profile.model import Profile
-from flopline.report.escaping import printable
+from flopline.report.document import printable
 
 _SAVE_CURSOR, _RESTORE_CURSOR, _ERASE_LINE = "\x1b7", "\x1b8", "\x1b[2K"
 _DOWN, _UP, _WHOLE_SCREEN_SCROLLS = "\x1bD", "\x1b[A", "\x1b[r"
@@ -48,9 +47,8 @@ class LiveView:
         self._shown: set[object] = set()
 
     def update(self, profile: Profile) -> None:
-        with one_report():
-            running = [each for each in watched_loops(profile) if each.loop.running]
-            findings = {(each.id, each.file, each.line): each for each in loop_findings(profile)}
+        running = [each for each in watched_loops(profile) if each.loop.running]
+        findings = {(each.id, each.file, each.line): each for each in loop_findings(profile)}
         with suppress(OSError):
             columns, rows = os.get_terminal_size(self._stream.fileno())
             columns, rows = (columns, rows) if columns and rows > 2 else _USUAL_SIZE

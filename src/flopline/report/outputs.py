@@ -1,30 +1,51 @@
 """Writes a profile in the form that a file's suffix picks."""
 
 import os
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 
-from flopline.analysis.once import one_report
-from flopline.analysis.summary import summary_of
+from flopline.analysis import Analysis
 from flopline.errors import FloplineError
 from flopline.profile import store
-from flopline.profile.files import AnyPath, check_writable, write_whole
-from flopline.profile.model import Profile
+from flopline.profile.store import AnyPath, check_writable, write_whole
 from flopline.report import text
-from flopline.report.contents import sections_of
+from flopline.report.contents import plots_of, sections_of
+from flopline.report.pictures import picture
+from flopline.report.tables import csv_file
+from flopline.report.traces import perfetto_file, speedscope_file
 
-# Each of these forms is a module of `report.forms` with a function `render(profile, suffix)`.
-_FORMS = {
-    ".html": "html",
-    ".csv": "csv",
-    ".svg": "plot",
-    ".png": "plot",
-    ".speedscope.json": "speedscope",
-    ".trace.json": "perfetto",
+
+def _text(analysis: Analysis, everything: bool) -> bytes:
+    return text.render(sections_of(analysis), everything=everything).encode()
+
+
+def _html(analysis: Analysis) -> bytes:
+    from flopline.report.html.page import profile_page  # Jinja is slow to import
+
+    return profile_page(analysis).encode()
+
+
+def _main_plot(analysis: Analysis, form: str) -> bytes:
+    if not (plots := plots_of(analysis)):
+        raise FloplineError("this profile has nothing to plot; write .html, .json or .txt instead")
+    return picture(partial(plots[0].draw, analysis), form)
+
+
+# Each takes the analysis, and whether to show every section and row.
+_FORMS: dict[str, Callable[[Analysis, bool], bytes]] = {
+    ".flopline": lambda analysis, _: store.encode(analysis.profile),
+    ".json": lambda analysis, _: json_bytes(analysis.summary),
+    ".txt": _text,
+    ".html": lambda analysis, _: _html(analysis),
+    ".csv": lambda analysis, _: csv_file(analysis),
+    ".svg": lambda analysis, _: _main_plot(analysis, "svg"),
+    ".png": lambda analysis, _: _main_plot(analysis, "png"),
+    ".speedscope.json": lambda analysis, _: speedscope_file(analysis),
+    ".trace.json": lambda analysis, _: perfetto_file(analysis),
 }
-SUFFIXES = (".flopline", ".json", ".txt", *_FORMS)
+SUFFIXES = tuple(_FORMS)
 
 
 def suffix_of(path: AnyPath, allowed: Sequence[str] = SUFFIXES) -> str:
@@ -40,27 +61,14 @@ def check(path: AnyPath, allowed: Sequence[str] = SUFFIXES) -> None:
     check_writable(path)
 
 
-def write(profile: Profile, path: AnyPath, *, everything: bool = False) -> None:
-    with one_report():
-        suffix = suffix_of(path)
-        try:
-            content = _render(profile, suffix, everything)
-        except FloplineError as error:
-            raise FloplineError(f"did not write {os.fspath(path)}: {error}") from None
+def write(analysis: Analysis, path: AnyPath, *, everything: bool = False) -> None:
+    suffix = suffix_of(path)
+    try:
+        content = _FORMS[suffix](analysis, everything)
+    except FloplineError as error:
+        raise FloplineError(f"did not write {os.fspath(path)}: {error}") from None
     write_whole(path, content)
 
 
 def json_bytes(value: object) -> bytes:
     return msgspec.json.format(store.to_json(value), indent=2) + b"\n"
-
-
-def _render(profile: Profile, suffix: str, everything: bool) -> bytes:
-    if suffix == ".flopline":
-        return store.encode(profile)
-    if suffix == ".json":
-        return json_bytes(summary_of(profile))
-    if suffix == ".txt":
-        return text.render(sections_of(profile), everything=everything).encode()
-    form = import_module(f"flopline.report.forms.{_FORMS[suffix]}")
-    content: bytes = form.render(profile, suffix)
-    return content

@@ -5,10 +5,18 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from flopline.analysis import Analysis
+
+
+class Plot(NamedTuple):
+    title: str
+    applies: Callable[["Analysis"], bool]
+    draw: Callable[["Analysis"], "Figure"]
 
 
 def picture(draw: Callable[[], "Figure"], form: str, *, tight: bool = False) -> bytes:

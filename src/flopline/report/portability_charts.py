@@ -19,7 +19,7 @@ from matplotlib.transforms import offset_copy
 
 from flopline.analysis.portability import ranked
 from flopline.profile.portability import Problem, Standing
-from flopline.report.escaping import plot_text
+from flopline.report.document import plot_text
 
 MOST_PLATFORMS = 26**2
 MARKERS = tuple(Line2D.filled_markers)

@@ -1,4 +1,4 @@
-"""Where a roofline's axes and roofs lie, in intensity and FLOP/s. Pictures and pages both draw it."""
+"""Where a roofline's axes and roofs lie, in intensity and FLOP/s, for pictures and pages."""
 
 import math
 from typing import NamedTuple

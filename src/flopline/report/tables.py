@@ -1,14 +1,18 @@
 """The summary's tables as flat rows, for CSV and for pandas."""
 
+import csv
+import io
+import json
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from flopline.analysis.summary import summary_of
+from flopline.analysis import Analysis
 from flopline.errors import FloplineError
-from flopline.profile.model import Profile
+from flopline.report.document import spreadsheet_text
 
 if TYPE_CHECKING:
     import pandas
+
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -25,11 +29,11 @@ _MAIN = {
 }
 
 
-def rows_of(profile: Profile, table: str | None = None) -> Rows:
-    summary = summary_of(profile)
+def rows_of(analysis: Analysis, table: str | None = None) -> Rows:
+    summary = analysis.summary
     if table is None:
-        table = _MAIN[profile.kind]
-        if table == "lines" and not profile.frames:
+        table = _MAIN[analysis.profile.kind]
+        if table == "lines" and not analysis.profile.frames:
             table = "functions"  # a program with no Python has no lines
     tables = _tables(summary)
     if table not in tables:
@@ -90,3 +94,18 @@ def frame_of(rows: Rows) -> "pandas.DataFrame":
         if whole and 0 < len(values) - len(whole) == values.count(None):
             columns[name] = pandas.array(values, dtype="Int64")
     return pandas.DataFrame(columns)
+
+
+def csv_file(analysis: Analysis) -> bytes:
+    content = io.StringIO()
+    if columns := columns_of(rows_of(analysis)):
+        rows = [columns, *zip(*columns.values(), strict=True)]
+        csv.writer(content).writerows(map(_cell, row) for row in rows)
+    return content.getvalue().encode()
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list | tuple):
+        plain = all(isinstance(entry, str) and " " not in entry for entry in value)
+        value = " ".join(value) if plain else json.dumps(value)
+    return spreadsheet_text(value) if isinstance(value, str) else value

@@ -1,1 +1,1 @@
-"""Each module's `find(profile)` gives the findings of its kind."""
+"""Each module finds one family of problems. `Analysis.findings` lists them in order."""

@@ -1,17 +1,23 @@
 """Timings that cannot be trusted, and candidates that compute different things."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from flopline.analysis.finding import Finding
 from flopline.analysis.speedups import timings_of
-from flopline.profile.model import Profile
 from flopline.profile.timings import Timing
 from flopline.timing.statistics import FEWEST_SAMPLES, spread
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 _WIDEST_SPREAD = 0.1
 _MOST_QUEUED = 0.2
 
 
-def find(profile: Profile) -> list[Finding]:
-    timings = timings_of(profile)
+def find_doubtful_timings(analysis: Analysis) -> list[Finding]:
+    timings = timings_of(analysis.profile)
     smallest_wrong = {each.name: each for each in reversed(timings) if each.disagreement}
     found = [_disagreement(each, timings[0]) for each in reversed(smallest_wrong.values())]
     if varying := [each for each in timings if spread(each.samples) > _WIDEST_SPREAD]:

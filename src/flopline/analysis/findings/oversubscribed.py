@@ -1,22 +1,28 @@
 """More threads did a library's work than there are CPUs to run them."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 from flopline import units
-from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
-from flopline.analysis.library_use import Use, hot_uses, libraries_of
+from flopline.analysis.library_use import Use, libraries_of
 from flopline.analysis.selection import Selection
 from flopline.analysis.thread_time import recorded_samples, usable_cpus
 from flopline.libraries.registry import KNOWN
 from flopline.profile.code import is_spin_loop
 from flopline.profile.model import Profile
 
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
+
 _LEAST_QUEUED = 0.2  # of their running time
 _LEAST_SPINNING = 0.1  # of the run's CPU time
 
 
-def find(profile: Profile) -> list[Finding]:
+def find_oversubscription(analysis: Analysis) -> list[Finding]:
+    profile = analysis.profile
     if profile.host is None or profile.sampling is None:
         return []
     quota = profile.host.cpu_quota or math.inf
@@ -24,7 +30,7 @@ def find(profile: Profile) -> list[Finding]:
     throttled = quota < profile.host.allowed_cpus
     processes = _working_processes(profile)
     # Spinning threads give an OpenMP runtime time too, so the busiest real library speaks first.
-    for use in sorted(hot_uses(profile), key=lambda use: use.library.role == "openmp"):
+    for use in sorted(analysis.hot_library_uses, key=lambda use: use.library.role == "openmp"):
         threads = use.threads or 1
         if threads == 1 or not _too_many(processes * threads, cpus) or _sizes_itself(use):
             continue
@@ -32,19 +38,19 @@ def find(profile: Profile) -> list[Finding]:
         queued = _queued_seconds(use.part)
         if throttled or queued >= _LEAST_QUEUED * (use.part.measures.cpu_seconds or math.inf):
             return [_finding(use, threads, processes, cpus, throttled, queued)]
-    return _rival_pools(profile, cpus)
+    return _rival_pools(analysis, cpus)
 
 
-def _rival_pools(profile: Profile, cpus: float) -> list[Finding]:
+def _rival_pools(analysis: Analysis, cpus: float) -> list[Finding]:
     """Each pool fits, but the idle one spins on the CPUs that the other needs."""
-    pools = [use for use in hot_uses(profile) if use.library.role and _is_called_pool(use)]
-    if len(pools) < 2 or profile.sampling is None:
+    pools = [use for use in analysis.hot_library_uses if use.library.role and _is_called_pool(use)]
+    if len(pools) < 2 or analysis.profile.sampling is None:
         return []
-    sampled = profile.sampling.threads
+    sampled = analysis.profile.sampling.threads
     sizes = [max(2, *(sampled.get(file, 0) for file in use.library.files)) for use in pools]
     threads = 1 + sum(size - 1 for size in sizes)  # they share the calling thread
     together = Selection(
-        profile,
+        analysis,
         [count for use in pools for count in use.part.counts],
         [sample for use in pools for sample in use.part.samples],
     )
@@ -78,7 +84,7 @@ def _is_called_pool(use: Use) -> bool:
     but then its workers spin in that one runtime.
     """
     workers = Selection(
-        use.part.profile, samples=[each for each in use.part.samples if each.worker]
+        use.part.analysis, samples=[each for each in use.part.samples if each.worker]
     )
     spinning = [part for each, part in workers.by_function().items() if is_spin_loop(each)]
     called = use.part.measures.flops or any(not each.worker for each in use.part.samples)
@@ -120,7 +126,7 @@ def _working_processes(profile: Profile) -> int:
 
 def _queued_seconds(part: Selection) -> float:
     line_of, lines, samples = (
-        stack_lines(part.profile),
+        part.analysis.stack_lines,
         part.by_line(),
         recorded_samples(part.profile),
     )

@@ -1,16 +1,20 @@
 """`recompiling`: a line that keeps compiling the same function or operation."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from flopline import units
-from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
 from flopline.analysis.operation_costs import Group, line_of
-from flopline.analysis.thread_time import samples_of, working_wall_seconds
 from flopline.profile.lines import NO_LINE
 from flopline.profile.model import Profile
 from flopline.profile.operations import Compilation
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 _FEWEST = 5  # a few shapes, such as a last short batch, are normal
 _SHARE_OF_CALLS = 0.02
@@ -34,9 +38,10 @@ _REMEDIES = {
 _KERNEL_REMEDY = "Build the kernel once, outside the loop, and pass what changes as an argument."
 
 
-def find(profile: Profile) -> list[Finding]:
+def find_recompiling(analysis: Analysis) -> list[Finding]:
+    profile = analysis.profile
     if profile.operations is None:
-        return _sampled(profile)
+        return _sampled(analysis)
     rows, compilations = profile.operations.rows, profile.operations.compilations
     calls: Counter[tuple[str, int | None]] = Counter()
     for row in rows:
@@ -71,9 +76,10 @@ def find(profile: Profile) -> list[Finding]:
     return findings
 
 
-def _sampled(profile: Profile) -> list[Finding]:
+def _sampled(analysis: Analysis) -> list[Finding]:
     """From the starts of a compiler that the sampler saw under one and the same stack."""
-    line_at = stack_lines(profile)
+    profile = analysis.profile
+    line_at = analysis.stack_lines
     rows = profile.sampling.compilations if profile.sampling else []
     most = {line_at[each.stack]: each for each in sorted(rows, key=lambda each: each.count)}
     findings = []
@@ -84,10 +90,10 @@ def _sampled(profile: Profile) -> list[Finding]:
         inside = _stacks_through(profile, file)
         seconds = sum(
             each.seconds
-            for each in samples_of(profile)
+            for each in analysis.samples
             if each.stack in inside and line_at[each.stack] == line and not each.worker
         )
-        if seconds >= _SAMPLED_SHARE_OF_RUN * (working_wall_seconds(profile) or math.inf):
+        if seconds >= _SAMPLED_SHARE_OF_RUN * (analysis.working_wall_seconds or math.inf):
             message = (
                 f"This line made {name} compile at least {worst.count:,} times, which took "
                 f"{units.seconds(seconds)}."

@@ -1,11 +1,17 @@
 """`slower-than-cpu`: a line whose device operations the CPU does sooner."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from flopline import units
-from flopline.analysis.device_roofline import limit_of
 from flopline.analysis.finding import Finding
-from flopline.analysis.operation_costs import Group, by_line, cost, is_compared, rows_of
+from flopline.analysis.operation_costs import Group, cost, is_compared, limit_of, rows_of
 from flopline.profile.model import Profile
 from flopline.profile.operations import HOST, Operation
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
 
 _MARGIN = 1.5  # one replay on a warm cache flatters the CPU
 _SHARE_OF_WORK = 0.05
@@ -33,11 +39,12 @@ def _matters(profile: Profile, group: Group, loss: float, work: float) -> bool:
     return is_notable and loss >= max(_LEAST_LOSS, _SHARE_OF_WORK * work)
 
 
-def find(profile: Profile) -> list[Finding]:
+def find_slower_than_cpu(analysis: Analysis) -> list[Finding]:
+    profile = analysis.profile
     program = Group(rows_of(profile))
     work = program.cost
     losses = []
-    for (file, line), whole in by_line(profile).items():
+    for (file, line), whole in analysis.operations_by_line.items():
         group = Group([row for row in whole.rows if is_compared(row) and _ran_elsewhere(row)])
         cpu = group.cpu_seconds
         if cpu and group.cost > _MARGIN * cpu and _matters(profile, group, group.cost - cpu, work):
@@ -56,10 +63,10 @@ def find(profile: Profile) -> list[Finding]:
             finding = Finding("slower-than-cpu", message, remedy, file, line, evidence)
             losses.append((group.cost - cpu, finding))
     findings = [finding for _, finding in sorted(losses, key=lambda each: -each[0])]
-    return findings or _lost_to_transfers(profile, program, work)
+    return findings or _lost_to_transfers(analysis, program, work)
 
 
-def _lost_to_transfers(profile: Profile, program: Group, work: float) -> list[Finding]:
+def _lost_to_transfers(analysis: Analysis, program: Group, work: float) -> list[Finding]:
     """The device wins every line, or nearly, and loses it all in moving the data."""
     compared, transfers = program.compared, program.transfers
     cpu = compared.cpu_seconds
@@ -72,9 +79,12 @@ def _lost_to_transfers(profile: Profile, program: Group, work: float) -> list[Fi
     total = compared.cost + transfers.cost
     if total <= _MARGIN * cpu or transfers.cost < compared.cost:
         return []
-    if not _matters(profile, transfers, total - cpu, work):
+    if not _matters(analysis.profile, transfers, total - cpu, work):
         return []
-    place = max(by_line(profile), key=lambda line: by_line(profile)[line].transfers.cost)
+    place = max(
+        analysis.operations_by_line,
+        key=lambda line: analysis.operations_by_line[line].transfers.cost,
+    )
     message = (
         f"With {units.seconds(transfers.cost)} of transfers, most of all on this line, the device "
         f"is {units.ratio(total / cpu)} slower than the CPU."

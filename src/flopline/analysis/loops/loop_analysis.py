@@ -7,7 +7,6 @@ from flopline.analysis.loops.device_traffic import queue_findings, traffic_findi
 from flopline.analysis.loops.leaks import bytes_per_iteration, leak_findings
 from flopline.analysis.loops.slowdown import slowdown_findings, stages_of
 from flopline.analysis.loops.watched_loop import watched_loops
-from flopline.analysis.once import once
 from flopline.profile.model import Profile
 
 _ORDER = ["leak", "growing-state", "slowdown", "unsynced-queue"]
@@ -25,7 +24,6 @@ class LoopRow:
     slowdown: float | None
 
 
-@once
 def loop_rows(profile: Profile) -> list[LoopRow]:
     """Longest first."""
     rows = []

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from flopline.analysis.attribution import stack_lines
 from flopline.analysis.finding import Finding
 from flopline.profile.code import Frame
-from flopline.profile.lines import NO_LINE, Location
+from flopline.profile.lines import NO_LINE, Location, user_lines
 from flopline.profile.loops import LiveAmount, Loop, Resource, Samples, Survivors
 from flopline.profile.model import Profile
 
@@ -21,7 +20,7 @@ class WatchedLoop:
     _lines: dict[int | None, Location] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._lines = stack_lines(self.profile)
+        self._lines = user_lines(self.profile)
 
     @property
     def header(self) -> Location:

@@ -67,7 +67,7 @@ _packed: dict[int, tuple[int, Work]] = {}
 
 @cache
 def _vector_of(code: bytes, kind: int, lanes_or_varying_bytes: int) -> int:
-    from flopline.instructions import work as x86  # iced-x86 is installed on x86-64 only
+    from flopline.instructions import x86_work as x86  # iced-x86 is installed on x86-64 only
 
     if kind == _LAUNCHES:
         return 0

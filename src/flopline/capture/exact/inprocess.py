@@ -6,15 +6,17 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, wraps
 from typing import ParamSpec, Self, TypeVar
 from weakref import WeakSet
 
+from flopline.capture import procfs
 from flopline.capture.cpython import no_lines_note, own_layout
-from flopline.capture.exact import children, gaps
+from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import Blocks, NegativeWorkError
 from flopline.capture.exact.contexts import Contexts
-from flopline.capture.exact.library import engine
+from flopline.capture.exact.control import engine
 from flopline.capture.exact.records import BLOCK_BITS, GAP_KINDS, Record, Total
 from flopline.capture.exact.tally import Tally, total_work
 from flopline.capture.mpi import rank_in
@@ -147,7 +149,7 @@ class Counter:
 
     @unobserved
     def _begin(self) -> None:
-        self._children = children.cpu_times()
+        self._children = _children_cpu_times()
         _shared.distribute_counts()
         self._counts, self._gaps = {}, []
         _shared.distribute_gaps()
@@ -161,7 +163,7 @@ class Counter:
             _shared.distribute_counts()
             _shared.distribute_gaps()
             _shared.active.discard(self)
-        if children.have_worked(self._children):
+        if _children_have_worked(self._children):
             self._gaps.append(gaps.BUSY_CHILD)
         self._ended = ended
 
@@ -239,3 +241,27 @@ def _is_own(context: int) -> bool:
     """The few instructions on the way into and out of a block, where muting cannot reach."""
     found = _shared.contexts.innermost(context)
     return found is not None and found[0].file.startswith(_OWN_FILES)
+
+
+_IDLE_NANOSECONDS = 1_000_000  # a helper that only wakes up takes less
+
+
+def _children_cpu_times() -> dict[int, int]:
+    """The nanoseconds that each process below this one has run, by its id."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:  # the quick way to learn that there are none
+        return {}
+    times, parents = {}, [os.getpid()]
+    for parent in parents:
+        for pid in filter(procfs.is_alive, procfs.children(parent, procfs.threads(parent))):
+            parents.append(pid)
+            with suppress(OSError):
+                times[pid] = time.clock_gettime_ns(~pid << 3 | 2)  # as clock_getcpuclockid gives
+    return times
+
+
+def _children_have_worked(before: dict[int, int]) -> bool:
+    """One that has ended since may have."""
+    now = _children_cpu_times() if before else {}
+    return any(pid not in now or now[pid] - before[pid] > _IDLE_NANOSECONDS for pid in before)

@@ -15,9 +15,9 @@ from flopline.capture import procfs
 from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import Blocks
 from flopline.capture.exact.contexts import Contexts
+from flopline.capture.exact.control import encode_settings
 from flopline.capture.exact.injection import Injector, is_static
 from flopline.capture.exact.records import Header, Record, Stream, file_reader
-from flopline.capture.exact.settings import encode_settings
 from flopline.capture.exact.tally import Tally
 from flopline.capture.launch import Child, launch
 from flopline.capture.mpi import rank_in

@@ -17,7 +17,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
 from flopline._native import library_path
-from flopline.capture.cpython import LAYOUTS, LineNumbers, line_numbers
+from flopline.capture.cpython import LAYOUTS, LineNumbers, line_numbers, packed_layout
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
 from flopline.profile.code import Frame
@@ -91,19 +91,12 @@ class AllocationTracker:
     """The library numbers sites by instruction. Here those on the same lines share one stack."""
 
     def __init__(self) -> None:
-        self._layout = layout = LAYOUTS[sys.version_info[:2]]
+        self._layout = LAYOUTS[sys.version_info[:2]]
         self.library = ctypes.PyDLL(str(library_path("allocations")))
         for name, (result, arguments) in _SIGNATURES.items():
             function = getattr(self.library, name)
             function.restype, function.argtypes = result, arguments
-        offsets = (
-            layout.thread_frame,
-            layout.cframe_frame,
-            layout.frame_previous,
-            layout.frame_code,
-            layout.frame_instruction,
-        )
-        self.library.set_layout((c_int * len(offsets))(*offsets))
+        self.library.set_layout(packed_layout(sys.version_info[:2]))
         self.stacks: list[Stack] = [()]
         self._numbers: dict[Stack, int] = {(): 0}
         self._stack_of_site = array("H")

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import msgspec
 
-from flopline.capture.generated_code import COMMAND
-from flopline.capture.inside import Inside
 from flopline.capture.launch import launch
 from flopline.capture.loops import in_target, rewriting
 from flopline.capture.loops.allocations import check_supported
+from flopline.capture.startup_hook import StartupHook
 from flopline.capture.target import Target
-from flopline.capture.user_code import keep_sources
+from flopline.capture.user_code import COMMAND, keep_sources
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.profile.loops import Loops
@@ -32,9 +31,9 @@ def watch_target(
     check_supported()
     settings = {"include": [*include], "target": (target.kind, target.name, target.arguments)}
     started = target if sys.version_info >= (3, 12) else rewriting.bootstrapped(target)
-    with Inside(f"{in_target.__name__}:start", settings) as inside:
-        snapshot = inside.folder / in_target.SNAPSHOT
-        with launch(started.command, inside.environment()) as process:
+    with StartupHook(f"{in_target.__name__}:start", settings) as hook:
+        snapshot = hook.folder / in_target.SNAPSHOT
+        with launch(started.command, hook.environment()) as process:
             seen = None
             while on_progress and process.poll() is None:
                 if snapshot.exists() and seen != (seen := snapshot.stat().st_mtime_ns):

@@ -7,9 +7,7 @@ from pathlib import Path
 from time import monotonic_ns
 from typing import Any
 
-from flopline.capture.device_ceilings import measure_devices
-from flopline.capture.generated_code import COMMAND, disown_generated_code
-from flopline.capture.inside import Inside
+from flopline.capture.ceilings import measure_devices
 from flopline.capture.operations.ledger import (
     Counters,
     Fault,
@@ -21,8 +19,15 @@ from flopline.capture.operations.ledger import (
 )
 from flopline.capture.operations.replay import Budget, replay
 from flopline.capture.passes import sample_run
+from flopline.capture.startup_hook import StartupHook
 from flopline.capture.target import Target
-from flopline.capture.user_code import OWN_FOLDER, UserCode, keep_sources
+from flopline.capture.user_code import (
+    COMMAND,
+    OWN_FOLDER,
+    UserCode,
+    disown_generated_code,
+    keep_sources,
+)
 from flopline.hardware.host import describe_host
 from flopline.libraries.hooks import Site
 from flopline.profile.builder import Builder
@@ -260,11 +265,11 @@ def capture_operations(target: Target, include: list[str], budget: Budget | None
     user_code = UserCode(include)
     if target.kind == "code":
         profile.sources[COMMAND] = target.name
-    with Inside("flopline.capture.operations.tracer:start", settings, children=True) as inside:
+    with StartupHook("flopline.capture.operations.tracer:start", settings, children=True) as hook:
         began = monotonic_ns()
-        sample_run(Builder(sampled), user_code, target.command, inside.environment())
+        sample_run(Builder(sampled), user_code, target.command, hook.environment())
         disown_generated_code(sampled)
         profile.exit_status, profile.seconds = sampled.exit_status, sampled.seconds
-        if not collect(profile, inside.folder, user_code, began, budget, sampled):
+        if not collect(profile, hook.folder, user_code, began, budget, sampled):
             profile.gaps.append(_NO_PYTHON)
     return profile

@@ -18,7 +18,7 @@ from time import perf_counter_ns
 
 from msgspec.structs import replace
 
-from flopline.capture.exact.availability import unavailable
+from flopline.capture.exact import unavailable
 from flopline.capture.operations.ledger import append_entry, read_entries
 from flopline.errors import FloplineError
 from flopline.libraries.recipes import Recipe, reason_for

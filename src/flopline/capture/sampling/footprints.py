@@ -58,7 +58,7 @@ class RegisterSamples:
         """The interpreter's own numbers are left out."""
         addresses = defaultdict(list)
         for stack, kept in self._kept.items():
-            from flopline.instructions.operands import next_address  # there are none on Arm
+            from flopline.instructions.x86_flow import next_address  # there are none on Arm
 
             for place, code, registers in kept:
                 if is_native(place) and (data := next_address(code, array("Q", registers))):

@@ -50,7 +50,7 @@ def request_perf_map(process: WatchedProcess) -> None:
 
 
 def _can_start_listener(process: WatchedProcess) -> bool:
-    """SIGQUIT starts it. But that kills a JVM with no handler, and if attaching is off it prints."""
+    """SIGQUIT starts it, but kills a JVM with no handler, and prints if attaching is off."""
     status = procfs.status(process.pid)
     caught = int(status.get("SigCgt", ["0"])[0], 16) >> (signal.SIGQUIT - 1) & 1
     names = [procfs.read(process.pid, f"task/{tid}/comm") for tid in process.threads]

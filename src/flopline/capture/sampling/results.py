@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from flopline.capture.cpython import no_lines_note
-from flopline.capture.generated_code import COMMAND
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.ptrace import Tracer
 from flopline.capture.sampling.sampler import Sampler
@@ -20,6 +19,7 @@ from flopline.capture.sampling.threads import (
     ThreadState,
     is_pool_library,
 )
+from flopline.capture.user_code import COMMAND
 from flopline.instructions.classify import classify, classify_in_file
 from flopline.instructions.symbols import CodeFile, PerfMap, function_in
 from flopline.profile.builder import Builder

@@ -14,7 +14,7 @@ from flopline.cli.messages import tell
 from flopline.cli.options import add_views
 from flopline.errors import FloplineError
 from flopline.profile import store
-from flopline.profile.files import write_whole
+from flopline.profile.store import write_whole
 from flopline.report import outputs, text
 from flopline.report.diff_sections import percent, sections_of_diff
 

@@ -4,6 +4,7 @@ import argparse
 import sys
 from functools import partial
 
+from flopline.analysis import Analysis
 from flopline.capture.drafts import Draft
 from flopline.capture.engines import ENGINES
 from flopline.capture.target import Target
@@ -60,19 +61,17 @@ def _examine(args: argparse.Namespace, target: Target, draft: Draft | None) -> P
 
 
 def _try_switches(target: Target, profile: Profile) -> None:
-    from flopline.analysis.once import one_report
-    from flopline.analysis.switches import executed_by_library, switchable
+    from flopline.analysis.switches import switchable
     from flopline.capture.isa_runs import plan, run_trials
 
     assert profile.libraries is not None and profile.host is not None
-    with one_report():
-        trials = plan(switchable(profile), profile.libraries, profile.host.supported)
+    trials = plan(switchable(Analysis(profile)), profile.libraries, profile.host.supported)
     if profile.exit_status:
         profile.notes.append("No switch was tried, because the program failed.")
     elif len(trials) == 1:
         profile.notes.append("No switch was tried: no library that did the work has one.")
     else:
-        run_trials(target, trials, executed_by_library, _announce)
+        run_trials(target, trials, lambda trial: Analysis(trial).executed_by_library, _announce)
         profile.libraries.trials = [each for each in trials if each.seconds]
 
 

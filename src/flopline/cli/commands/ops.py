@@ -2,7 +2,6 @@
 
 import argparse
 
-from flopline.capture.operations.collect import capture_operations
 from flopline.capture.operations.replay import DEFAULT_MEGABYTES, DEFAULT_SECONDS, Budget
 from flopline.cli.deliver import run_and_deliver
 from flopline.cli.options import add_target, target_from
@@ -35,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from flopline.capture.operations.collect import capture_operations
+
     target = target_from(args)
     budget = Budget(args.replay_seconds, args.replay_memory)
     if budget != Budget(DEFAULT_SECONDS, DEFAULT_MEGABYTES) and not args.replay:

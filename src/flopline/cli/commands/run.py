@@ -53,7 +53,7 @@ def _run(args: argparse.Namespace, target: Target, draft: Draft | None) -> Profi
         draft=draft,
     )
     if args.coverage:
-        from flopline.capture.coverage.recorder import recording
+        from flopline.capture.coverage_run import recording
 
         with recording(user_code) as recorder:
             profile = run(first_pass_environment=recorder.variables())

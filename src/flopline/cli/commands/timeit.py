@@ -15,7 +15,7 @@ from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
 from flopline.cli.deliver import deliver
 from flopline.cli.options import add_outputs
 from flopline.errors import FloplineError
-from flopline.timing.candidates import Candidate, from_statement, run_setup
+from flopline.timing.rounds import Candidate, from_statement, run_setup
 
 EXAMPLE = """\
 flopline timeit -s 'import numpy as np; a = np.ones(10_000)' 'a * a' 'a ** 2'

@@ -4,11 +4,9 @@ import argparse
 import sys
 from contextlib import closing
 
-from flopline.capture.loops.watched_run import watch_target
 from flopline.cli.deliver import run_and_deliver
 from flopline.cli.options import add_target, target_from
 from flopline.profile.model import Profile
-from flopline.report.live import LiveView
 from flopline.report.text import is_terminal
 
 EXAMPLE = "flopline watch -o loops.svg solver.py"
@@ -19,6 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    from flopline.capture.loops.watched_run import watch_target
+    from flopline.report.live import LiveView
+
     target = target_from(args)
 
     def watch(_: object) -> Profile:

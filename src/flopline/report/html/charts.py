@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from flopline import units
+from flopline.analysis import Analysis
 from flopline.analysis.bounds import Point
-from flopline.analysis.call_tree import call_tree
-from flopline.analysis.roofline import position, roofline
+from flopline.analysis.roofline import position
 from flopline.profile.code import is_importer
 from flopline.profile.lines import Location
 from flopline.profile.model import Profile
-from flopline.report.escaping import printable
+from flopline.report.document import printable
 from flopline.report.roofline_layout import Segment, layout_of
 
 LEFT, RIGHT, TOP, BOTTOM = 70, 880, 15, 465
@@ -50,8 +50,8 @@ class Chart:
     frame: tuple[int, int, int, int] = (LEFT, RIGHT, TOP, BOTTOM)
 
 
-def roofline_chart(profile: Profile) -> Chart | None:
-    model = roofline(profile)
+def roofline_chart(analysis: Analysis) -> Chart | None:
+    model = analysis.roofline
     if not model or not model.points:
         return None
     points = model.points[:_MOST_POINTS]
@@ -72,12 +72,12 @@ def roofline_chart(profile: Profile) -> Chart | None:
     def dot(point: Point) -> Dot:
         intensity, rate = position(point)
         radius = 5 + 13 * math.sqrt(min(point.seconds / points[0].seconds, 1))
-        description, ceiling = _describe(profile, point), y(point.ceiling or rate)
+        description, ceiling = _describe(analysis.profile, point), y(point.ceiling or rate)
         return Dot(point, x(intensity), y(rate), round(radius, 1), description, ceiling)
 
     return Chart(
         threads=model.threads,
-        counting=profile.time_basis == "counting",
+        counting=analysis.profile.time_basis == "counting",
         x_ticks=[(x(value), f"{value:g}") for value in layout.x.ticks],
         y_ticks=[
             (y(value), units.scaled(value).replace(".00", "").replace(".0", ""))
@@ -104,9 +104,9 @@ _MOST_FRAMES = 6000
 _LONGEST_LABEL = 160
 
 
-def flame_data(profile: Profile, anchors: Mapping[Location, str]) -> dict[str, object] | None:
+def flame_data(analysis: Analysis, anchors: Mapping[Location, str]) -> dict[str, object] | None:
     """Frames in the order that flame.js reads, each after its parent. The first is the root."""
-    calls = call_tree(profile)
+    calls = analysis.call_tree
     # The extra last entry is the root, which is the parent of calls that have none.
     parents = [-1 if call.parent is None else call.parent for call in calls]
     flops = [*(call.flops for call in calls), 0]

@@ -4,11 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from flopline import units
-from flopline.analysis.attribution import LineRow, lines, source_lines, stack_lines, totals
+from flopline.analysis import Analysis
+from flopline.analysis.attribution import LineRow
 from flopline.analysis.bounds import bound_of
-from flopline.analysis.finding import findings_of
 from flopline.profile.lines import Location
-from flopline.profile.model import Profile
 
 _WHOLE_FILE = 400  # a longer file is shown only around the lines that matter
 _CONTEXT = 3
@@ -39,12 +38,12 @@ class Listing:
 class Listings:
     """The files, busiest first. `anchors` has the id of each line that is shown."""
 
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
-        self._rows = _rows_by_line(profile)
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, profile = analysis, analysis.profile
+        self._rows = _rows_by_line(analysis)
         self._seconds = sum(row.seconds or 0 for row in self._rows.values())
         self._findings: dict[Location, list[str]] = defaultdict(list)
-        for finding in findings_of(profile):
+        for finding in analysis.findings:
             self._findings[finding.file, finding.line].append(finding.id)
         self.counted, self.timed = profile.counts is not None, self._seconds > 0
         self.bounded = profile.sampling is not None
@@ -55,12 +54,12 @@ class Listings:
     def _shares(self, row: LineRow | None) -> tuple[float, float]:
         if row is None:
             return 0.0, 0.0
-        flops = totals(self._profile).flops
+        flops = self._analysis.totals.flops
         return (row.flops or 0) / (flops or 1), (row.seconds or 0) / (self._seconds or 1)
 
     def _choose(self) -> tuple[dict[str, set[int]], bool]:
         """The line numbers to show by file, and whether the limit left some out."""
-        profile, text = self._profile, source_lines(self._profile)
+        profile, text = self._analysis.profile, self._analysis.source_lines
         busiest = sorted(self._rows, key=lambda at: -max(self._shares(self._rows[at])))
         named = [(frame.file, frame.line) for frame in profile.frames if frame.user]
         defined = [(frame.file, frame.first_line) for frame in profile.frames if frame.user]
@@ -80,7 +79,7 @@ class Listings:
         return shown, False
 
     def _listing(self, index: int, file: str, numbers: set[int]) -> Listing:
-        text = source_lines(self._profile)[file]
+        text = self._analysis.source_lines[file]
         shown, previous = [], 0
         for number in sorted(numbers):
             row, line = self._rows.get((file, number)), text[number - 1]
@@ -92,7 +91,7 @@ class Listings:
                     anchor,
                     number - previous - 1,
                     row,
-                    bound_of(self._profile, row) if row else None,
+                    bound_of(self._analysis, row) if row else None,
                     *self._shares(row),
                     self._findings.get((file, number), []),
                 )
@@ -101,11 +100,11 @@ class Listings:
         return Listing(file, shown, len(text) - previous)
 
 
-def _rows_by_line(profile: Profile) -> dict[Location, LineRow]:
-    rows = {(row.file, row.line): row for row in lines(profile)}
-    if profile.operations and not rows:
-        for operation in profile.operations.rows:
-            location = stack_lines(profile)[operation.stack]
+def _rows_by_line(analysis: Analysis) -> dict[Location, LineRow]:
+    rows = {(row.file, row.line): row for row in analysis.lines}
+    if analysis.profile.operations and not rows:
+        for operation in analysis.profile.operations.rows:
+            location = analysis.stack_lines[operation.stack]
             row = rows.setdefault(location, LineRow(*location))
             row.seconds = (row.seconds or 0) + (operation.seconds or 0)
     return rows

@@ -10,15 +10,16 @@ import jinja2
 from markupsafe import Markup
 
 from flopline import units
-from flopline.analysis.once import one_report
+from flopline.analysis import Analysis
 from flopline.profile.model import Profile
-from flopline.report.contents import plots_of, sections_of, title_of
-from flopline.report.document import Number, Paragraph, Place, Section
-from flopline.report.escaping import printable
+from flopline.report.contents import plots_of, sections_of
+from flopline.report.document import Number, Paragraph, Place, Section, printable
 from flopline.report.html.charts import flame_data, roofline_chart
 from flopline.report.html.listings import Listings
 from flopline.report.pictures import picture
-from flopline.report.plots import hot_spot_bars, roofline_plot
+from flopline.report.plots.bars import HOT_SPOTS
+from flopline.report.plots.roofline_plot import ROOFLINE
+from flopline.report.sections.overview import title_of
 
 _MOST_ROWS = 500  # of one table
 _ANSWER = 10  # sections up to this order are the verdict and the findings, and stand first
@@ -34,31 +35,31 @@ def fragment(sections: Sequence[Section]) -> str:
     return _render("fragment", sections=sections, anchors={})
 
 
-def profile_page(profile: Profile) -> str:
-    with one_report():
-        sections = sections_of(profile)
-        listings = Listings(profile)
-        chart = roofline_chart(profile)
-        # The source's margin and the interactive chart say more than these pictures do.
-        replaced = (hot_spot_bars, roofline_plot) if chart else (hot_spot_bars,)
-        plots = [
-            (plot.TITLE, base64.b64encode(picture(partial(plot.draw, profile), "svg")).decode())
-            for plot in plots_of(profile)
-            if plot not in replaced
-        ]
-        return _render(
-            "page",
-            title=title_of(profile),
-            host=profile.host,
-            engine=profile.engine,
-            first=[each for each in sections if _stands_first(profile, each)],
-            rest=[each for each in sections if not _stands_first(profile, each)],
-            listings=listings,
-            anchors=listings.anchors,
-            chart=chart,
-            flame=flame_data(profile, listings.anchors),
-            plots=plots,
-        )
+def profile_page(analysis: Analysis) -> str:
+    profile = analysis.profile
+    sections = sections_of(analysis)
+    listings = Listings(analysis)
+    chart = roofline_chart(analysis)
+    # The source's margin and the interactive chart say more than these pictures do.
+    replaced = (HOT_SPOTS, ROOFLINE) if chart else (HOT_SPOTS,)
+    plots = [
+        (plot.title, base64.b64encode(picture(partial(plot.draw, analysis), "svg")).decode())
+        for plot in plots_of(analysis)
+        if plot not in replaced
+    ]
+    return _render(
+        "page",
+        title=title_of(profile),
+        host=profile.host,
+        engine=profile.engine,
+        first=[each for each in sections if _stands_first(profile, each)],
+        rest=[each for each in sections if not _stands_first(profile, each)],
+        listings=listings,
+        anchors=listings.anchors,
+        chart=chart,
+        flame=flame_data(analysis, listings.anchors),
+        plots=plots,
+    )
 
 
 def _stands_first(profile: Profile, section: Section) -> bool:

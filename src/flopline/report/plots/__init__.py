@@ -1,1 +1,1 @@
-"""Each module has a `TITLE`, `applies(profile)` and `draw(profile)`, which gives a figure."""
+"""The plots of reports, as Matplotlib figures. `report.contents` lists them."""

@@ -4,31 +4,31 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from flopline import units
+from flopline.analysis import Analysis
 from flopline.profile.lines import label_of
 from flopline.profile.loops import Loop, Metric
-from flopline.profile.model import Profile
-from flopline.report.escaping import plot_text
+from flopline.report.document import plot_text
+from flopline.report.pictures import Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-TITLE = "Time and memory against iteration"
 _MOST_LOOPS = 3
 _COUNTS: dict[Metric, str] = {"pending": "pending launches", "events": "completed events held"}
 _COUNTS |= {"files": "open files", "threads": "threads"}
 
 
-def applies(profile: Profile) -> bool:
-    return bool(profile.loops and profile.loops.watched)
+def applies(analysis: Analysis) -> bool:
+    return bool(analysis.profile.loops and analysis.profile.loops.watched)
 
 
-def draw(profile: Profile) -> "Figure":
+def draw(analysis: Analysis) -> "Figure":
     from matplotlib.figure import Figure
 
     from flopline.analysis.loops.watched_loop import watched_loops
 
-    loops = watched_loops(profile)[:_MOST_LOOPS]
+    loops = watched_loops(analysis.profile)[:_MOST_LOOPS]
     panels = [_time, _memory] + [_counts] * any(_changing_counts(each.loop) for each in loops)
     figure = Figure((3 + 4 * len(loops), 0.6 + 2 * len(panels)), layout="constrained")
     grid = figure.subplots(len(panels), len(loops), sharex="col", squeeze=False)
@@ -82,3 +82,6 @@ def _counts(axes: "Axes", loop: Loop) -> None:
         axes.plot(loop.iteration, loop.gauges[name], label=_COUNTS[name])
     axes.set_ylabel("count")
     axes.yaxis.set_major_formatter(lambda value, _: units.count(value))
+
+
+LOOP_TRENDS = Plot("Time and memory against iteration", applies, draw)

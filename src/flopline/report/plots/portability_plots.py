@@ -6,33 +6,30 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from flopline.analysis import Analysis
 from flopline.analysis.portability import can_be_drawn, charted_problems, has_divergence
 from flopline.errors import FloplineError
-from flopline.profile.files import write_whole
-from flopline.profile.model import Profile
 from flopline.profile.portability import Problem
-from flopline.report.pictures import picture
+from flopline.profile.store import write_whole
+from flopline.report.pictures import Plot, picture
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
-class _Plot:
-    """Has the same attributes as the module of any other plot."""
-
-    TITLE: str
-    ORDER: int
+class _Chart:
+    title: str
     kind: Literal["cascade", "navchart", "boxplot"]
 
     def can_show(self, problem: Problem) -> bool:
         return self.kind != "navchart" or has_divergence(problem)
 
-    def applies(self, profile: Profile) -> bool:
-        return any(map(self.can_show, charted_problems(profile)))
+    def applies(self, analysis: Analysis) -> bool:
+        return any(map(self.can_show, charted_problems(analysis.profile)))
 
-    def draw(self, profile: Profile) -> "Figure":
-        return self.figure(list(filter(self.can_show, charted_problems(profile))))
+    def draw(self, analysis: Analysis) -> "Figure":
+        return self.figure(list(filter(self.can_show, charted_problems(analysis.profile))))
 
     def figure(self, problems: list[Problem]) -> "Figure":
         from flopline.report.portability_charts import boxplots, cascades, navcharts
@@ -42,11 +39,12 @@ class _Plot:
         )
 
 
-PLOTS = [
-    _Plot("Cascade", 1, "cascade"),
-    _Plot("Portability and code convergence", 2, "navchart"),
-    _Plot("Spread of efficiencies", 3, "boxplot"),
+_CHARTS = [
+    _Chart("Cascade", "cascade"),
+    _Chart("Portability and code convergence", "navchart"),
+    _Chart("Spread of efficiencies", "boxplot"),
 ]
+PORTABILITY = [Plot(chart.title, chart.applies, chart.draw) for chart in _CHARTS]
 
 
 def write_charts(problems: list[Problem], folder: Path) -> None:
@@ -60,7 +58,7 @@ def write_charts(problems: list[Problem], folder: Path) -> None:
         while stem in taken:
             stem += f"-{number}"
         taken.add(stem)
-        for plot in PLOTS:
+        for plot in _CHARTS:
             if plot.can_show(problem):
                 content = picture(partial(plot.figure, [problem]), "svg", tight=True)
                 write_whole(folder / f"{stem}-{plot.kind}.svg", content)

@@ -4,18 +4,17 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from flopline import units
+from flopline.analysis import Analysis
 from flopline.analysis.bounds import Point
-from flopline.analysis.roofline import MOST_INTENSITY, Roofline, position, roofline
-from flopline.profile.model import Profile
-from flopline.report.escaping import plot_text
+from flopline.analysis.roofline import MOST_INTENSITY, Roofline, position
+from flopline.report.document import plot_text
+from flopline.report.pictures import Plot
 from flopline.report.roofline_layout import Layout, layout_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-TITLE = "Roofline"
-ORDER = 10
 
 _COLOURS = {
     "compute": "#0072B2",
@@ -27,16 +26,17 @@ _STALK: dict[str, Any] = {"ls": ":", "lw": 1, "marker": "_", "ms": 9, "mew": 1.5
 _NAMED = 10  # points that get a number and a row in the legend
 
 
-def applies(profile: Profile) -> bool:
-    if profile.kind not in ("run", "machine") or not (model := roofline(profile)):
+def applies(analysis: Analysis) -> bool:
+    if analysis.profile.kind not in ("run", "machine") or not (model := analysis.roofline):
         return False
-    return profile.kind == "machine" or bool(model.points)
+    return analysis.profile.kind == "machine" or bool(model.points)
 
 
-def draw(profile: Profile) -> "Figure":
+def draw(analysis: Analysis) -> "Figure":
+    profile = analysis.profile
     from matplotlib.figure import Figure
 
-    model = roofline(profile)
+    model = analysis.roofline
     assert model
     figure = Figure(figsize=(10 if model.points else 7.5, 5.5), layout="constrained")
     axes = figure.add_subplot(xscale="log", yscale="log")
@@ -108,3 +108,6 @@ def _describe(point: Point) -> str:
         f"{plot_text(label)}, {units.seconds(point.seconds)}\n"
         f"    {point.bound_name}, {units.share(point.fraction)} of its roof{threads}"
     )
+
+
+ROOFLINE = Plot("Roofline", applies, draw)

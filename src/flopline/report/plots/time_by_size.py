@@ -3,34 +3,34 @@
 from typing import TYPE_CHECKING
 
 from flopline import units
-from flopline.analysis.speedups import TimingRow, crossovers, rows_by_candidate, timing_rows
-from flopline.profile.model import Profile
-from flopline.report.escaping import plot_text
+from flopline.analysis import Analysis
+from flopline.analysis.speedups import TimingRow, crossovers, rows_by_candidate
+from flopline.report.document import plot_text
+from flopline.report.pictures import Plot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-TITLE = "Time per call"
 _MARKERS = "os^Dv<>"
 
 
-def applies(profile: Profile) -> bool:
-    return bool(timing_rows(profile))
+def applies(analysis: Analysis) -> bool:
+    return bool(analysis.timing_rows)
 
 
-def draw(profile: Profile) -> "Figure":
+def draw(analysis: Analysis) -> "Figure":
     from matplotlib.figure import Figure
 
-    candidates = rows_by_candidate(profile)
+    candidates = rows_by_candidate(analysis)
     over_sizes = len(candidates[0]) > 1
     figure = Figure((7, 4.2 if over_sizes else 1.2 + 0.4 * len(candidates)), layout="constrained")
     axes = figure.add_subplot()
     axes.spines[["top", "right"]].set_visible(False)
     if over_sizes:
-        _curves(axes, profile)
+        _curves(axes, analysis)
     else:
-        _bars(axes, timing_rows(profile))
+        _bars(axes, analysis.timing_rows)
     time_axis = axes.yaxis if over_sizes else axes.xaxis
     time_axis.set_major_formatter(lambda value, _: units.seconds(value))
     time_axis.set_label_text("median time per call, with its 99% interval")
@@ -48,8 +48,8 @@ def _errors(rows: list[TimingRow]) -> list[list[float]]:
     ]
 
 
-def _curves(axes: "Axes", profile: Profile) -> None:
-    candidates = rows_by_candidate(profile)
+def _curves(axes: "Axes", analysis: Analysis) -> None:
+    candidates = rows_by_candidate(analysis)
     curves = [
         axes.errorbar(
             [row.size or 0 for row in rows],
@@ -59,7 +59,7 @@ def _curves(axes: "Axes", profile: Profile) -> None:
         )
         for index, rows in enumerate(candidates)
     ]
-    for crossover in crossovers(profile):
+    for crossover in crossovers(analysis):
         axes.axvline(crossover.size, color="grey", linestyle=":")
         axes.annotate(
             f"crossover ≈ {crossover.size:,}",
@@ -81,3 +81,6 @@ def _bars(axes: "Axes", rows: list[TimingRow]) -> None:
     axes.invert_yaxis()
     axes.margins(x=0.15)
     axes.locator_params("x", nbins=6)
+
+
+TIME_BY_SIZE = Plot("Time per call", applies, draw)

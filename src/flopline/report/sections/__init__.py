@@ -1,1 +1,1 @@
-"""Each module's `sections(profile)` gives its part of the report, or none."""
+"""The sections of reports, before they have a form. `report.contents` lists them."""

@@ -6,20 +6,16 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from flopline import units
+from flopline.analysis import Analysis
 from flopline.analysis.attribution import (
     FunctionRow,
     LineRow,
-    functions,
     has_attribution,
-    lines,
     source_at,
-    totals,
 )
 from flopline.analysis.bounds import bound_of
-from flopline.analysis.python_functions import python_functions
 from flopline.profile.code import FLOPLINE
 from flopline.profile.lines import ELSEWHERE
-from flopline.profile.model import Profile
 from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, cell, table_of
 
 Row = TypeVar("Row")
@@ -27,28 +23,28 @@ _LEAST_SHARE = 0.01  # of the FLOPs or of the time, for a place on the first scr
 _START_UP_FLOPS = 2000  # starting Python takes a few hundred
 
 
-def sections(profile: Profile) -> list[Section]:
-    if not has_attribution(profile):
+def hot_spot_sections(analysis: Analysis) -> list[Section]:
+    if not has_attribution(analysis.profile):
         return []
-    detail = profile.kind not in ("run", "attach")
+    detail = analysis.profile.kind not in ("run", "attach")
     found = []
-    if has_lines := any(row.file and (row.flops or row.seconds) for row in lines(profile)):
-        found.append(Section("Lines", 11, _lines(profile), detail))
-    if (table := _python_functions(profile)).rows:
+    if has_lines := any(row.file and (row.flops or row.seconds) for row in analysis.lines):
+        found.append(Section("Lines", 11, _lines(analysis), detail))
+    if (table := _python_functions(analysis)).rows:
         # With one function, the table would only repeat the totals.
         found.append(Section("Python functions", 40, [table], detail or table.brief < 2))
-    if any(row.name and (row.flops or row.seconds) for row in functions(profile)):
+    if any(row.name and (row.flops or row.seconds) for row in analysis.functions):
         # Without lines they are the answer, unless they are only those of a failed start.
         order = 41 if has_lines else 11
-        detail = detail or (not has_lines and _failed_to_start(profile))
-        found.append(Section("Native functions", order, [_native_functions(profile)], detail))
+        detail = detail or (not has_lines and _failed_to_start(analysis))
+        found.append(Section("Native functions", order, [_native_functions(analysis)], detail))
     return found
 
 
-def _failed_to_start(profile: Profile) -> bool:
+def _failed_to_start(analysis: Analysis) -> bool:
     """As after a missing script or a syntax error."""
-    flops = totals(profile).flops
-    return (profile.exit_status or 0) > 0 and flops is not None and flops < _START_UP_FLOPS
+    flops = analysis.totals.flops
+    return (analysis.profile.exit_status or 0) > 0 and flops is not None and flops < _START_UP_FLOPS
 
 
 def _ranked(
@@ -67,9 +63,9 @@ def _ranked(
 
 
 def _measure_cells(
-    profile: Profile, rows: Sequence[LineRow | FunctionRow], time: str
+    analysis: Analysis, rows: Sequence[LineRow | FunctionRow], time: str
 ) -> list[dict[str, Cell]]:
-    counted = profile.counts is not None
+    counted = analysis.profile.counts is not None
     whole = sum((row.flops if counted else row.seconds) or 0 for row in rows)
     cells: list[dict[str, Cell]] = []
     for row in rows:
@@ -78,7 +74,7 @@ def _measure_cells(
         flops = cell(row.flops, units.scaled)
         seconds = cell(row.seconds, units.seconds)
         rate = row.flops_per_second or None
-        at_least = "≥" if rate and profile.time_basis == "counting" else ""
+        at_least = "≥" if rate and analysis.profile.time_basis == "counting" else ""
         cells.append(
             {
                 # The share stands beside the column that it is a share of.
@@ -88,21 +84,21 @@ def _measure_cells(
                 "FLOP/s": Number(at_least + units.scaled(rate), rate),
                 "FLOP/B": cell(row.intensity, units.plain),
                 "mostly": units.main_kind(row.kinds),
-                "bound": bound_of(profile, row) or "",
+                "bound": bound_of(analysis, row) or "",
             }
         )
     return cells
 
 
-def _lines(profile: Profile) -> list[Paragraph | Table]:
-    rows, brief = _ranked(lines(profile), lambda row: (row.flops, row.seconds), 6)
+def _lines(analysis: Analysis) -> list[Paragraph | Table]:
+    rows, brief = _ranked(analysis.lines, lambda row: (row.flops, row.seconds), 6)
     cells = [
         {"line": Place(row.file, row.line)}
         | measures
-        | {"time in": _main_state(row), "source": source_at(profile, row.file, row.line)[:300]}
-        for row, measures in zip(rows, _measure_cells(profile, rows, "time"), strict=True)
+        | {"time in": _main_state(row), "source": source_at(analysis, row.file, row.line)[:300]}
+        for row, measures in zip(rows, _measure_cells(analysis, rows, "time"), strict=True)
     ]
-    counted = profile.counts is not None
+    counted = analysis.profile.counts is not None
     optional = ("FLOP/B", "mostly", "bound", "time in", *(("share",) if counted else ()))
     parts: list[Paragraph | Table] = [table_of(cells, brief, optional)]
     if any(row.file is None for row in rows[:1]):
@@ -122,8 +118,8 @@ def _main_state(row: LineRow) -> str:
     return f"{state} {units.share(row.states[state] / row.seconds)}"
 
 
-def _python_functions(profile: Profile) -> Table:
-    own = [row for row in python_functions(profile) if row.user]
+def _python_functions(analysis: Analysis) -> Table:
+    own = [row for row in analysis.python_functions if row.user]
     rows, brief = _ranked(own, lambda row: (row.own_flops, row.own_seconds), 5)
     cells: list[dict[str, Cell]] = [
         {
@@ -139,10 +135,10 @@ def _python_functions(profile: Profile) -> Table:
     return table_of(cells, brief)
 
 
-def _native_functions(profile: Profile) -> Table:
+def _native_functions(analysis: Analysis) -> Table:
     # The totals give the time that counting took, so it needs no place among the program's own.
-    counting = [row for row in functions(profile) if row.library == FLOPLINE]
-    own = [row for row in functions(profile) if row.library != FLOPLINE]
+    counting = [row for row in analysis.functions if row.library == FLOPLINE]
+    own = [row for row in analysis.functions if row.library != FLOPLINE]
     rows, brief = _ranked(own, lambda row: (row.flops, row.seconds), 5)
     rows += counting
     cells = [
@@ -151,9 +147,14 @@ def _native_functions(profile: Profile) -> Table:
             "library": _short(row.library or ""),
         }
         | measures
-        for row, measures in zip(rows, _measure_cells(profile, rows, "CPU time"), strict=True)
+        for row, measures in zip(rows, _measure_cells(analysis, rows, "CPU time"), strict=True)
     ]
-    optional = ("FLOP/s", "FLOP/B", "bound", *(("share",) if profile.counts is not None else ()))
+    optional = (
+        "FLOP/s",
+        "FLOP/B",
+        "bound",
+        *(("share",) if analysis.profile.counts is not None else ()),
+    )
     return table_of(cells, brief, optional)
 
 

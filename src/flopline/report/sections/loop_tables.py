@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from flopline import units
+from flopline.analysis import Analysis
 from flopline.profile.lines import label_of
 from flopline.profile.loops import Loop, Metric
-from flopline.profile.model import Profile
 from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell
 
 _GAUGES: dict[Metric, tuple[str, Callable[[float | None], str]]] = {
@@ -27,11 +27,10 @@ _NONE_FOUND = (
 )
 
 
-def sections(profile: Profile) -> list[Section]:
+def loop_sections(analysis: Analysis) -> list[Section]:
+    profile = analysis.profile
     if profile.loops is None:
         return []
-    from flopline.analysis.finding import findings_of
-    from flopline.analysis.loops.loop_analysis import loop_rows
     from flopline.analysis.loops.watched_loop import watched_loops
 
     if not profile.loops.watched:
@@ -45,11 +44,11 @@ def sections(profile: Profile) -> list[Section]:
             cell(row.slowdown, units.ratio),
             cell(row.bytes_per_iteration, _growth),
         ]
-        for row in loop_rows(profile)
+        for row in analysis.loop_rows
     ]
     columns = ["loop", "iterations", "time", "each", "late/early", "growth each"]
     parts: list[Paragraph | Table] = [Table(columns, rows)]
-    if not any("loop_line" in finding.evidence for finding in findings_of(profile)):
+    if not any("loop_line" in finding.evidence for finding in analysis.findings):
         healthy = "No leak, slowdown, growing queue, repeated transfer or needless copy was found."
         parts.append(Paragraph(healthy))
     details = []

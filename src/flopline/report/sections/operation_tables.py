@@ -3,9 +3,9 @@
 from collections import Counter
 
 from flopline import units
-from flopline.analysis import operation_costs as analysis
-from flopline.analysis.device_roofline import flop_rate, flops_of, limit_of
-from flopline.analysis.operation_costs import Group
+from flopline.analysis import Analysis
+from flopline.analysis import operation_costs as costs
+from flopline.analysis.operation_costs import Group, flop_rate, flops_of, limit_of
 from flopline.profile.model import Profile
 from flopline.profile.operations import HOST, Device, Operations
 from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell
@@ -17,24 +17,26 @@ _CLOCKS = {
 }
 
 
-def sections(profile: Profile) -> list[Section]:
+def operation_sections(analysis: Analysis) -> list[Section]:
+    profile = analysis.profile
     return [
-        *_operations(profile),
+        *_operations(analysis),
         *_uncovered(profile),
-        *_replays(profile),
+        *_replays(analysis),
         *_roofline(profile),
         *_devices(profile),
     ]
 
 
-def _operations(profile: Profile) -> list[Section]:
+def _operations(analysis: Analysis) -> list[Section]:
+    profile = analysis.profile
     operations = profile.operations
     if operations is None:
         return []
     if not operations.rows and not operations.compilations:
         nothing = "No operation of NumPy, SciPy, PyTorch, JAX, CuPy or PyOpenCL was seen."
         return [Section("Operations", _ORDER, [Paragraph(nothing)])]
-    found = [_by_name(profile, operations), _by_line(profile), _by_shape(profile)]
+    found = [_by_name(profile, operations), _by_line(analysis), _by_shape(profile)]
     if operations.compilations:
         found.append(_compiling(profile, operations))
     return found
@@ -67,7 +69,7 @@ def _by_name(profile: Profile, operations: Operations) -> Section:
         headline += f", and compiling {units.seconds(compiling)}"
     if profile.seconds is not None:
         headline += f", in a run of {units.seconds(profile.seconds)}"
-    groups = analysis.grouped(operations.rows, lambda row: (row.name, row.library, row.device))
+    groups = costs.grouped(operations.rows, lambda row: (row.name, row.library, row.device))
     devices_used = Counter(library for library, _ in {key[1:] for key in groups})
     rows: list[list[Cell]] = [
         [
@@ -75,7 +77,7 @@ def _by_name(profile: Profile, operations: Operations) -> Section:
             library if devices_used[library] == 1 else f"{library} {device}",
             *_measures(group, total, columns),
         ]
-        for (name, library, device), group in analysis.costliest(groups)
+        for (name, library, device), group in costs.costliest(groups)
     ]
     parts: list[Paragraph | Table] = [
         Paragraph(f"{headline}.", "headline"),
@@ -93,12 +95,12 @@ def _by_name(profile: Profile, operations: Operations) -> Section:
     return Section("Operations", _ORDER, parts)
 
 
-def _by_line(profile: Profile) -> Section:
-    program = Group(analysis.rows_of(profile))
+def _by_line(analysis: Analysis) -> Section:
+    program = Group(costs.rows_of(analysis.profile))
     total, columns = program.cost, _columns(program)
     rows: list[list[Cell]] = [
         [Place(*line), *_measures(group, total, columns), ", ".join(group.names)]
-        for line, group in analysis.costliest(analysis.by_line(profile))
+        for line, group in costs.costliest(analysis.operations_by_line)
     ]
     table = Table(["line", *columns, "operations"], rows)
     return Section("Operations by line", _ORDER + 1, [table])
@@ -108,7 +110,7 @@ def _uncovered(profile: Profile) -> list[Section]:
     uncovered = profile.operations.uncovered if profile.operations else None
     if uncovered is None or not uncovered.total_seconds:
         return []
-    total, lines = uncovered.total_seconds, analysis.uncovered_lines(profile)
+    total, lines = uncovered.total_seconds, costs.uncovered_lines(profile)
     amount = f"{units.seconds(uncovered.seconds)} of {units.seconds(total)}"
     headline = f"No operation covers {amount} ({units.share(uncovered.seconds / total)})."
     parts: list[Paragraph | Table] = [Paragraph(headline, "headline")]
@@ -128,7 +130,7 @@ def _uncovered(profile: Profile) -> list[Section]:
 
 def _by_shape(profile: Profile) -> Section:
     rows: list[list[Cell]] = []
-    groups = analysis.grouped(analysis.rows_of(profile), lambda row: (row.name, *row.shapes))
+    groups = costs.grouped(costs.rows_of(profile), lambda row: (row.name, *row.shapes))
     for (name, *shapes), group in groups.items():
         timed = group.calls - sum(row.untimed_calls for row in group.rows)
         each = group.seconds / timed if group.seconds is not None and timed else None
@@ -141,7 +143,7 @@ def _by_shape(profile: Profile) -> Section:
 def _compiling(profile: Profile, operations: Operations) -> Section:
     rows: list[list[Cell]] = [
         [
-            Place(*analysis.line_of(profile, each.stack)),
+            Place(*costs.line_of(profile, each.stack)),
             each.name,
             cell(each.count, units.count),
             cell(each.seconds, units.seconds),
@@ -153,11 +155,11 @@ def _compiling(profile: Profile, operations: Operations) -> Section:
     )
 
 
-def _replays(profile: Profile) -> list[Section]:
-    operations = profile.operations
+def _replays(analysis: Analysis) -> list[Section]:
+    operations = analysis.profile.operations
     if not (operations and operations.replayed and operations.rows):
         return []
-    return [*_replay(profile), *_not_replayed(profile)]
+    return [*_replay(analysis), *_not_replayed(analysis.profile)]
 
 
 def _speedups(group: Group, columns: list[str]) -> list[Cell]:
@@ -181,9 +183,9 @@ def _faster(speedup: float) -> str:
     return f"{units.ratio(max(speedup, 1 / speedup))} {'faster' if speedup >= 1 else 'slower'}"
 
 
-def _replay(profile: Profile) -> list[Section]:
+def _replay(analysis: Analysis) -> list[Section]:
     """The answer stands before the findings, and the lines after them."""
-    program = Group(analysis.rows_of(profile))
+    program = Group(costs.rows_of(analysis.profile))
     title, order = "Speedup over the CPU", 5
     if program.speedup is None:
         return [Section(title, order, [Paragraph(_nothing_compared(program))])]
@@ -193,16 +195,16 @@ def _replay(profile: Profile) -> list[Section]:
         headline += f", and with transfers {_faster(program.speedup_with_transfers)}"
         columns.append("+transfers")
     headline += f". That covers {units.share(program.replayed_share)} of its operations' time."
-    singles = {id(group.rows[0]): group.transfer_share for group in analysis.singly(profile)}
+    singles = {id(group.rows[0]): group.transfer_share for group in analysis.operations_by_shape}
     by_name: list[list[Cell]] = [
         [name, *_speedups(Group(group.rows, sum(singles[id(row)] for row in group.rows)), columns)]
-        for name, group in analysis.costliest(
-            analysis.grouped(program.compared.rows, lambda row: row.name)
+        for name, group in costs.costliest(
+            costs.grouped(program.compared.rows, lambda row: row.name)
         )
     ]
     by_line: list[list[Cell]] = [
         [Place(*line), *_speedups(group, columns)]
-        for line, group in analysis.costliest(analysis.by_line(profile))
+        for line, group in costs.costliest(analysis.operations_by_line)
         if group.compared.rows
     ]
     routes = sorted({row.replay.through or "" for row in program.compared.rows if row.replay})
@@ -219,14 +221,14 @@ def _replay(profile: Profile) -> list[Section]:
 
 def _roofline(profile: Profile) -> list[Section]:
     rows: list[list[Cell]] = []
-    for row in sorted(analysis.rows_of(profile), key=analysis.cost, reverse=True):
+    for row in sorted(costs.rows_of(profile), key=costs.cost, reverse=True):
         limit = limit_of(profile, row)
         if limit.bound is not None or (row.formula_flops is not None and row.device != HOST):
             flops = flops_of(row)
             origin = "replay" if row.formula_flops is None else "formula"
             rows.append(
                 [
-                    Place(*analysis.line_of(profile, row.stack)),
+                    Place(*costs.line_of(profile, row.stack)),
                     row.name,
                     cell(flops, units.flops),
                     "" if flops is None else origin,
@@ -246,8 +248,8 @@ def _roofline(profile: Profile) -> list[Section]:
 
 
 def _not_replayed(profile: Profile) -> list[Section]:
-    refused = [row for row in analysis.rows_of(profile) if row.replay and row.replay.reason]
-    reasons = analysis.grouped(refused, lambda row: row.replay and row.replay.reason)
+    refused = [row for row in costs.rows_of(profile) if row.replay and row.replay.reason]
+    reasons = costs.grouped(refused, lambda row: row.replay and row.replay.reason)
     parts: list[Paragraph | Table] = [
         Paragraph(f"{', '.join(group.names)} ({units.seconds(group.seconds)}): {reason}.")
         for reason, group in reasons.items()

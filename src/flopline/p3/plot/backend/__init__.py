@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from flopline.profile.files import AnyPath
+from flopline.profile.store import AnyPath
 
 __all__ = ["BoxPlot", "CascadePlot", "NavChart", "Plot"]
 

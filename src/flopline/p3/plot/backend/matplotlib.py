@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from flopline.p3.plot import backend
-from flopline.profile.files import AnyPath
 from flopline.profile.portability import Problem, Standing
+from flopline.profile.store import AnyPath
 from flopline.report.portability_charts import Style, draw_boxplot, draw_cascade, draw_navchart
 
 __all__ = ["BoxPlot", "CascadePlot", "NavChart"]

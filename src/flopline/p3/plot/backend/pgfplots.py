@@ -10,9 +10,9 @@ from matplotlib.cbook import boxplot_stats
 
 from flopline.analysis.portability import ranked
 from flopline.p3.plot import backend
-from flopline.profile.files import AnyPath
 from flopline.profile.portability import Problem, Standing
-from flopline.report.escaping import printable
+from flopline.profile.store import AnyPath
+from flopline.report.document import printable
 from flopline.report.portability_charts import ARROWS, Style, ink_on, letters
 
 __all__ = ["BoxPlot", "CascadePlot", "NavChart"]

@@ -1,1 +1,0 @@
-"""Records which lines of the user's Python code ran."""

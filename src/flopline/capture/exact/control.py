@@ -1,0 +1,101 @@
+"""Starts and stops the engine in this process, and tells it its settings.
+
+The requests are those of native/engine/control.c, and the settings those of state.h.
+"""
+
+import ctypes
+import os
+import struct
+from collections.abc import Callable
+from enum import IntEnum
+from functools import cache, partial
+
+from flopline._native import library_path
+from flopline.capture.cpython import LAYOUTS, PACKED_LAYOUT, packed_layout
+from flopline.capture.exact import unavailable
+from flopline.capture.exact.records import Record, Stream, Total
+from flopline.capture.user_code import UserCode
+from flopline.errors import FloplineError
+from flopline.profile.code import LIBRARY_PATHS, SET_UP_PATHS
+
+_INCLUDED_BYTES = 2048
+_SETTINGS = struct.Struct(f"{8 * PACKED_LAYOUT.size}s I {_INCLUDED_BYTES}s 256s 256s")
+_SHRINK_VARIABLE = "FLOPLINE_SHRINK"
+_MOST_SHRINK = 10
+
+
+def _shrink() -> int:
+    value = os.environ.get(_SHRINK_VARIABLE) or "0"
+    if not value.isdecimal() or int(value) > _MOST_SHRINK:
+        raise FloplineError(
+            f"{_SHRINK_VARIABLE} is {value!r}, but must be a whole number from 0 to "
+            f"{_MOST_SHRINK}; correct or unset it"
+        )
+    return int(value)
+
+
+def encode_settings(user_code: UserCode) -> bytes:
+    layouts = b"".join(map(packed_layout, LAYOUTS))
+    included = os.fsencode("\0".join(user_code.included_paths))
+    if len(included) > _INCLUDED_BYTES - 2:
+        raise FloplineError(
+            f"the names given to --include take {len(included) // 2} bytes, and about "
+            f"{_INCLUDED_BYTES // 2} fit; name a parent package instead of its parts"
+        )
+    parts = ("\0".join(each).encode() for each in (LIBRARY_PATHS, SET_UP_PATHS))
+    return _SETTINGS.pack(layouts, _shrink(), included, *parts)
+
+
+class _Request(IntEnum):
+    START = 0
+    STOP = 1
+    HARVEST = 2
+    MUTE = 3
+
+
+def _view_at(address: int) -> memoryview:
+    """This process's memory from `address` on. Its reader knows where to stop."""
+    return memoryview((ctypes.c_ubyte * (1 << 40)).from_address(address)).cast("B")
+
+
+class Engine:
+    def __init__(self) -> None:
+        if cause := unavailable():
+            raise FloplineError(
+                f"FLOPs cannot be counted here, because the exact engine cannot run: {cause}; "
+                "`flopline run` still gives times per line"
+            )
+        self._request = ctypes.PyDLL(os.fspath(library_path("engine"))).flopline_request
+        self._request.argtypes = [ctypes.c_uint64, ctypes.c_void_p]
+        self._request.restype = ctypes.c_uint64
+        # Sets whether this thread's work is left out.
+        self.mute: Callable[[bool], object] = partial(self._request, _Request.MUTE)
+        self._settings = encode_settings(UserCode())
+
+    def start(self) -> Record:
+        """Brings every thread into the engine. Under `flopline run` they are there already."""
+        if address := self._request(_Request.START, self._settings):
+            memory = _view_at(address)
+            return Record(lambda offset, size: memory[offset : offset + size])
+        raise FloplineError(
+            "the exact engine could not start; it needs about 800 MB of address space (ulimit -v) "
+            "and the right to map executable memory"
+        )
+
+    def stop(self) -> None:
+        self._request(_Request.STOP, None)
+
+    def harvest(self) -> list[Total]:
+        """What all threads have counted since the last harvest."""
+        totals = []
+        if address := self._request(_Request.HARVEST, None):
+            for total in Stream.TOTALS.entry.iter_unpack(_view_at(address)):
+                if not total[0]:
+                    break
+                totals.append(total)
+        return totals
+
+
+@cache
+def engine() -> Engine:
+    return Engine()

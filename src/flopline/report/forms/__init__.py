@@ -1,1 +1,0 @@
-"""One module for each form that `-o` writes, with a function `render(profile, suffix)`."""
