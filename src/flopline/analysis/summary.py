@@ -6,6 +6,8 @@ import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from flopline.analysis import operation_costs as costs
 from flopline.analysis.attribution import (
     FunctionRow,
@@ -64,7 +66,7 @@ def _operations(analysis: Analysis) -> dict[str, object]:
     profile = analysis.profile
     summary: dict[str, object] = {}
     if profile.devices is not None:
-        summary["devices"] = [asdict(device) for device in profile.devices.measured]
+        summary["devices"] = [structs.asdict(device) for device in profile.devices.measured]
     if profile.operations is None:
         return summary
     compilations = sorted(profile.operations.compilations, key=lambda each: -each.seconds)
