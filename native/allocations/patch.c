@@ -132,8 +132,8 @@ static void note_owner(const struct library *library) {
     enum kind kind = NATIVE;
     if (within(library->whole, (uintptr_t)dlsym(RTLD_DEFAULT, "PyMem_RawMalloc")))
         kind = PYTHON;
-    for (const char *const *mark = array_libraries; *mark; mark++)
-        if (strstr(library->name, *mark))
+    for (const char *const *part = array_libraries; *part; part++)
+        if (strstr(library->name, *part))
             kind = ARRAY;
     if (kind != NATIVE && owner_count < MOST_OWNERS) {
         owners[owner_count] = (struct owner){library->whole, kind};

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import log
 from statistics import median
 
 from flopline import units
@@ -24,7 +25,7 @@ from flopline.analysis.loops.watched_loop import WatchedLoop
 from flopline.profile.lines import NO_LINE, Location
 from flopline.profile.loops import Loop, Metric
 
-# Where a trend is sought, as fractions of the iterations. A cliff spoils it for the whole run.
+# Where a trend is sought, as fractions of the iterations. It may start late, or pause.
 _SPANS = [(0.05, 1), (0.6, 1), (0.025, 0.5), (0.01, 0.25)]
 _STAGES = 8
 _LEAST_RATIO = 1.5
@@ -116,10 +117,12 @@ def _has_trend(loop: Loop, intervals: Sequence[float], start: int, end: int) -> 
     reach = max(2, (end - start) // 5)
     values = [median(intervals[max(0, at - reach) : at + 1]) for at in range(end + 1)]
     length = loop.iteration[end] - loop.iteration[start]
-    rise = (gradual_rate(loop, values, start) or 0) * length
-    least = _least_ratio(median(values[start:]) * length) - 1
-    # After a large step, noise alone is large beside the early time. So the late time counts too.
-    if rise < max(least * values[start], values[-1] / 4):
+    # In logarithms, since a cliff, as when an array outgrows a cache, multiplies what follows.
+    rate = gradual_rate(loop, [log(max(each, 1e-12)) for each in values], start) or 0
+    seconds = median(values[start:]) * length
+    # Nothing follows a brief rise at the very end to show that it lasts.
+    is_brief_end = seconds < _BRIEF_SECONDS and 2 * loop.iteration[start] > loop.iteration[-1]
+    if is_brief_end or rate * length < log(_least_ratio(seconds)):
         return False
     return rises_within_entries(loop, start + 1, intervals[start:end])  # the median hides steps
 

@@ -17,7 +17,7 @@ from flopline.profile.loops import Loop
 WARM_UP = 0.1  # of the iterations
 _SETTLED = 0.4  # memory is judged from this fraction of the iterations on
 _STAGES = 5
-_LEAST_RISE = 0.4  # of a stage, over that of the median stage
+_LEAST_RISE = 0.3  # of a stage, over that of the median stage
 
 
 class Trend(NamedTuple):

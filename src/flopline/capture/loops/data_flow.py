@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from flopline.capture.loops.allocations import AllocationTracker
-from flopline.capture.loops.array_memory import checksum_of, extent_of, is_a
+from flopline.capture.loops.array_memory import Extent, checksum_of, extent_of, is_a
 from flopline.capture.loops.needless_copies import SMALLEST_BUFFER, CopyChecker, CopyProbes
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
@@ -80,7 +80,13 @@ class _Reads:
         self._joined_read: defaultdict[int, Counter[int]] = defaultdict(Counter)  # by stack
 
     def add(self, call: Call, stack: int, iteration: int) -> None:
-        given = {(e.address, e.size): e for e in map(extent_of, call.operands) if e}
+        def extent_or_id(array: Any) -> Extent | None:
+            """JAX has no views, and asking it for an address would wait for the device."""
+            if call.library == "jax" and not is_a(array, "numpy", "ndarray"):
+                return Extent(id(array), size := call.hooks.size(array), size, False)
+            return extent_of(array)
+
+        given = {(e.address, e.size): e for e in map(extent_or_id, call.operands) if e}
         for key, extent in given.items():
             if 2 * extent.used < extent.size:
                 continue
@@ -90,7 +96,7 @@ class _Reads:
                 maker, made_in, is_joined = self._made[key]
                 self._joined_read[maker][made_in] += extent.size * is_joined
                 self._made[key] = maker, made_in, False
-        for made in map(extent_of, call.hooks.arrays_in([call.result])):
+        for made in map(extent_or_id, call.hooks.arrays_in([call.result])):
             if made and (key := (made.address, made.size)) not in given:
                 self._old.pop(key, None)  # it was freed, and its address is used again
                 if key in self._made or len(self._made) < _MOST_RESULTS:
