@@ -62,6 +62,8 @@ def test_without_cupti_each_operation_is_waited_for(cupti, rows):
         "gpu = ctypes.CDLL(sys.argv[1]); gpu.cuptiSubscribe(None, gpu.cuptiActivityDisable, None)\n"
         f"runpy.run_path({str(SCRIPT)!r})"
     )
-    found = rows(json.loads(subprocess.check_output([sys.executable, "-c", code, cupti])))
+    summary = json.loads(subprocess.check_output([sys.executable, "-c", code, cupti]))
+    found = rows(summary)
+    assert "CUPTI could not time" in summary["report"]
     assert {row["clock"] for row in found} == {"waited"}
     assert found.calls() == {"kernel": 3000, "captured": 1, "blocked": 1, "nothing": 1}

@@ -1,10 +1,11 @@
+import pickle
 import threading
 
 import pytest
 
 import flopline
 from flopline.libraries.adapters.pytorch import TorchHooks
-from flopline.libraries.adapters.pytorch_operators import TorchRecipe
+from flopline.libraries.adapters.pytorch_operators import TorchRecipe, formula_of
 from flopline.libraries.hooks import Reporter
 
 torch = pytest.importorskip("torch")
@@ -198,7 +199,8 @@ def test_attention_has_two_products_for_each_visible_pair(queries, keys, causal,
 
 def replayed(operator, **given):
     """The result of replaying a CUDA-only operator on the CPU."""
-    return TorchRecipe(f"aten.{operator}.default", (), given).prepare()()()
+    saved = pickle.dumps(TorchRecipe(f"aten.{operator}.default", (), given))
+    return pickle.loads(saved).prepare()()()
 
 
 @pytest.mark.parametrize("kind", ["flash", "efficient", "cudnn"])
@@ -209,6 +211,7 @@ def test_fused_attention_is_replayed_with_the_same_result(kind):
     given = {"query": query.detach(), "key": key.detach(), "value": value.detach()}
     name = f"_scaled_dot_product_{kind}_attention"
     torch.testing.assert_close(replayed(name, is_causal=True, **given), expected)
+    given["philox_seed"] = torch.zeros(2, dtype=torch.uint64)
     gradients = torch.autograd.grad(expected.sum(), (query, key, value))
     torch.testing.assert_close(replayed(f"{name}_backward", is_causal=True, **given), gradients)
 
@@ -224,3 +227,22 @@ def test_cudnn_layers_are_replayed_with_the_same_result():
     normal = replayed("cudnn_batch_norm", bias=None, epsilon=1e-5, **given)
     torch.testing.assert_close(normal, torch.nn.BatchNorm1d(3)(x))
     assert replayed("cudnn_batch_norm_backward", epsilon=1e-5, **given)[2].tolist() == [20] * 3
+
+
+def test_the_programs_own_profiler_works_and_brings_no_word_of_gpus():
+    x = torch.ones(4, 4)
+    with flopline.ops() as block, torch.autograd.profiler.profile() as profiler:
+        x @ x
+    assert "aten::mm" in [event.name for event in profiler.function_events]
+    assert "GPU" not in repr(block)
+
+
+def test_formulas_of_operators_that_only_cuda_has():
+    aten, query = torch.ops.aten, torch.empty(2, 4, 16, 8, dtype=torch.half)
+    forward = formula_of(aten._scaled_dot_product_flash_attention.default, [query] * 3, {}, None)
+    assert forward == (2 * 4 * 16 * 16 * 2 * (2 * 8), "f16")
+    backward = aten._scaled_dot_product_cudnn_attention_backward.default
+    assert formula_of(backward, [query] * 4, {}, None).flops == 2.5 * forward.flops
+    weights = list(torch.nn.GRU(4, 6).parameters())
+    rnn = formula_of(aten._cudnn_rnn.default, (torch.empty(5, 3, 4), weights), {}, None)
+    assert rnn.flops == 5 * 3 * 2 * 3 * 6 * (4 + 6)

@@ -44,4 +44,4 @@ with flopline.ops() as block:
     thread = threading.Thread(target=gpu.launch, args=(1, 300))
     thread.start()
     thread.join()
-print(json.dumps(block.profile.summary()))
+print(json.dumps(block.profile.summary() | {"report": repr(block)}))

@@ -42,6 +42,7 @@ class CudaLaunches:
         self.ignores_other_threads = False
         self._ledger, self._row_of = ledger, row_of
         self._trace: CudaTrace | None = None
+        self._obstacle: str | None = None  # why there is no trace, until a note has said so
         self._tickets: dict[int, _Ticket] = {}
         self._early: list[Activity | Stall] = []  # records whose tickets are still open
         self._thread = threading.local()
@@ -54,7 +55,7 @@ class CudaLaunches:
             try:
                 self._trace = CudaTrace(self._on_unhooked)
             except CannotTrace as error:
-                self._ledger.write(Note(_NO_CUPTI.format(error)))
+                self._obstacle = str(error)
 
     def stop(self) -> None:
         self.was_started = True
@@ -65,9 +66,15 @@ class CudaLaunches:
                 self._read(trace)
 
     def give_way(self) -> None:
-        if self._trace or not self.was_started:
-            self._ledger.write(Note(_NO_CUPTI.format("the program's profiler took it")))
+        self._obstacle = "the program's profiler took it"
+        if self._trace:
+            self._note_obstacle()
         self.stop()
+
+    def _note_obstacle(self) -> None:
+        if self._obstacle:
+            self._ledger.write(Note(_NO_CUPTI.format(self._obstacle)))
+            self._obstacle = None
 
     def open_ticket(self, call: Call) -> int | None:
         """None if the call is not to be timed by CUPTI, or cannot be."""
@@ -78,6 +85,7 @@ class CudaLaunches:
             return None
         self.start()
         if self._trace is None:
+            self._note_obstacle()
             return None
         number = native.open_ticket()
         self._thread.ticket = _Ticket(site=call.site, is_open=True)

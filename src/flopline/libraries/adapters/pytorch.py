@@ -91,7 +91,6 @@ class TorchHooks(GpuHooks):
         self.hook(torch._C, "_cuda_synchronize", self._on_wait)
         self.hook(torch._C, "_cuda_init", lambda *_: self._on_cuda_started, always=True)
         self.hook(torch.autograd.profiler, "_prepare_profiler", self._on_profiler, always=True)
-        self._profiled = torch.autograd._profiler_enabled()
         self.hook(torch.cuda.CUDAGraph, "replay", partial(self._on_compiled, "cuda_graph"))
         return {
             "torch._dynamo": self._hook_compiler,
@@ -102,6 +101,8 @@ class TorchHooks(GpuHooks):
     def listen(self, wanted: bool) -> None:
         self._listening = wanted
         self._mode.switch(wanted)
+        if self.module.autograd._profiler_enabled():
+            self._on_profiler()
 
     def _on_new_thread(self, *_: Any) -> Finisher | None:
         if not self._listening:
@@ -177,7 +178,6 @@ class TorchHooks(GpuHooks):
             self.reporter.listener.cuda_started()
 
     def _on_profiler(self, *_: Any) -> None:
-        self._profiled = True
         if self.reporter.listener:
             self.reporter.listener.profiler_starting()
 
@@ -316,7 +316,7 @@ class TorchHooks(GpuHooks):
 
     def can_trace(self, call: Call) -> bool:
         # A ROCm build calls its devices "cuda" too.
-        return call.device.startswith("cuda") and not (self.module.version.hip or self._profiled)
+        return call.device.startswith("cuda") and not self.module.version.hip
 
     def synchronize(self, device: str) -> None:
         kind = self.module.device(device).type

@@ -1,5 +1,6 @@
 """For the PyTorch adapter: the FLOPs of its operators, and how to replay them on the CPU."""
 
+import io
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -43,14 +44,13 @@ def _is_attention(name: str) -> bool:
 
 def formula_of(operation: Any, args: Any, kwargs: Arguments, result: Any) -> Formula | None:
     name = short_name(operation)
-    forward = name.removesuffix("_backward")
-    is_backward, kind = name != forward, "matmul"
+    is_backward, kind = "_backward" in name, "matmul"
     if name in _PRODUCTS:
         first, right = args[_PRODUCTS[name] :][:2]
         if not (is_dense(first) and is_dense(right)):
             return None
         terms = product_terms(first.shape, result.shape)
-    elif forward.startswith(_CONVOLUTIONS):
+    elif name.startswith(_CONVOLUTIONS) and "double_backward" not in name:
         given, kind = named(operation, args, kwargs), "conv"
         first, transposed = given["input"], given.get("transposed", "transpose" in name)
         output = given.get("grad_output", result)
@@ -63,7 +63,7 @@ def formula_of(operation: Any, args: Any, kwargs: Arguments, result: Any) -> For
         if not is_dense(first):
             return None
         terms = attention_terms(first.shape, given["value"].shape, causal, is_backward)
-    elif forward == "cudnn_rnn":
+    elif name in ("cudnn_rnn", "cudnn_rnn_backward"):
         first, kind = args[0], "rnn"
         weights = sum(each.numel() for each in args[1] if each.ndim == 2)
         terms = prod(first.shape[:-1]) * weights * (2 if is_backward else 1)
@@ -105,6 +105,19 @@ class TorchRecipe(Recipe):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     through = "torch"
+
+    def __getstate__(self) -> bytes:
+        """Plain pickle cannot load the newer dtypes, such as the uint64 of attention's seeds."""
+        import torch
+
+        saved = io.BytesIO()
+        torch.save(vars(self), saved)
+        return saved.getvalue()
+
+    def __setstate__(self, saved: bytes) -> None:
+        import torch
+
+        vars(self).update(torch.load(io.BytesIO(saved), weights_only=False))
 
     def prepare(self) -> Callable[[], Run]:
         import torch
