@@ -183,7 +183,7 @@ def parse_arguments():
     parser.add_argument("names", nargs="*", help="names, patterns such as 'numba_*', or causes")
     parser.add_argument("--folder", type=Path, default=Path(__file__).with_suffix(""))
     parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "diagnosis"))
-    parser.add_argument("--retime", action="store_true", help="ignore the stored native times")
+    parser.add_argument("--retime", action="store_true", help="time again, and keep the best")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--rescore", action="store_true", help="score stored profiles; run nothing")
     mode.add_argument("--native", action="store_true", help="time the cures; profile nothing")
@@ -215,7 +215,8 @@ def main():
         if not args.rescore:
             command = program.prepare(work)
             if args.retime or program.key not in native:
-                native[program.key] = time_native(program, command)
+                times, before = time_native(program, command), native.get(program.key, {})
+                native[program.key] = {k: min(s, before.get(k, s)) for k, s in times.items()}
                 cache.write_text(json.dumps(native, indent=1))
             if args.native:
                 print(describe_times(program, native[program.key]), flush=True)

@@ -15,10 +15,10 @@ scores = rng.random((8, 50_000))
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(54):
+    for _ in range(40):
         ten = np.argpartition(scores, 10, axis=1)[:, :10]
         best = np.take_along_axis(ten, np.take_along_axis(scores, ten, 1).argsort(axis=1), 1)
 else:
-    for _ in range(54):
+    for _ in range(40):
         best = np.argsort(scores, axis=1)[:, :10]  # hot
 print(f"{time.perf_counter() - start:.4f}")

@@ -17,9 +17,9 @@ out = np.empty(20_000)
 start = time.perf_counter()
 if FIXED:
     frame, dark = frame.astype(float), dark.astype(float)
-    for _ in range(32_000):
+    for _ in range(23_000):
         np.add(frame, dark, out=out)
 else:
-    for _ in range(32_000):
+    for _ in range(23_000):
         np.add(frame, dark, out=out)  # hot
 print(f"{time.perf_counter() - start:.4f}")

@@ -16,9 +16,9 @@ people = pd.DataFrame({"mass": rng.uniform(50, 90, 20_000), "height": rng.unifor
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(2):
+    for _ in range(3):
         index = people["mass"] / people["height"] ** 2
 else:
-    for _ in range(2):
+    for _ in range(3):
         index = people.apply(lambda row: row["mass"] / row["height"] ** 2, axis=1)  # hot
 print(f"{time.perf_counter() - start:.4f}")

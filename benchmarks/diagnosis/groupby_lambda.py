@@ -17,9 +17,9 @@ visits = pd.DataFrame({"user": rng.integers(0, 4000, 40_000), "page": rng.intege
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(1):
+    for _ in range(3):
         pages = visits.groupby("user")["page"].nunique()
 else:
-    for _ in range(1):
+    for _ in range(3):
         pages = visits.groupby("user")["page"].agg(lambda group: group.nunique())  # hot
 print(f"{time.perf_counter() - start:.4f}")

@@ -18,9 +18,9 @@ a, b = rng.random((2, 80, 80)).astype(np.float16)
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(230):
+    for _ in range(150):
         product = (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
 else:
-    for _ in range(230):
+    for _ in range(150):
         product = a @ b  # hot
 print(f"{time.perf_counter() - start:.4f}")

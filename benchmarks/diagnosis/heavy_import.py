@@ -1,7 +1,7 @@
-"""scipy.stats is imported for one small formula.
+"""scipy.spatial is imported for one small formula.
 
 Cause: start-up
-Cure: compute the z-scores with NumPy
+Cure: compute the distance with NumPy
 """
 
 import sys
@@ -11,13 +11,13 @@ import numpy as np
 
 FIXED = sys.argv[1:] == ["fixed"]
 rng = np.random.default_rng(0)
-marks = rng.random(1000)
+a, b = rng.random((2, 1000))
 
 start = time.perf_counter()
 if FIXED:
-    scores = (marks - marks.mean()) / marks.std()
+    distance = np.linalg.norm(a - b)
 else:
-    import scipy.stats  # hot
+    import scipy.spatial  # hot
 
-    scores = scipy.stats.zscore(marks)
+    distance = scipy.spatial.distance.euclidean(a, b)
 print(f"{time.perf_counter() - start:.4f}")

@@ -17,9 +17,9 @@ np.random.seed(0)
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(420):
+    for _ in range(280):
         batch = rng.choice(100_000, 32, replace=False)
 else:
-    for _ in range(420):
+    for _ in range(280):
         batch = np.random.choice(100_000, 32, replace=False)  # hot
 print(f"{time.perf_counter() - start:.4f}")

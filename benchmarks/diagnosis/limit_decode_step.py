@@ -15,7 +15,7 @@ logits = np.ones(75_000, np.float32)
 token = 0
 
 start = time.perf_counter()
-for position in range(34):
+for position in range(40):
     hidden = weights[token] + position
     np.matmul(weights, hidden, out=logits)  # hot
     token = logits.argmax()

@@ -27,6 +27,6 @@ coefficients = tuple(rng.random(13, dtype=np.float32))
 series(x, out, coefficients)
 
 start = time.perf_counter()
-for _ in range(1000):
+for _ in range(750):
     series(x, out, coefficients)
 print(f"{time.perf_counter() - start:.4f}")

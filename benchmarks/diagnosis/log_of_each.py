@@ -16,9 +16,9 @@ logs = np.empty_like(factors)
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(960):
+    for _ in range(1600):
         likelihood = np.log(factors.prod(axis=0))
 else:
-    for _ in range(960):
+    for _ in range(1600):
         likelihood = np.log(factors, out=logs).sum(axis=0)  # hot
 print(f"{time.perf_counter() - start:.4f}")

@@ -15,7 +15,7 @@ rng = np.random.default_rng(0)
 
 
 def spread(x):
-    return np.cumsum(x - x.mean()).std()
+    return x.max() - x.min()
 
 
 values = rng.random(1000)

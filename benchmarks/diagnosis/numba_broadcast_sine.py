@@ -32,6 +32,6 @@ kernel = pattern_fixed if FIXED else pattern
 kernel(x, y)
 
 start = time.perf_counter()
-for _ in range(620):
+for _ in range(450):
     image = kernel(x, y)
 print(f"{time.perf_counter() - start:.4f}")

@@ -34,9 +34,9 @@ numba.njit(lambda: 0)()
 start = time.perf_counter()
 if FIXED:
     kernel = numba.njit(decay)
-    for rate in np.linspace(0.01, 0.1, 10):
+    for rate in np.linspace(0.01, 0.1, 9):
         left = kernel(1.0, rate)
 else:
-    for rate in np.linspace(0.01, 0.1, 10):
+    for rate in np.linspace(0.01, 0.1, 9):
         left = specialised(rate)(1.0)  # hot
 print(f"{time.perf_counter() - start:.4f}")

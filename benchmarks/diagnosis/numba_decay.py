@@ -28,6 +28,6 @@ floor = 1e-200 if FIXED else 0.0
 release(out, 1.0, floor)
 
 start = time.perf_counter()
-for _ in range(940):
+for _ in range(700):
     release(out, 1.0, floor)
 print(f"{time.perf_counter() - start:.4f}")

@@ -33,9 +33,9 @@ else:
 start = time.perf_counter()
 if FIXED:
     out = np.empty_like(x)
-    for _ in range(19):
+    for _ in range(14):
         shift_into(x, out)
 else:
-    for _ in range(19):
+    for _ in range(14):
         out = shifted(x)
 print(f"{time.perf_counter() - start:.4f}")

@@ -1,7 +1,7 @@
 """prange gives one thread all the long rows.
 
 Cause: synchronisation
-Cure: deal the rows out in small chunks
+Cure: alternate short and long rows, which orders the result differently
 Finding: imbalance
 """
 
@@ -26,10 +26,8 @@ def iterate(steps, out):
 
 
 numba.set_num_threads(2)
-steps = np.repeat([50, 12_000], 9000)
+steps = np.tile([50, 12_000], 9000) if FIXED else np.repeat([50, 12_000], 9000)
 out = np.empty(steps.size)
-if FIXED:
-    numba.set_parallel_chunksize(50)
 
 start = time.perf_counter()
 iterate(steps, out)

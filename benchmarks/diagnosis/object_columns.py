@@ -20,9 +20,9 @@ orders = pd.DataFrame(rows, columns=["weight", "rate", "currency"])
 start = time.perf_counter()
 if FIXED:
     orders = orders.infer_objects()
-    for _ in range(81):
+    for _ in range(140):
         freight = orders["weight"] * orders["rate"]
 else:
-    for _ in range(81):
+    for _ in range(140):
         freight = orders["weight"] * orders["rate"]  # hot
 print(f"{time.perf_counter() - start:.4f}")

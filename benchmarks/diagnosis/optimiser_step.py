@@ -18,6 +18,6 @@ optimiser = torch.optim.Adam(parameters, fused=FIXED)
 optimiser.step()
 
 start = time.perf_counter()
-for _ in range(25):
+for _ in range(45):
     optimiser.step()  # hot
 print(f"{time.perf_counter() - start:.4f}")

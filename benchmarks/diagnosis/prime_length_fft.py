@@ -17,9 +17,9 @@ trace = rng.random(20_011)
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(370):
+    for _ in range(270):
         spectrum = scipy.fft.rfft(trace, scipy.fft.next_fast_len(trace.size, real=True))
 else:
-    for _ in range(370):
+    for _ in range(270):
         spectrum = scipy.fft.rfft(trace)  # hot
 print(f"{time.perf_counter() - start:.4f}")

@@ -22,6 +22,6 @@ weights = np.full(corners.size, 1 / 8)
 matrix = scipy.sparse.csr_array((weights, corners, starts), shape=(starts.size - 1, x.size))
 
 start = time.perf_counter()
-for _ in range(9):
+for _ in range(17):
     y = matrix @ x  # hot
 print(f"{time.perf_counter() - start:.4f}")

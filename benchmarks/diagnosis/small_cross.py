@@ -16,9 +16,9 @@ arms, forces = rng.random((2, 3000, 3))
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(4):
+    for _ in range(7):
         torques = np.cross(arms, forces)
 else:
-    for _ in range(4):
+    for _ in range(7):
         torques = [np.cross(arm, force) for arm, force in zip(arms, forces, strict=True)]  # hot
 print(f"{time.perf_counter() - start:.4f}")

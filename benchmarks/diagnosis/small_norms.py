@@ -16,9 +16,9 @@ velocities = rng.random((20_000, 2))
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(9):
+    for _ in range(17):
         speeds = np.linalg.norm(velocities, axis=1)
 else:
-    for _ in range(9):
+    for _ in range(17):
         speeds = [np.linalg.norm(velocity) for velocity in velocities]  # hot
 print(f"{time.perf_counter() - start:.4f}")

@@ -31,10 +31,10 @@ survey = np.ones(20_000_000)
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(3):
+    for _ in range(4):
         for block in survey.reshape(-1, 32_000):
             calibrate(block)
 else:
-    for _ in range(3):
+    for _ in range(4):
         calibrate(survey)
 print(f"{time.perf_counter() - start:.4f}")

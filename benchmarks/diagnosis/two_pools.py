@@ -18,6 +18,6 @@ threadpool_limits(1 if FIXED else 2)
 samples = rng.random((300, 220))
 
 start = time.perf_counter()
-for _ in range(30):
+for _ in range(24):
     factor = scipy.linalg.cholesky(samples.T @ samples)  # hot
 print(f"{time.perf_counter() - start:.4f}")

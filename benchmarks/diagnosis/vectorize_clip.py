@@ -17,9 +17,9 @@ truncate = np.vectorize(lambda value: max(-1.0, min(1.0, value)))  # hot
 
 start = time.perf_counter()
 if FIXED:
-    for _ in range(5):
+    for _ in range(8):
         result = np.clip(field, -1.0, 1.0)
 else:
-    for _ in range(5):
+    for _ in range(8):
         result = truncate(field)  # hot
 print(f"{time.perf_counter() - start:.4f}")
