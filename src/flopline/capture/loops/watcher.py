@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import zip_longest
 from traceback import walk_tb
 from typing import TypeVar
 
@@ -77,6 +78,7 @@ class LoopState:
     window_stretch: int = 1  # grows while windows find nothing, to catch what is rare
     window: Window | None = None
     holders: dict[int | None, Holder] = field(default_factory=dict)
+    live_at_search: list[int] = field(default_factory=list)  # for holders; bytes by stack
     trace_at: int = 6
     trace_ended: int = 0
     traces: int = 0
@@ -113,6 +115,16 @@ class LoopState:
             and gain * before > 3 * abs(growth(name, 0.5) - gain) * recent
             for name, least in _DRIFT.items()
         )
+
+    def knows_holders(self, live: list[int]) -> bool:
+        """Whether all that grows is in known containers. `live` is each stack's large blocks."""
+        known = {at for at, each in self.holders.items() if each.length and not each.capacity}
+        survivors = self.window.survivors if self.window else []
+        held = sum(each.bytes for each in survivors if each.stack in known)
+        if self.has_quickened() or held <= 0.9 * sum(each.bytes for each in survivors):
+            return False
+        sizes = enumerate(zip_longest(self.live_at_search, live, fillvalue=0))
+        return all(now <= then or stack in known or not stack for stack, (then, now) in sizes)
 
     def plan_reading(self, done: int, cost: float, generous: bool) -> None:
         """A `generous` plan gives even a quick loop plenty of readings, whatever they cost."""
@@ -295,10 +307,12 @@ class Watcher:
         if (before := window.live_before) is not None:
             window.live_before = None
             self.tracker.library.close_window()
-            past = range(state.first_autograd_node, window.first_autograd_node)
-            # A container stays what it was, but garbage in a warm-up says nothing of later.
-            kept = {stack: each for stack, each in state.holders.items() if each.kind != "garbage"}
-            state.holders = kept | find_holders(self.tracker, self.user_code, past, before)
+            if self._spent_cpu < _BUDGET * self.now() or not state.knows_holders(before):
+                past = range(state.first_autograd_node, window.first_autograd_node)
+                # A container stays what it was, but garbage in a warm-up says nothing of later.
+                kept = {at: each for at, each in state.holders.items() if each.kind != "garbage"}
+                state.holders = kept | find_holders(self.tracker, self.user_code, past, before)
+                state.live_at_search = before
         if done < window.end_at:
             return window.end_at
         self._end_window(state, done)
