@@ -19,6 +19,7 @@ from flopline.analysis import (
     switches,
     thread_time,
 )
+from flopline.analysis.diagnosis import ledger
 from flopline.analysis.finding import Finding, find_uncounted
 from flopline.analysis.findings.doubtful_timings import find_doubtful_timings
 from flopline.analysis.findings.oversubscribed import find_oversubscription
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from flopline.analysis.attribution import FunctionRow, LineRow, Measures
     from flopline.analysis.bounds import Point
     from flopline.analysis.call_tree import Call, PythonFunctionRow
+    from flopline.analysis.diagnosis.causes import Diagnosis
     from flopline.analysis.library_use import Use
     from flopline.analysis.loops.loop_analysis import LoopRow
     from flopline.analysis.operation_costs import Group
@@ -195,6 +197,14 @@ class Analysis:
         return loop_rows(self.profile)
 
     # Conclusions
+
+    @cached_property
+    def statements(self) -> list[ledger.Statement]:
+        return ledger.statements(self)
+
+    @cached_property
+    def diagnoses(self) -> list[Diagnosis]:
+        return ledger.diagnoses(self)
 
     @cached_property
     def findings(self) -> list[Finding]:

@@ -53,6 +53,7 @@ def summary_of(analysis: Analysis) -> dict[str, Any]:
         "complete": not gaps_of(profile),
         **_operations(analysis),
         **_attribution(analysis),
+        **_diagnoses(analysis),
         **_instruction_sets(analysis),
         **_loops(analysis),
         **_machine(profile),
@@ -194,6 +195,27 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
             for process in busiest_first(profile)
         ],
     }
+
+
+def _diagnoses(analysis: Analysis) -> dict[str, object]:
+    if analysis.profile.sampling is None:
+        return {}
+    rows = [
+        {
+            "file": row.file,
+            "line": row.line,
+            "end_line": row.end_line,
+            "function": row.function,
+            "called_from": None,
+            "seconds": row.seconds,
+            "causes": [
+                {**asdict(cause), "id": cause.id.value, "error_seconds": row.error_of(cause)}
+                for cause in row.causes
+            ],
+        }
+        for row in analysis.diagnoses
+    ]
+    return {"diagnoses": rows}
 
 
 def _placed(analysis: Analysis, row: LineRow | FunctionRow) -> dict[str, object]:

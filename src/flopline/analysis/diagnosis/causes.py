@@ -1,0 +1,67 @@
+"""What a diagnosis consists of. docs/diagnosis.md explains each cause."""
+
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class CauseId(StrEnum):
+    INTERPRETER = "interpreter"
+    CALL_OVERHEAD = "call-overhead"
+    ARITHMETIC = "arithmetic"
+    SCALAR_CODE = "scalar-code"
+    DIVISION = "division"
+    DEPENDENCY = "dependency"
+    BRANCHES = "branches"
+    MATH_FUNCTION = "math-function"
+    DENORMALS = "denormals"
+    BANDWIDTH = "bandwidth"
+    STRIDE = "stride"
+    RANDOM_ACCESS = "random-access"
+    PAGE_FAULTS = "page-faults"
+    CONVERSION = "conversion"
+    OTHER_WORK = "other-work"
+    GIL = "gil"
+    SYNCHRONISATION = "synchronisation"
+    WAITING = "waiting"
+    START_UP = "start-up"
+    UNEXPLAINED = "unexplained"
+
+
+@dataclass
+class Cause:
+    id: CauseId
+    seconds: float
+    explanation: str  # the evidence in one sentence, of about 150 characters at most
+    evidence: dict[str, object] = field(default_factory=dict)  # the measurements, as JSON values
+    remedy: str | None = None  # one or two sentences
+    gain_seconds: float | None = None  # what the remedy should save; an estimate
+    at_limit: bool = False  # the hardware can go no faster, so only less work would help
+
+
+@dataclass
+class Diagnosis:
+    """One statement or, in a program without Python lines, one native function."""
+
+    file: str | None
+    line: int | None
+    end_line: int | None
+    function: str | None  # the native function, where there is no line
+    seconds: float
+    samples: int  # behind `seconds`
+    causes: list[Cause]  # largest first, and summing to `seconds`
+
+    @property
+    def best_remedy(self) -> Cause | None:
+        """The cause whose remedy should save most."""
+        curable = [cause for cause in self.causes if cause.gain_seconds]
+        return max(curable, key=lambda cause: cause.gain_seconds or 0, default=None)
+
+    @property
+    def gain_seconds(self) -> float:
+        return (self.best_remedy and self.best_remedy.gain_seconds) or 0.0
+
+    def error_of(self, cause: Cause) -> float:
+        """The sampling error of a cause's seconds, at 95% confidence."""
+        share = (cause.seconds / self.seconds * self.samples + 2) / (self.samples + 4)
+        return 2 * self.seconds * math.sqrt(share * (1 - share) / (self.samples + 4))

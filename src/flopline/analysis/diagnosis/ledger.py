@@ -1,0 +1,131 @@
+"""Finds the hot statements, and divides the seconds of each among its causes."""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING
+
+from flopline import units
+from flopline.analysis.attribution import target_samples
+from flopline.analysis.diagnosis import computing, waits
+from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
+from flopline.analysis.statements import statements_in
+from flopline.profile.counts import Count
+from flopline.profile.samples import Sample
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
+
+LEAST_SHARE = 0.02  # of the run
+
+
+@dataclass
+class Statement:
+    """With all that was recorded of it. In a program without Python lines, a native function."""
+
+    file: str | None
+    line: int | None
+    end_line: int | None
+    function: int | None  # index into Profile.functions, where there is no line
+    samples: list[Sample] = field(default_factory=list)
+    counts: list[Count] = field(default_factory=list)
+    starting_up: list[Sample] = field(default_factory=list)  # importing or compiling
+
+
+def spans_by_line(source: str) -> dict[int, tuple[int, int]]:
+    """The first and last line of the statement that each line is in; of a block, its header."""
+    spans: dict[int, tuple[int, int]] = {}
+    for node in statements_in(source):
+        body = getattr(node, "body", None) or getattr(node, "cases", None)
+        inner = body[0].pattern if body and isinstance(node, ast.Match) else body and body[0]
+        last = max(inner.lineno - 1, node.lineno) if inner else node.end_lineno or node.lineno
+        spans |= dict.fromkeys(range(node.lineno, last + 1), (node.lineno, last))
+    return spans
+
+
+def statements(analysis: Analysis) -> list[Statement]:
+    """Those that any sample fell in."""
+    profile, line_of, set_up = analysis.profile, analysis.stack_lines, analysis.set_up_stacks
+    spans = cache(lambda file: spans_by_line(profile.sources.get(file, "")))
+    has_lines = any(frame.user for frame in profile.frames)
+    found: dict[tuple[str | None, int | None, int | None, int | None], Statement] = {}
+
+    @cache
+    def place(stack: int | None) -> tuple[str | None, int | None, int | None]:
+        file, line = line_of[stack]
+        return file, *(spans(file).get(line, (line, line)) if file and line else (None, None))
+
+    for sample in target_samples(analysis):
+        key = *place(sample.stack), None if has_lines else sample.function
+        statement = found.get(key) or found.setdefault(key, Statement(*key))
+        starts_up = sample.stack in set_up or (has_lines and _before_script(sample))
+        (statement.starting_up if starts_up else statement.samples).append(sample)
+    for count in profile.counts or []:
+        key = *place(count.stack), None if has_lines else count.function
+        if key in found and count.stack not in set_up:
+            found[key].counts.append(count)
+    return list(found.values())
+
+
+def _before_script(sample: Sample) -> bool:
+    """Python's main thread has no frames only as the interpreter starts and ends."""
+    return sample.stack is None and not sample.worker and sample.state != "waiting"
+
+
+def diagnoses(analysis: Analysis) -> list[Diagnosis]:
+    """Of each statement with a real share of the run, longest first."""
+    divided = [(each, waits.divide(analysis, each.samples)) for each in analysis.statements]
+    least = LEAST_SHARE * sum(_seconds(*each) for each in divided)
+    rows = [_diagnosis(analysis, *each) for each in divided if _seconds(*each) >= least > 0]
+    return sorted(rows, key=lambda row: -row.seconds)
+
+
+def _start_up_seconds(statement: Statement) -> float:
+    return sum(sample.seconds for sample in statement.starting_up if not sample.worker)
+
+
+def _seconds(statement: Statement, division: waits.Division) -> float:
+    waited = sum(cause.seconds for cause in division.causes)
+    return _start_up_seconds(statement) + waited + division.computing_seconds
+
+
+def _diagnosis(analysis: Analysis, statement: Statement, division: waits.Division) -> Diagnosis:
+    causes = [*division.causes, *computing.explain(analysis, statement, division)]
+    causes += _start_up(analysis, statement)
+    index = statement.function
+    return Diagnosis(
+        statement.file,
+        statement.line,
+        statement.end_line,
+        None if index is None else analysis.profile.functions[index].name,
+        _seconds(statement, division),
+        sum(sample.samples for sample in (*statement.samples, *statement.starting_up)),
+        sorted((cause for cause in causes if cause.seconds > 0), key=lambda each: -each.seconds),
+    )
+
+
+def _start_up(analysis: Analysis, statement: Statement) -> list[Cause]:
+    """Told apart by the first frame above the user's line that imports or compiles."""
+    profile, spent = analysis.profile, defaultdict[str, float](float)
+    for sample in statement.starting_up:
+        stack, doing = sample.stack, "starting Python"
+        while stack is not None and not (frame := profile.frames[profile.stacks[stack].frame]).user:
+            if frame.sets_up:
+                doing = "importing" if frame.file.startswith("<") else "compiling"
+            stack = profile.stacks[stack].parent
+        spent[doing] += sample.seconds * (not sample.worker)
+    if not (seconds := sum(spent.values())):
+        return []
+    most = max(spent, key=spent.__getitem__)
+    cause = Cause(CauseId.START_UP, seconds, f"{units.seconds(spent[most])} went to {most}.")
+    cause.evidence = {f"{doing.split()[0]}_seconds": each for doing, each in spent.items()}
+    if most == "compiling":
+        cause.remedy = (
+            "Compile once: keep the compiled function outside any loop, and let the compiler cache "
+            "it between runs (in Numba, `cache=True`)."
+        )
+        cause.gain_seconds = 0.7 * spent[most]
+    return [cause]
