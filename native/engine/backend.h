@@ -45,6 +45,8 @@ u8 *pad_miss(const Fragment *fragment);
 u64 take_branch_target(Thread *thread);
 /* Does what a return instruction would, and gives its target. */
 u64 take_return_address(Thread *thread);
+/* The base plus the scaled index of the memory operand of the instruction at `pc`; 0 if none. */
+u64 accessed_address(const Thread *thread, u64 pc);
 /* Serves EXIT_MACHINE, which is the back end's own. */
 void serve_machine_exit(Thread *thread);
 

@@ -5,12 +5,13 @@
 
 /* A fragment's key is its address and how it is entered. Each region has two modes more. */
 enum { MODE_DIRECT, MODE_INDIRECT };
+#define MODE_STEP ((1u << (64 - PC_BITS)) - 1) /* see bursts.h */
 static inline u32 entry_mode(u32 region) { return 2 * region; }
 static inline u32 loop_mode(u32 region) { return 2 * region + 1; }
 static inline u64 make_key(u64 pc, u32 mode) { return pc | (u64)mode << PC_BITS; }
 static inline u64 key_pc(u64 key) { return key & ((1ul << PC_BITS) - 1); }
 static inline u32 key_mode(u64 key) { return key >> PC_BITS; }
-static inline u32 key_region(u64 key) { return key_mode(key) / 2; }
+static inline u32 key_region(u64 key) { return key_mode(key) == MODE_STEP ? 0 : key_mode(key) / 2; }
 
 /* How the machine's state differs from the program's, from one point in a fragment to the next. */
 enum RecoveryState {
@@ -48,6 +49,8 @@ struct Fragment {
 enum ExitKind {
     EXIT_LINK,
     EXIT_BIND,
+    EXIT_STEP,
+    EXIT_STEP_INDIRECT,
     EXIT_SYSCALL,
     EXIT_COUNT,
     EXIT_WEIGH,
@@ -85,7 +88,7 @@ typedef struct {
     u8 *start, *hot, *hot_end;  /* fragments */
     u8 *cold, *cold_end;        /* exits */
     u64 *literals, *end;        /* return addresses, apart from code so as to share no cache line */
-    u8 *enter, *lookup_miss;    /* shared stubs */
+    u8 *enter, *lookup_miss, *burst_entry; /* shared stubs */
     u8 **lookup;                /* by a target's low bits */
     Fragment *fragments;
     RecoveryPoint *points;

@@ -34,6 +34,7 @@ static bool open_engine(const char *folder) {
     unsigned shrink = shrink_to_limits();
     if (!cache_open(shrink) || !records_open(folder, shrink)) return false;
     header->cache_start = (u64)cache.start, header->cache_end = (u64)cache.hot_end;
+    header->burst_entry = (u64)cache.burst_entry;
     python_detect();
     return true;
 }

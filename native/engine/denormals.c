@@ -6,7 +6,10 @@
 
 void denormals_consider_probe(Thread *thread, Region *region, u64 context) {
     i64 *countdown = &thread->counters[region->tag + UNTIL_PROBE];
-    if (--*countdown >= 0) return;
+    if (--*countdown < 0) denormals_begin_probe(thread, region, context);
+}
+
+void denormals_begin_probe(Thread *thread, Region *region, u64 context) {
     u32 status = read_float_status();
     if (status & DENORMAL_FLAG) write_float_status(status & ~DENORMAL_FLAG);
     thread->probe_owed = status & DENORMAL_FLAG;
@@ -20,14 +23,16 @@ void denormals_end_probe_in(Thread *thread, u32 *status) {
     if (!thread->probing) return;
     thread->probing = false;
     Region *region = thread->probe_region;
+    thread->met_denormal = *status & DENORMAL_FLAG;
+    *status |= thread->probe_owed;
+    if (!region) return;
     u64 runs = CYCLES_BETWEEN_PROBES / (cycle_count() - thread->probe_started + 1);
     thread->counters[region->tag + UNTIL_PROBE] = runs < LONGEST_COUNTDOWN ? runs : LONGEST_COUNTDOWN;
     if (region->computes) {
         count_in_slot(thread, thread->probe_context, BLOCK_DENORMAL_PROBE, 1);
-        if (*status & DENORMAL_FLAG)
+        if (thread->met_denormal)
             count_in_slot(thread, thread->probe_context, BLOCK_DENORMAL_HIT, 1);
     }
-    *status |= thread->probe_owed;
 }
 
 void denormals_end_probe(Thread *thread) {

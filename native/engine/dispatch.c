@@ -1,4 +1,5 @@
 /* Decides what a thread does next, each time translated code stops in the engine. */
+#include "bursts.h"
 #include "control.h"
 #include "denormals.h"
 #include "fragments.h"
@@ -82,6 +83,8 @@ static void serve(Thread *thread, Exit *exit) {
     switch ((enum ExitKind)exit->kind) {
     case EXIT_LINK: return link(thread, exit);
     case EXIT_BIND: return bind(thread, exit);
+    case EXIT_STEP: return (void)(thread->next = step_to(thread, exit->value));
+    case EXIT_STEP_INDIRECT: return (void)(thread->next = step_to(thread, take_branch_target(thread)));
     case EXIT_SYSCALL: return begin_syscall(thread, exit->value);
     case EXIT_COUNT: return count_in_slot(thread, context_of(thread), exit->value, 1);
     case EXIT_WEIGH:
@@ -107,17 +110,25 @@ static void serve(Thread *thread, Exit *exit) {
     }
 }
 
+/* The probe of a burst outlasts the counting of its steps. */
+static bool ends_probe(const Thread *thread, const Exit *exit) {
+    if (exit->kind == EXIT_COUNT || exit->kind == EXIT_WEIGH) return thread->probe_region;
+    return exit->kind > EXIT_STEP_INDIRECT;
+}
+
 void dispatch(Thread *thread) {
     if (++thread->visits % 1024 == 0) lock(), cache_sort_chains(), unlock();
     if (thread->exit == EXIT_LOOKUP_MISS) {
         look_up(thread);
     } else if (thread->exit == EXIT_SYSCALL_DONE) {
         thread->next = code_for(thread, end_syscall(thread));
+    } else if (thread->exit == EXIT_BURST) {
+        begin_burst(thread);
     } else if (thread->exit == EXIT_RETURN) {
         return_to_caller(thread);
     } else {
         Exit *exit = (Exit *)(cache.start + thread->exit);
-        if (thread->probing && exit->kind > EXIT_BIND) denormals_end_probe(thread);
+        if (thread->probing && ends_probe(thread, exit)) denormals_end_probe(thread);
         serve(thread, exit);
     }
     prepare_to_leave(thread);

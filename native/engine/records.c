@@ -12,6 +12,7 @@ Header *header;
 static const u8 stream_megabytes[STREAMS] = {
     [BYTES] = 64, [MAPPINGS] = 2, [PLACES] = 32, [BLOCKS] = 32,  [COUNTERS] = 2,
     [CODES] = 8,  [NODES] = 48,   [EXECS] = 8,   [SYMBOLS] = 4, [TOTALS] = 192,
+    [BURSTS] = 1, [STEPS] = 32,
 };
 
 static char folder[PATH_SIZE / 2], path[PATH_SIZE];
@@ -140,28 +141,30 @@ void *records_add_thread_area(void *where, size_t size) {
     return area ? area : where ? map_private(where, size) : NULL;
 }
 
-static bool append(struct Stream *stream, const void *entry, size_t size) {
+bool record_if_room(enum StreamName name, const void *entries, size_t size) {
+    struct Stream *stream = &header->streams[name];
     u8 *start = (u8 *)header + stream->start;
     u64 end = stream->used + size;
     if (end > stream->backed) {
         u64 more = ROUND_UP(end - stream->backed, PAGE);
-        if (end > stream->capacity || !records_back(start + stream->backed, more)) {
-            give_up(GAP_RECORDS_FULL);
-            return false;
-        }
+        if (end > stream->capacity || !records_back(start + stream->backed, more)) return false;
         stream->backed += more;
     }
-    memcpy(start + stream->used, entry, size);
+    memcpy(start + stream->used, entries, size);
     STORE(stream->used, end);
     return true;
 }
 
+static bool append(enum StreamName name, const void *entry, size_t size) {
+    return record_if_room(name, entry, size) || (give_up(GAP_RECORDS_FULL), false);
+}
+
 u32 record(enum StreamName name, const void *entry, size_t size) {
     struct Stream *stream = &header->streams[name];
-    return append(stream, entry, size) ? stream->used / size - 1 : NOT_RECORDED;
+    return append(name, entry, size) ? stream->used / size - 1 : NOT_RECORDED;
 }
 
 Text record_text(const void *bytes, size_t size) {
     struct Stream *stream = &header->streams[BYTES];
-    return append(stream, bytes, size) ? (Text){stream->used - size, size} : (Text){0, 0};
+    return append(BYTES, bytes, size) ? (Text){stream->used - size, size} : (Text){0, 0};
 }

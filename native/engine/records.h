@@ -17,7 +17,8 @@ enum Gap {
 };
 
 enum StreamName {
-    BYTES, MAPPINGS, PLACES, BLOCKS, COUNTERS, CODES, NODES, EXECS, SYMBOLS, TOTALS, STREAMS
+    BYTES, MAPPINGS, PLACES, BLOCKS, COUNTERS, CODES, NODES, EXECS, SYMBOLS, TOTALS,
+    BURSTS, STEPS, STREAMS
 };
 
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
     u64 forked_from; /* the number in the name of the parent's record; 0 after an exec */
     u64 started, ended;
     u64 threads_started, thread_areas, first_thread_area;
-    u64 cache_start, cache_end;
+    u64 cache_start, cache_end, burst_entry;
     u64 gaps[GAP_KINDS], gap_address;
     Text command, folder, rank_variables;
     struct Stream {
@@ -60,6 +61,7 @@ enum BlockKind {
     BLOCK_ELEMENTS, /* one repeated string instruction; counts its elements */
     BLOCK_LANES,    /* one masked or tile instruction; counts its active lanes */
     BLOCK_LAUNCHES, /* a function of a device's driver; counts the kernels sent through it */
+    BLOCK_STEP,     /* any one instruction that a burst met; counts nothing */
 };
 /* The first block numbers stand for events. */
 enum { BLOCK_NONE, BLOCK_DENORMAL_PROBE, BLOCK_DENORMAL_HIT, FIRST_BLOCK };
@@ -103,6 +105,15 @@ typedef struct {
     Text name;
 } SymbolRecord;
 
+typedef struct {
+    u64 pc, address; /* of the memory operand, without its displacement; 0 if there is none */
+} Step;
+
+typedef struct {
+    u64 context, first_step;
+    u32 steps, met_denormal;
+} BurstRecord;
+
 /* A context and a block, as context << BLOCK_BITS | block, with its count. */
 #define BLOCK_BITS 24
 typedef struct {
@@ -132,6 +143,8 @@ bool records_back(void *start, size_t size);
 #define NOT_RECORDED UINT32_MAX
 u32 record(enum StreamName name, const void *entry, size_t size);
 Text record_text(const void *bytes, size_t size);
+/* For what counting can do without. */
+bool record_if_room(enum StreamName name, const void *entries, size_t size);
 
 static inline void *stream_start(enum StreamName name) {
     return (u8 *)header + header->streams[name].start;

@@ -3,6 +3,7 @@
 #include <linux/mman.h>
 
 #include "actions.h"
+#include "bursts.h"
 #include "discovery.h"
 #include "faults.h"
 #include "processes.h"
@@ -64,7 +65,8 @@ void begin_syscall(Thread *thread, u64 pc) {
     case __NR_execve: case __NR_execveat: before_exec(thread); break;
     case __NR_futex: before_futex(thread); break;
     }
-    STORE(thread->in_gate, true);
+    __atomic_store_n(&thread->in_gate, true, __ATOMIC_SEQ_CST);
+    end_burst_for_syscall(thread);
     thread->next = (u64)syscall_gate;
 }
 

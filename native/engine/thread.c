@@ -1,7 +1,12 @@
 #include "thread.h"
 
-/* flopline/capture/exact/records.py reads these two. */
-_Static_assert(offsetof(Thread, slot_mask) == 56 && offsetof(Thread, slots) == PAGE, "moved");
+/* flopline/capture/exact/records.py knows these. */
+#define CHECK_OFFSET(field, offset) _Static_assert(offsetof(Thread, field) == offset, #field)
+CHECK_OFFSET(slot_mask, 56);
+CHECK_OFFSET(tid, 88);
+CHECK_OFFSET(in_gate, 92);
+CHECK_OFFSET(stop_coming, 93);
+CHECK_OFFSET(slots, PAGE);
 
 Thread *threads[MOST_THREADS];
 u32 thread_count;

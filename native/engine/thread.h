@@ -9,13 +9,14 @@
 #define MOST_SLOTS (1 << 17)
 #define MOST_COUNTERS (1 << 18)
 #define DEEPEST_STACK (1 << 14)
+#define MOST_STEPS 8192 /* of a burst */
 #define LONGEST_PRELOAD (1 << 17) /* the kernel's limit on one variable */
 
 /* Contexts that are no Python stack. Real ones are even and larger. */
 enum { CONTEXT_NONE = 0, CONTEXT_INVALID = 1, CONTEXT_MUTED = 2, FIRST_CONTEXT = 16 };
 
 /* Why a thread entered the engine, if not through an Exit. The assembly has the same numbers. */
-enum { EXIT_LOOKUP_MISS = 1, EXIT_SYSCALL_DONE, EXIT_RETURN };
+enum { EXIT_LOOKUP_MISS = 1, EXIT_SYSCALL_DONE, EXIT_RETURN, EXIT_BURST };
 
 /* Outside loops, a block counts in the slot that its context and number hash to. */
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
         u64 code, caller, epoch; /* what `node` and its context were worked out from */
     } levels[DEEPEST_STACK];
     u64 scratch[DEEPEST_STACK];
+    Step steps[MOST_STEPS];
     char preload_variable[LONGEST_PRELOAD + 2 * PATH_SIZE]; /* for a program that this thread executes */
     i64 harvested_slots[MOST_SLOTS], harvested_counters[MOST_COUNTERS];
 } Private;
@@ -56,7 +58,12 @@ struct Thread {
     u64 frame_events; /* at least the number of frames pushed or popped since the last walk */
     i64 weight;       /* what a weighted probe adds */
     u64 probing;      /* the denormal flag is on loan: see denormals.c */
-    u64 unused[5];
+
+    /* Used by the launcher, which starts bursts. */
+    u32 tid;
+    bool in_gate;     /* a system call is in progress */
+    bool stop_coming; /* the launcher is about to stop this thread */
+    u64 unused[4];
 
     /* Used by the back end's assembly. */
     u64 registers[REGISTERS], flags;
@@ -66,7 +73,7 @@ struct Thread {
     u64 held, mask; /* signals are blocked, and `mask` is to be restored on leaving */
     u32 exit;
 
-    u32 tid, index, session;
+    u32 index, session;
     u32 in_use;
     u32 visits; /* to the engine */
     bool borrowed; /* a vfork child: another process in the same memory */
@@ -82,7 +89,6 @@ struct Thread {
     u64 unblocked;  /* the signals that the program has blocked, and the kernel has not */
 
     /* The system call in progress. */
-    bool in_gate;
     u64 syscall_pc, syscall_number, program_environment;
     u32 exec_record;
 
@@ -106,7 +112,11 @@ struct Thread {
     CachedState cached; /* forgotten whenever a signal or native code could have changed it */
 
     u64 probe_context, probe_started, probe_owed;
-    struct Region *probe_region;
+    struct Region *probe_region; /* NULL in a burst */
+
+    u64 burst_context;
+    u32 burst_steps;
+    bool met_denormal;
 
     Slot slots[MOST_SLOTS] __attribute__((aligned(PAGE)));
     i64 counters[MOST_COUNTERS];

@@ -51,7 +51,7 @@ void threads_restart_in_child(Thread *thread, const void *saved) {
     records_add_thread_area(thread, sizeof *thread);
     memcpy(thread, saved, PAGE);
     threads[0] = thread, thread_count = 1;
-    thread->index = 0;
+    thread->index = thread->burst_steps = 0, thread->stop_coming = false;
     thread->leader = NULL;
     if (!header->thread_areas || !counts_prepare(thread))
         header->thread_areas = 0, give_up(GAP_RECORDS_FULL);

@@ -22,6 +22,8 @@ static void emit_shared_stubs(void) {
     emit_far_jump((u64)enter_engine);
     cache.lookup_miss = out.at;
     emit_stub(EXIT_LOOKUP_MISS);
+    cache.burst_entry = out.at;
+    emit_stub(EXIT_BURST);
     cache.cold = (u8 *)ROUND_UP((u64)out.at, 64);
 }
 
@@ -62,6 +64,7 @@ static Exit *emit_unlinked(enum Condition condition, enum ExitKind kind, u64 key
 }
 
 static void emit_link(enum Condition condition, u64 key, bool backward) {
+    if (is_stepping()) return emit_branch(condition, add_exit(EXIT_STEP, key_pc(key)));
     /* The fragments of a file are all dropped together, so links among them are never undone. */
     bool lasting = !NO_LINKING && !backward && !out.mapping->generated && in_own_mapping(key_pc(key));
     Fragment *target = lasting ? cache_find(key) : NULL;
@@ -101,6 +104,7 @@ static void emit_push_constant(u64 value) {
 /* Needs the target in R11. Nothing from here to the end of the landing pad touches the flags. */
 static void emit_lookup(void) {
     change_state(PC_IN_REGISTER, 0);
+    if (is_stepping()) return emit_branch(ALWAYS, add_exit(EXIT_STEP_INDIRECT, 0));
     emit_registers(OP_MOVZX_16, RCX, R11);
     emit_scaled(OP_GROUP_FF, DO_JUMP, RCX, (u64)cache.lookup);
 }
@@ -188,7 +192,7 @@ static void emit_call(const Instruction *i) {
     Instruction jump;
     emit_push_constant(end_of(i));
     change_state(RETURN_PUSHED, 0);
-    if (is_linkage_stub(target_of(i), &jump)) emit_bound_jump(target_of(i), &jump);
+    if (!is_stepping() && is_linkage_stub(target_of(i), &jump)) emit_bound_jump(target_of(i), &jump);
     else emit_jump_to_key(key_pc(target_of(i)));
 }
 

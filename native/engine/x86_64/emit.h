@@ -23,6 +23,8 @@ typedef struct {
 } Output;
 extern Output out;
 
+static inline bool is_stepping(void) { return key_mode(out.fragment->key) == MODE_STEP; }
+
 #define IN_THREAD(field) offsetof(Thread, field)
 
 /* Opcodes that take a ModRM byte. In a group, the register field picks the operation. */

@@ -49,10 +49,10 @@ static bool is_probed(const Instruction *i) {
 }
 
 /* Decodes the fragment's instructions, and returns their end. */
-static Instruction *gather(u64 pc, Mapping *mapping, int most_blocks) {
+static Instruction *gather(u64 pc, Mapping *mapping, int most, int most_blocks) {
     Instruction *i = instructions;
     int blocks = 0, probed = 0;
-    while (i < instructions + MOST_INSTRUCTIONS && blocks < most_blocks && probed < MOST_PROBED) {
+    while (i < instructions + most && blocks < most_blocks && probed < MOST_PROBED) {
         if (pc == mapping->end) break;
         if (!decode_within(pc, mapping->end, i)) {
             Mapping *next = i == instructions ? mapping_at(mapping->end) : NULL;
@@ -215,7 +215,8 @@ static u8 *aligned(u8 *at, int unit, int offset) {
 u64 decode_fragment(u64 key, Mapping *mapping) {
     out.mapping = mapping;
     int most_blocks = key_region(key) ? BLOCKS_IN_A_LOOP : BLOCKS_IN_A_FRAGMENT;
-    instructions_end = gather(key_pc(key), mapping, most_blocks);
+    int most = key_mode(key) == MODE_STEP ? 1 : MOST_INSTRUCTIONS;
+    instructions_end = gather(key_pc(key), mapping, most, most_blocks);
     return instructions_end == instructions ? 0 : end_of(instructions_end - 1) - key_pc(key);
 }
 
@@ -231,6 +232,10 @@ void emit_fragment(Fragment *fragment, Mapping *mapping) {
     add_recovery_point();
     if (mode == MODE_INDIRECT) emit_landing_pad();
     fragment->entry = out.at - start;
+    if (mode == MODE_STEP) {
+        BlockRecord step = {.pc = out.pc, .mapping = mapping->number, .kind = BLOCK_STEP};
+        block_number(step, instructions->bytes, instructions->length);
+    }
     if (!enters_region) emit_body(end);
     else emit_region_entry(region, fragment->verifies ? FLAGS_KEPT : flags_at_entry(end));
     cache.hot = out.at;

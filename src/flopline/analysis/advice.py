@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flopline.analysis.activity import Activity
 from flopline.analysis.placement import Placement
-from flopline.analysis.statements import Statement
+from flopline.analysis.statements import ArrayOperations
 from flopline.profile.code import JIT, is_installed
 
 _AT_THE_LIMIT = 0.7
@@ -17,7 +17,7 @@ class Advice:
     sentence: str
 
 
-def advise(activity: Activity, placement: Placement, statement: Statement) -> Advice | None:
+def advise(activity: Activity, placement: Placement, statement: ArrayOperations) -> Advice | None:
     if placement.fraction is None or activity.set_up:
         return None
     if placement.bound == "interpreter":
@@ -70,7 +70,7 @@ def _is_compiled(activity: Activity) -> bool:
     return bool(activity.loops) and all(loop.library == JIT for loop in activity.loops)
 
 
-def _has_temporaries(activity: Activity, statement: Statement) -> bool:
+def _has_temporaries(activity: Activity, statement: ArrayOperations) -> bool:
     fusible = not (_is_compiled(activity) or activity.in_solver)
     return fusible and activity.stored_share >= 0.1 and statement.operations > 1
 
@@ -97,7 +97,7 @@ def _for_latency(activity: Activity, placement: Placement) -> Advice:
     )
 
 
-def _for_memory(activity: Activity, placement: Placement, statement: Statement) -> Advice:
+def _for_memory(activity: Activity, placement: Placement, statement: ArrayOperations) -> Advice:
     if activity.stored_share < 0.15 and placement.level in ("L2", "L3"):
         return Advice(
             "stop reloading",

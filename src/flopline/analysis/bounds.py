@@ -14,7 +14,7 @@ from flopline.analysis.activity import (
 from flopline.analysis.advice import Advice, advise
 from flopline.analysis.attribution import LEAST_SAMPLES, FunctionRow, LineRow
 from flopline.analysis.placement import Bound, Placement, place
-from flopline.analysis.statements import Statement, statements_by_line
+from flopline.analysis.statements import ArrayOperations, statements_by_line
 from flopline.profile.code import FLOPLINE
 from flopline.profile.lines import NO_LINE, Location, label_of
 from flopline.profile.model import Profile
@@ -147,7 +147,7 @@ def _well_sampled(activity: Activity) -> bool:
 
 
 def _point(
-    label: str, activity: Activity, placement: Placement, statement: Statement | None = None
+    label: str, activity: Activity, placement: Placement, statement: ArrayOperations | None = None
 ) -> Point:
     return Point(
         label=label,
@@ -163,14 +163,14 @@ def _point(
         bound=placement.bound,
         level=placement.level,
         fraction=placement.fraction,
-        advice=advise(activity, placement, statement or Statement(in_place=True)),
+        advice=advise(activity, placement, statement or ArrayOperations(in_place=True)),
         set_up=activity.set_up,
     )
 
 
 def _statements(
     profile: Profile, placed: dict[Location, tuple[Activity, Placement]]
-) -> dict[Location, Statement]:
+) -> dict[Location, ArrayOperations]:
     """Of the lines that wait. Those that hand arrays on count as one row of operations."""
     function_of: dict[Location, Location] = {
         (frame.file, frame.line): (frame.file, frame.first_line)
@@ -179,7 +179,7 @@ def _statements(
     }
     parsed = cache(lambda file: statements_by_line(profile.sources.get(file, "")))
     streaming = {
-        (file, line): parsed(file).get(line or 0) or Statement(len(activity.loops))
+        (file, line): parsed(file).get(line or 0) or ArrayOperations(len(activity.loops))
         for (file, line), (activity, placement) in placed.items()
         if placement.bound in ("memory", "latency")
     }

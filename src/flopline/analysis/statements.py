@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
-class Statement:
+class ArrayOperations:
     operations: int = 1  # how many array operations in a row it is part of
     in_place: bool = False  # it writes into an array that exists
     reads: frozenset[str] = frozenset()  # names, such as "x" or "self.x"
     writes: frozenset[str] = frozenset()
     loop: int | None = None  # the first line of the innermost loop around it
 
-    def is_linked_to(self, other: "Statement") -> bool:
+    def is_linked_to(self, other: "ArrayOperations") -> bool:
         """Whether they are in one loop, and one of the two uses what the other makes."""
         hands_on = self.reads & other.writes or self.writes & other.reads
         return other is not self and self.loop == other.loop and bool(hands_on)
@@ -28,9 +28,9 @@ def statements_in(source: str) -> list[ast.stmt]:
         return []
 
 
-def statements_by_line(source: str) -> dict[int, Statement]:
+def statements_by_line(source: str) -> dict[int, ArrayOperations]:
     """Operators and calls such as `np.add` count as operations."""
-    found: dict[int, Statement] = {}
+    found: dict[int, ArrayOperations] = {}
     loops: dict[int, int] = {}
     for node in statements_in(source):
         lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
@@ -41,7 +41,7 @@ def statements_by_line(source: str) -> dict[int, Statement]:
     return found
 
 
-def _describe(statement: ast.AST) -> Statement:
+def _describe(statement: ast.AST) -> ArrayOperations:
     operations, in_place, pending = 0, isinstance(statement, ast.AugAssign), [statement]
     reads: set[str] = set()
     writes: set[str] = set()
@@ -56,7 +56,7 @@ def _describe(statement: ast.AST) -> Statement:
             (writes if isinstance(node.ctx, ast.Store) else reads).add(_name(node))
         if not isinstance(node, ast.Subscript):  # whose arithmetic is on indices
             pending += ast.iter_child_nodes(node)
-    return Statement(operations, in_place, frozenset(reads - {""}), frozenset(writes - {""}))
+    return ArrayOperations(operations, in_place, frozenset(reads - {""}), frozenset(writes - {""}))
 
 
 def _name(node: ast.expr) -> str:

@@ -12,7 +12,7 @@ import msgspec
 
 from flopline.capture.mpi import is_one_of_several
 from flopline.errors import FloplineError
-from flopline.hardware.ceiling_cache import cached_ceilings, ceilings_of, improved_if_cheap
+from flopline.hardware.ceiling_cache import cached_ceilings, ceilings_of, improved_if_cheap, priced
 from flopline.hardware.device_probes import DTYPES, measure
 from flopline.hardware.host import describe_host
 from flopline.libraries.adapter import DeviceKind
@@ -27,15 +27,14 @@ _VARIABLE = "FLOPLINE_CEILINGS"
 # A target with less work than this has nothing to put on a roofline. Python's start has less.
 _LEAST_FLOPS = 100_000
 _LEAST_BYTES = 100_000_000
+_LEAST_TRACED = 50_000  # instructions in loops, as of several whole bursts
 
 
 def machine_profile(*, refresh: bool) -> Profile:
     """The ceilings of the CPU and of any device, from the cache unless those were noisy."""
-    from flopline.capture.ceilings import measure_devices
-
     host = describe_host()
     known = cached_ceilings(host)
-    ceilings = ceilings_of(host, refresh=refresh or bool(known and known.noise))
+    ceilings = priced(host, ceilings_of(host, refresh=refresh or bool(known and known.noise)))
     devices = measure_devices(fresh=refresh)
     return Profile(kind="machine", host=host, ceilings=ceilings, devices=devices)
 
@@ -54,7 +53,9 @@ def add_ceilings(profile: Profile, *, measure: bool = True) -> None:
         if not is_one_of_several(os.environ):
             known, seconds = profile.ceilings, profile.seconds or 0.0
             profile.ceilings = (
-                improved_if_cheap(host, known, seconds) if known else ceilings_of(host)
+                priced(host, improved_if_cheap(host, known, seconds))
+                if known
+                else ceilings_of(host)
             )
         elif not profile.ceilings:
             raise FloplineError(
@@ -80,6 +81,7 @@ def _needs_ceilings(profile: Profile) -> bool:
     works = [count.work for count in profile.counts or []]
     return (
         sum(sum(work.flops.values()) for work in works) >= _LEAST_FLOPS
+        or sum(trace.looping for trace in profile.traces) >= _LEAST_TRACED
         or sum(work.bytes or 0 for work in works) >= _LEAST_BYTES
     )
 

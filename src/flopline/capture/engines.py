@@ -12,6 +12,7 @@ from flopline.capture.drafts import Draft
 from flopline.capture.mpi import ranks_in
 from flopline.capture.passes import sample_run
 from flopline.capture.sampling.java import starts_jvm
+from flopline.capture.sampling.sampler import Listener
 from flopline.capture.target import Target
 from flopline.capture.user_code import COMMAND, UserCode, copy_sources, keep_sources
 from flopline.errors import FloplineError
@@ -158,7 +159,7 @@ def _exact_run(
             raise no_folder(error) from None
         session = Session(user_code, folder)
         environment = {**session.prepare(), **added}
-        listeners = [lambda _: session.serve()]
+        listeners: list[Listener] = [lambda charges: session.serve(each for each, _ in charges)]
         pid = sample_run(
             builder, user_code, profile.command, environment, session=session, listeners=listeners
         )

@@ -42,8 +42,22 @@ def ceilings_of(host: Host, *, refresh: bool = False) -> Ceilings:
         known = cached_ceilings(host)
         if known and not refresh:
             return known  # from the process that held the lock
-        new = measure_ceilings(host)
+        new = with_prices(host, measure_ceilings(host))
         return _keep(host, best_of(known, new) if known and new.noise else new)
+
+
+def with_prices(host: Host, ceilings: Ceilings) -> Ceilings:
+    from flopline.hardware.prices import measure_prices
+
+    return replace(ceilings, prices=measure_prices(host))
+
+
+def priced(host: Host, known: Ceilings) -> Ceilings:
+    """Adds the prices to cached ceilings that lack them, which takes under a second."""
+    if known.prices or host.architecture != "x86_64":
+        return known
+    with _lock():
+        return _keep(host, with_prices(host, known))
 
 
 def improved_if_cheap(host: Host, known: Ceilings, run_seconds: float) -> Ceilings:
@@ -75,9 +89,8 @@ def best_of(old: Ceilings, new: Ceilings) -> Ceilings:
     confirmed = not new.noise and min(agreements) >= _AGREEMENT
     noise = None if confirmed else old.noise and (new.noise or old.noise)
     measurements = old.measurements + new.measurements
-    return replace(
-        new, one_core=one_core, all_cores=all_cores, noise=noise, measurements=measurements
-    )
+    best_so_far = replace(new, one_core=one_core, all_cores=all_cores, noise=noise)
+    return replace(best_so_far, measurements=measurements, prices=new.prices or old.prices)
 
 
 def _best_limits(old: Limits, new: Limits) -> Limits:

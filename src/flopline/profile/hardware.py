@@ -38,6 +38,27 @@ class Limits(Struct, omit_defaults=True):
             raise ValueError("there is no scalar f64 peak")
 
 
+Seconds = Annotated[float, Meta(gt=0, le=1)]
+
+
+class Prices(Struct):
+    """The seconds that one step of each kind takes on one core."""
+
+    cycle: Seconds  # an integer addition that waits for the one before
+    add_latency: Seconds
+    multiply_latency: Seconds
+    divide_latency: Seconds
+    root_latency: Seconds
+    integer_divide: Seconds
+    misprediction: Seconds
+    divide: dict[str, Seconds]  # among independent ones, by the key of a FlopKind
+    root: dict[str, Seconds]
+    # For a cache line, by the level that holds it.
+    scattered: dict[str, Seconds]
+    chased: dict[str, Seconds]  # scattered, and its address comes from the line before
+    strided: dict[str, Seconds]
+
+
 class Ceilings(Struct, omit_defaults=True):
     one_core: Limits
     all_cores: Limits
@@ -45,3 +66,4 @@ class Ceilings(Struct, omit_defaults=True):
     noise: str | None = None  # why these may be too low, if the machine was busy
     measurements: int = 1  # each rate is the best of so many
     measuring_seconds: float | None = None  # for one round of the kernels, the last time
+    prices: Prices | None = None

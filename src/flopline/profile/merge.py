@@ -88,6 +88,7 @@ class Merger:
         if merged.time_basis != "counting":
             merged.time_basis = profile.time_basis
         merged.processes += profile.processes
+        merged.traces += profile.traces
         self._gaps.update(dict.fromkeys(profile.gaps))
         self._notes.update(dict.fromkeys(profile.notes))
         self._times.append(profile.seconds)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from flopline.profile.bursts import Trace
 from flopline.profile.code import Frame, Function, Stack
 from flopline.profile.counts import Count, DenormalProbe
 from flopline.profile.hardware import Ceilings, Host
@@ -63,6 +64,7 @@ class Profile(Struct, omit_defaults=True, kw_only=True):
 
     counts: list[Count] | None = None
     denormals: list[DenormalProbe] = []
+    traces: list[Trace] = []
     sampling: Sampling | None = None
     libraries: Libraries | None = None
     ceilings: Ceilings | None = None

@@ -12,7 +12,8 @@ from flopline import units
 from flopline.analysis.attribution import target_samples
 from flopline.analysis.diagnosis import computing, waits
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
-from flopline.analysis.statements import statements_in
+from flopline.analysis.statements import ArrayOperations, statements_by_line, statements_in
+from flopline.profile.bursts import Trace, footprint
 from flopline.profile.counts import Count
 from flopline.profile.samples import Sample
 
@@ -32,7 +33,10 @@ class Statement:
     function: int | None  # index into Profile.functions, where there is no line
     samples: list[Sample] = field(default_factory=list)
     counts: list[Count] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
     starting_up: list[Sample] = field(default_factory=list)  # importing or compiling
+    working_set: int | None = None  # an estimate of the bytes that it and its neighbours use
+    passes: int = 1  # over the data, by it and the statements that hand arrays to or from it
 
 
 def spans_by_line(source: str) -> dict[int, tuple[int, int]]:
@@ -56,7 +60,8 @@ def statements(analysis: Analysis) -> list[Statement]:
     @cache
     def place(stack: int | None) -> tuple[str | None, int | None, int | None]:
         file, line = line_of[stack]
-        return file, *(spans(file).get(line, (line, line)) if file and line else (None, None))
+        first, last = spans(file).get(line, (line, line)) if file and line else (None, None)
+        return file, first, last
 
     for sample in target_samples(analysis):
         key = *place(sample.stack), None if has_lines else sample.function
@@ -67,7 +72,36 @@ def statements(analysis: Analysis) -> list[Statement]:
         key = *place(count.stack), None if has_lines else count.function
         if key in found and count.stack not in set_up:
             found[key].counts.append(count)
+    for trace in profile.traces:
+        key = *place(trace.stack), None if has_lines else trace.function
+        if key in found and trace.stack not in set_up:
+            found[key].traces.append(trace)
+    _add_neighbours(analysis, list(found.values()))
     return list(found.values())
+
+
+def _add_neighbours(analysis: Analysis, found: list[Statement]) -> None:
+    """Neighbours are in one loop of one function, and push each other's data out of the caches."""
+    profile = analysis.profile
+    function_of = {(frame.file, frame.line): frame.first_line for frame in profile.frames}
+    parsed = cache(lambda file: statements_by_line(profile.sources.get(file, "")))
+    groups: defaultdict[object, list[tuple[Statement, ArrayOperations]]] = defaultdict(list)
+    for each in found:
+        each.working_set = _footprint(each)
+        if each.file and each.line and (text := parsed(each.file).get(each.line)):
+            each.passes, function = text.operations, function_of.get((each.file, each.line))
+            if each.working_set and (text.loop or function != 1):  # a module's top runs once
+                groups[each.file, function, text.loop].append((each, text))
+    for group in groups.values():
+        shared = sum(each.working_set or 0 for each, _ in group)
+        for each, text in group:
+            each.working_set = shared
+            each.passes += sum(text.is_linked_to(other) for _, other in group)
+
+
+def _footprint(statement: Statement) -> int | None:
+    sampled = max((sample.footprint or 0 for sample in statement.samples), default=0)
+    return sampled or footprint({each for trace in statement.traces for each in trace.addresses})
 
 
 def _before_script(sample: Sample) -> bool:

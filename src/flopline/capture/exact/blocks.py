@@ -15,7 +15,7 @@ from flopline.profile.counts import Work
 
 # These two lists are those of native/engine/records.h.
 DENORMAL_PROBE, DENORMAL_HIT, FIRST_BLOCK = 1, 2, 3
-_PLAIN, _ELEMENTS, _LANES, _LAUNCHES = range(4)
+_PLAIN, _ELEMENTS, _LANES, _LAUNCHES, _STEP = range(5)
 _OPENCL_ON_THE_CPU = ("libpocl", "libintelocl", "liboclgrind")
 
 _FIELD_BITS = 96
@@ -127,11 +127,28 @@ class Blocks:
         )
         function = None
         if vector := _vector_of(self._record.data(start, size), kind, lanes):
-            file, offset = self.locate(pc, mapping)
-            published = self.published_name(pc) if file.path == JIT else None
-            function = published or function_in(file, offset)
+            function = self._function_at(pc, mapping)
         known = self._described[block] = vector, function
         return known
+
+    @cached_property
+    def _steps(self) -> dict[int, tuple[int, int, int]]:
+        """Where each instruction that a burst met has its bytes, and its mapping."""
+        own = self._record.own_entries(Stream.BLOCKS)
+        steps = {
+            pc: (start, size, mapping) for pc, start, size, mapping, kind, _ in own if kind == _STEP
+        }
+        return self._parent._steps | steps if self._parent else steps
+
+    def step(self, pc: int) -> tuple[bytes, Function]:
+        """The bytes and the function of an instruction in a burst."""
+        start, size, mapping = self._steps[pc]
+        return self._record.data(start, size), self._function_at(pc, mapping)
+
+    def _function_at(self, pc: int, mapping: int) -> Function:
+        file, offset = self.locate(pc, mapping)
+        published = self.published_name(pc) if file.path == JIT else None
+        return published or function_in(file, offset)
 
     def device_driver(self, block: int) -> str | None:
         """For a block that counts kernels sent to a GPU, the library that they went through."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 BLOCK_BITS = 24
 _PAGE = 4096
 GAP_KINDS = 8
-_HEADER = Struct(f"10Q {GAP_KINDS}Q Q 6I")
+_HEADER = Struct(f"11Q {GAP_KINDS}Q Q 6I")
 _STREAM = Struct("5Q")
 _SLOT_MASK_AT = 56
 _COUNTERS_AT = _PAGE + (1 << 17) * 16
@@ -32,6 +32,8 @@ class Stream(Enum):
     EXECS = 7, "Q Q Q II"  # pid, time, failed; path
     SYMBOLS = 8, "Q Q II"  # start, size; name
     TOTALS = 9, "Q q Q 8x"  # key, count, threads
+    BURSTS = 10, "Q Q I I"  # context, first step, steps, whether it met a denormal
+    STEPS = 11, "Q Q"  # pc, address
 
     def __init__(self, place: int, form: str) -> None:
         self.place = place
@@ -49,11 +51,18 @@ class Header(NamedTuple):
     first_thread_area: int
     cache_start: int
     cache_end: int
+    burst_entry: int
     gaps: tuple[int, ...]
     gap_address: int
     command: tuple[int, int]
     folder: tuple[int, int]
     rank_variables: tuple[int, int]
+
+
+def thread_areas(header: Header) -> range:
+    """Where each Thread lies in the record."""
+    first = header.first_thread_area
+    return range(first, first + header.thread_areas * _THREAD_AREA, _THREAD_AREA)
 
 
 Total = tuple[int, int, int]  # context and block; count; a bit for each thread that took part
@@ -89,7 +98,7 @@ class Record:
     def header(self) -> Header:
         values: Any = _HEADER.unpack_from(self._first_page)
         *rest, address, a, b, c, d, e, f = values
-        parts: Any = (*rest[:10], tuple(rest[10:]), address, (a, b), (c, d), (e, f))
+        parts: Any = (*rest[:11], tuple(rest[11:]), address, (a, b), (c, d), (e, f))
         return Header(*parts)
 
     def _extent(self, stream: Stream) -> tuple[int, int, int]:
@@ -135,12 +144,17 @@ class Record:
     def strings(self, offset: int, size: int) -> list[str]:
         return self.text(offset, size).split("\0")[:-1]
 
+    def steps(self, first: int, count: int) -> tuple[list[int], list[int]]:
+        """The pcs and the addresses of a burst."""
+        size = Stream.STEPS.entry.size
+        start = self._extent(Stream.STEPS)[0] + first * size
+        words = memoryview(self._read(start, count * size)).cast("Q")
+        return words[::2].tolist(), words[1::2].tolist()
+
     def totals(self) -> Iterator[Total]:
         """Everything counted: the process's totals, and what its threads still held."""
         yield from self.own_entries(Stream.TOTALS)
-        header = self.header
-        for index in range(header.thread_areas):
-            area = header.first_thread_area + index * _THREAD_AREA
+        for index, area in enumerate(thread_areas(self.header)):
             yield from self._thread_totals(area, 1 << index % 64)
 
     def _thread_totals(self, area: int, thread: int) -> Iterator[Total]:

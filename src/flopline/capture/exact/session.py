@@ -5,7 +5,7 @@ import re
 import time
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from flopline._native import library_path
 from flopline.capture import procfs
 from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import Blocks
+from flopline.capture.exact.bursts import Bursts
 from flopline.capture.exact.contexts import Contexts
 from flopline.capture.exact.control import encode_settings
 from flopline.capture.exact.injection import Injector, is_static
@@ -21,6 +22,7 @@ from flopline.capture.exact.records import Header, Record, Stream, file_reader
 from flopline.capture.exact.tally import Tally
 from flopline.capture.launch import Child, launch
 from flopline.capture.mpi import rank_in
+from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.stages import stage, stop_requested
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
@@ -72,6 +74,7 @@ class Session:
         self._folder = folder
         self._image = lru_cache(_IMAGES_KEPT)(self._open)
         self._injector = Injector(library_path("engine"), folder)
+        self._bursts = Bursts(folder)
 
     def prepare(self) -> dict[str, str]:
         """Gives the environment to start the target in."""
@@ -102,8 +105,9 @@ class Session:
                 injector.enter_target(child.pid)
             yield child
 
-    def serve(self) -> None:
+    def serve(self, processes: Iterable[WatchedProcess]) -> None:
         self._injector.serve()
+        self._bursts.consider(processes)
 
     def _open(self, pid: int, number: int) -> _Image:
         read = file_reader(self._folder / f"{pid}-{number}")
@@ -195,6 +199,8 @@ class Session:
                     if images := list(self._images_of(pid)):
                         found += (gap for image in images for gap in self._gaps_of(image, who))
                         processes.append(_describe(images, tally, sampled.pop(pid, None)))
+                        for image in images:
+                            tally.add_bursts(image.record, image.blocks, image.contexts)
                     else:
                         found.append(gaps.uncounted_program(command[0] if pid == target else who))
                 except (OSError, MemoryError) as error:

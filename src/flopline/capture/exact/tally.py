@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 
 from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import (
@@ -14,7 +15,7 @@ from flopline.capture.exact.blocks import (
     unpack,
 )
 from flopline.capture.exact.contexts import MUTED, Contexts
-from flopline.capture.exact.records import BLOCK_BITS, Total
+from flopline.capture.exact.records import BLOCK_BITS, Record, Stream, Total
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
 from flopline.profile.counts import Count, DenormalProbe, Work
@@ -129,6 +130,24 @@ class Tally:
                 )
                 del sums[place]
         return sums
+
+    def add_bursts(self, record: Record, blocks: Blocks, contexts: Contexts) -> None:
+        if not (bursts := list(record.own_entries(Stream.BURSTS))):
+            return
+        from flopline.capture.exact.burst_reader import Traces  # it needs iced-x86
+
+        @cache
+        def describe(pc: int) -> tuple[bytes, int]:
+            code, function = blocks.step(pc)
+            return code, self._builder.function(function)
+
+        traces, outlines = Traces(), _Stacks(self._builder.outline, contexts)
+        for context, first, steps, met_denormal in bursts:
+            with suppress(KeyError):  # the records filled up during the burst
+                traces.add_burst(
+                    outlines[context], *record.steps(first, steps), met_denormal, describe
+                )
+        self._builder.profile.traces += traces.values()
 
     def finish(self) -> None:
         profile = self._builder.profile

@@ -1,35 +1,20 @@
 """Estimates over how many bytes a line's data is spread, from the addresses that samples catch."""
 
-import math
 import random
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from itertools import pairwise
 
 from flopline.capture.sampling.address_space import read_memory
 from flopline.capture.sampling.threads import Place
+from flopline.profile.bursts import footprint
 from flopline.profile.lines import Location
 
 _CODE_BYTES = 64  # after a sampled instruction, in which to look for an operand
 _MOST_OF_A_STACK, _MOST = 96, 20_000
-_FEWEST_GAPS = 5
-_BETWEEN_REGIONS = 2**36  # as from the heap to the mappings
-_QUANTILE = 0.6
 
 _RegisterSample = tuple[Place, bytes, bytes]  # the sampled place, the code there, and the registers
-
-
-def footprint(addresses: Iterable[int]) -> int | None:
-    """n random points in F bytes have gaps that are exponential, with a mean of F / n.
-
-    A quantile of the gaps is unmoved by the few huge ones that lie between arrays.
-    """
-    gaps = sorted(b - a for a, b in pairwise(sorted(addresses)) if b - a < _BETWEEN_REGIONS)
-    if len(gaps) < _FEWEST_GAPS:
-        return None
-    return round((len(gaps) + 1) * gaps[int(_QUANTILE * len(gaps))] / -math.log(1 - _QUANTILE))
 
 
 class RegisterSamples:

@@ -103,7 +103,7 @@ class WatchedProcess:
             self.code[address] = self._code_copies.setdefault(code, code), address - start
 
     def examine(self) -> None:
-        """RegisterSamples up with a new program and new libraries."""
+        """Catches up with a new program and new libraries."""
         if not self._described and (command := procfs.command(self.pid)):
             self._described = True
             self.command = command
@@ -175,6 +175,8 @@ class WatchedProcess:
         A sample stands for `period` of CPU time.
         """
         charges = []
+        for thread in self.threads.values():
+            thread.sampled_now = bool(thread.fresh)
         visited = {mapping for thread in self._callers for _, mapping in thread.fresh}
         for thread in self._callers:
             self.compilers.see(thread.tid, thread.stack)

@@ -9,13 +9,14 @@ import errno
 import os
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from flopline.capture import procfs
 from flopline.capture.sampling.process_tree import ProcessTree, WatchedProcess
 
 _DETACH, _GET_REGISTERS, _SET_REGISTERS, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4205, 0x4206, 0x4207
+_POKE = 5
 _STOP_AT_EXIT = 0x40
 _GENERAL_REGISTERS = 1
 ANY_THREAD = 0x40000000  # __WALL
@@ -27,6 +28,10 @@ _PATIENCE = 0.001  # seconds without news, before looking at what became of a th
 
 _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
 _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+
+
+Registers = ctypes.Array[ctypes.c_int64]
+Change = Callable[[Registers], bool]
 
 
 class PtraceReader:
@@ -54,7 +59,8 @@ class PtraceReader:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def of(self, pid: int, tid: int) -> int | None:
+    def of(self, pid: int, tid: int, change: Change | None = None) -> int | None:
+        """Its program counter. `change` may alter its registers, and says whether it did."""
         if _ptrace(_SEIZE, tid, None, _STOP_AT_EXIT) < 0:
             self._refused |= ctypes.get_errno() != errno.ESRCH
             return None
@@ -65,7 +71,7 @@ class PtraceReader:
             if event.si_code != os.CLD_TRAPPED:
                 release_dead(pid, event.si_pid)
                 break
-            address = self._read_registers(event.si_pid)
+            address = self._read_registers(event.si_pid, change if event.si_pid == tid else None)
             # A stop with no event number is a signal on its way, which must still arrive.
             arriving = 0 if event.si_status >> 8 else event.si_status
             if _ptrace(_DETACH, event.si_pid, None, arriving) == 0:
@@ -91,7 +97,12 @@ class PtraceReader:
                 self._dead_leaders.add(pid)
                 return None
 
-    def _read_registers(self, tid: int) -> int | None:
+    @staticmethod
+    def poke(tid: int, address: int, word: int) -> bool:
+        """For a `change`, while the thread is stopped."""
+        return bool(_ptrace(_POKE, tid, address, word) == 0)
+
+    def _read_registers(self, tid: int, change: Change | None) -> int | None:
         registers = self._registers
         vector = (ctypes.c_uint64 * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
         if _ptrace(_GET_REGISTERS, tid, _GENERAL_REGISTERS, vector) < 0:
@@ -99,6 +110,8 @@ class PtraceReader:
         if _IS_X86 and registers[_ORIG_RAX] >= 0 and registers[_RAX] == -errno.EINTR:
             # It had just entered one of the few calls that a stop breaks off, such as epoll_wait.
             registers[_RAX] = -_RESTART_UNLESS_HANDLED
+            _ptrace(_SET_REGISTERS, tid, _GENERAL_REGISTERS, vector)
+        elif change and change(registers):
             _ptrace(_SET_REGISTERS, tid, _GENERAL_REGISTERS, vector)
         return int(registers[_PROGRAM_COUNTER])
 

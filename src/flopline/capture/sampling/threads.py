@@ -60,6 +60,7 @@ class Thread:
 
         self.fresh: list[Place] = []  # sampled since the last tick
         self.place: Place | None = None  # sampled last
+        self.sampled_now = False  # between the last two ticks
         self.registers = b""  # at that sample, if they were asked for
         self.walk: Walk | None = None
         self.running = True  # or runnable

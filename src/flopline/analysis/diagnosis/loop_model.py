@@ -1,0 +1,231 @@
+"""Prices what a native loop did: each mechanism's count, from bursts, times its measured cost.
+
+The mechanisms of a core work side by side, so the dearest sets the time. Only a mispredicted
+branch stops them all.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import fields
+
+from flopline.analysis.roofs import Roofs
+from flopline.profile.bursts import Link, Trace
+from flopline.profile.counts import FlopKind
+from flopline.profile.hardware import LEVELS, Prices
+
+LINE = 64  # bytes
+_PAGE = 4096  # lines a multiple of this apart share their sets in every cache
+# What the cores of the last ten years start in one cycle, near enough.
+_INSTRUCTIONS, _LOADS, _STORES = 4.5, 2.5, 1.2
+_GATHER_CYCLES = 8
+_FITS = 1.25  # a cost this far above the measured time disproves its assumption
+_LEAST_COUNTED = 0.04  # of a loop's instructions, for their exact count to tell its length
+_BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
+
+
+def summed(traces: Iterable[Trace]) -> Trace:
+    total = Trace(None, None)
+    for trace in sorted(traces, key=lambda each: each.instructions):
+        for name in (field.name for field in fields(Trace)):
+            known, new = getattr(total, name), getattr(trace, name)
+            if name in ("stack", "function", "stride", "stride_run", "scattered_over"):
+                setattr(total, name, known if new is None else new)  # the largest trace's stands
+            elif isinstance(new, dict):
+                setattr(total, name, dict(Counter(known) + Counter(new)))
+            else:
+                setattr(total, name, known + new)
+    return total
+
+
+def lanes_of(kind: FlopKind) -> int:
+    return int(kind.width) // _BITS.get(kind.precision, 64) if kind.width.isdecimal() else 1
+
+
+@dataclass
+class Traffic:
+    """Cache lines that were reached in one way."""
+
+    lines: float
+    level: str  # that held them
+    seconds: float
+
+
+@dataclass
+class LoopModel:
+    """Its seconds are CPU time over the whole run."""
+
+    trace: Trace
+    seconds: float  # as sampled
+    counted_instructions: int  # exactly, of the vector and floating-point kind
+    footprint: int | None  # of the data that is used between two visits to the same line
+    roofs: Roofs
+    prices: Prices
+
+    @property
+    def is_counted(self) -> bool:
+        """Otherwise the length of the loop is unknown, and only its mechanisms' shares are."""
+        trace = self.trace
+        enough = trace.vector_instructions >= _LEAST_COUNTED * trace.looping
+        return enough and self.counted_instructions > 0
+
+    @cached_property
+    def scale(self) -> float:
+        """How many times as much ran in all as in the bursts."""
+        if self.is_counted:
+            return self.counted_instructions / self.trace.vector_instructions
+        unscaled = _Unscaled(self.trace, math.inf, 0, self.footprint, self.roofs, self.prices)
+        return self.seconds / unscaled.predicted
+
+    @property
+    def predicted(self) -> float:
+        return max(self.core, self.division, self.dependency, self.memory) + self.branches
+
+    # The core
+
+    @cached_property
+    def arithmetic(self) -> float:
+        seconds = 0.0
+        for key, instructions in self.trace.arithmetic.items():
+            kind = FlopKind.from_key(key)
+            peak = Roofs(self.roofs.ceilings, 1).peak(*kind)
+            seconds += instructions * (2 * lanes_of(kind) / peak if peak else self.prices.cycle)
+        return self.scale * seconds
+
+    @cached_property
+    def core(self) -> float:
+        """Starting its instructions, with nothing to wait for."""
+        trace = self.trace
+        loads = trace.loads / _LOADS + trace.gathers * _GATHER_CYCLES
+        cycles = max(trace.looping / _INSTRUCTIONS, loads, trace.stores / _STORES)
+        return max(self.scale * cycles * self.prices.cycle, self.arithmetic)
+
+    @cached_property
+    def division(self) -> float:
+        trace, prices = self.trace, self.prices
+        seconds = trace.integer_divisions * prices.integer_divide
+        for counts, table in ((trace.divisions, prices.divide), (trace.roots, prices.root)):
+            seconds += sum(n * table.get(key, table["f64/scalar"]) for key, n in counts.items())
+        return self.scale * seconds
+
+    @cached_property
+    def links(self) -> dict[Link, float]:
+        """The seconds of the longest chain, with its scattered loads taken for hits."""
+        prices, cycle = self.prices, self.prices.cycle
+        each: dict[Link, float] = {
+            "integer": cycle,
+            "integer_multiply": 3 * cycle,
+            "integer_divide": 2 * prices.integer_divide,
+            "load": 4 * cycle,
+            "miss": 4 * cycle,
+            "forwarding": 4 * cycle,
+            "shuffle": 3 * cycle,
+            "add": prices.add_latency,
+            "multiply": prices.multiply_latency,
+            "divide": prices.divide_latency,
+            "root": prices.root_latency,
+        }
+        return {link: self.scale * count * each[link] for link, count in self.trace.chain.items()}
+
+    @property
+    def dependency(self) -> float:
+        return sum(self.links.values())
+
+    @property
+    def branches(self) -> float:
+        return self.scale * self.trace.mispredictions * self.prices.misprediction
+
+    # Memory
+
+    @property
+    def memory(self) -> float:
+        return self.in_order.seconds + self.strided.seconds + self.scattered.seconds
+
+    @cached_property
+    def in_order(self) -> Traffic:
+        trace = self.trace
+        lines = trace.read_lines + trace.written_lines
+        written = trace.written_lines / (lines or 1)
+
+        def cost(level: str) -> float:
+            far = lines - trace.trailing_lines * (level in ("L3", "DRAM"))
+            return far * self.line_in_order(level, written)
+
+        far_lines = lines - trace.trailing_lines
+        costs = {level: cost(level) for level in self._levels(self.footprint)}
+        traffic = self._traffic(lines, costs)
+        traffic.lines = self.scale * (far_lines if traffic.level in ("L3", "DRAM") else lines)
+        return traffic
+
+    def line_in_order(self, level: str, written: float = 0.0) -> float:
+        """Seconds for a line, of which that share is written too."""
+        reading, updating = (
+            self.roofs.bandwidth(level, pattern) or math.inf for pattern in ("reading", "updating")
+        )
+        return self.roofs.threads * LINE * ((1 - written) / reading + 2 * written / updating)
+
+    @cached_property
+    def strided(self) -> Traffic:
+        trace, stride = self.trace, self.trace.stride or LINE
+        if stride <= 4 * LINE:  # the prefetchers follow such a walk
+            levels = self._levels(self.footprint)
+            costs = {
+                each: self.line_in_order(each) * max(stride / LINE, 1) ** 0.5 for each in levels
+            }
+        else:
+            # Each line of a walk takes as much of a cache as its share of the sets that it can use.
+            room = max(math.gcd(stride, _PAGE), LINE)
+            levels = self._levels(trace.stride_run * room if trace.stride_run else self.footprint)
+            costs = {
+                each: self.prices.strided[each] for each in levels if each in self.prices.strided
+            }
+        lines = trace.strided_lines
+        return self._traffic(lines, {level: lines * each for level, each in costs.items()})
+
+    @cached_property
+    def chased_lines(self) -> float:
+        """The scattered lines of the bursts that could not be asked for until the last had come."""
+        return min(self.trace.chain.get("miss", 0), self.trace.scattered_lines)
+
+    @cached_property
+    def scattered(self) -> Traffic:
+        lines, prices = self.trace.scattered_lines, self.prices
+        costs = {
+            level: max(lines * prices.scattered[level], self.chased_lines * prices.chased[level])
+            for level in self._levels(self.trace.scattered_over)
+            if level in prices.scattered
+        }
+        return self._traffic(lines, costs)
+
+    def _levels(self, size: int | None) -> list[str]:
+        """Those that can hold data of that size, up to the first that surely does."""
+        known = [level for level in LEVELS if level in self.roofs.ceilings.one_core.reading]
+        for at, level in enumerate(known):
+            # The last cache is shared, in a virtual machine with strangers too.
+            room = self.roofs.ceilings.cache_bytes.get(level, 0) / (3 if level == "L3" else 1.2)
+            if size is not None and size <= room:
+                return known[: at + 1]
+        return known
+
+    def _traffic(self, lines: float, costs: dict[str, float]) -> Traffic:
+        """From the farthest of the levels that the measured time allows."""
+        allowed = self._allowed(costs) or [*costs, "L1"][:1]
+        return Traffic(self.scale * lines, allowed[-1], self.scale * costs.get(allowed[-1], 0.0))
+
+    def _allowed(self, costs: dict[str, float]) -> list[str]:
+        if not self.is_counted:
+            return list(costs)
+        return [level for level, cost in costs.items() if self.scale * cost <= _FITS * self.seconds]
+
+
+class _Unscaled(LoopModel):
+    """The bursts alone."""
+
+    scale = 1.0
+
+    @property
+    def is_counted(self) -> bool:
+        return False

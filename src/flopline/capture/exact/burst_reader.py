@@ -1,0 +1,264 @@
+"""Turns the steps of a burst into evidence: loops, chains, branches and patterns of access."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from operator import sub
+from statistics import median_low
+
+from flopline.instructions.x86_dataflow import Dataflow, dataflow_of
+from flopline.profile.bursts import Link, Trace, footprint
+
+_LOOPING = 3  # executions in one burst
+_LINE = 64
+_FAR = 512  # bytes; no loop is unrolled to cover as long a step
+_NEAR = 1 << 18  # bytes behind an access, within which its lines are still in L2
+_CHAIN_STEPS = 1200
+_MOST_BRANCHES = 1500
+_HISTORIES = (0, 3, 10)  # lengths, in branches
+_MOST_ADDRESSES = 64
+# Typical cycles. They only pick the longest chain, whose links are then priced by measurement.
+_CYCLES: dict[Link, int] = {
+    "integer": 1, "integer_multiply": 3, "integer_divide": 14, "load": 5, "miss": 40,
+    "forwarding": 5, "shuffle": 3, "add": 3, "multiply": 4, "divide": 13, "root": 18,
+}  # fmt: skip
+
+_Chain = tuple[int, int, tuple[Link, ...], "_Chain | None"]  # cycles, pc, links, the one before
+
+
+class Traces(dict[tuple[int | None, int], Trace]):
+    """By stack and function."""
+
+    def add_burst(
+        self,
+        stack: int | None,
+        pcs: Sequence[int],
+        addresses: Sequence[int],
+        met_denormal: bool,
+        describe: Callable[[int], tuple[bytes, int]],
+    ) -> None:
+        """`describe` gives an instruction's bytes, and the index of its function."""
+        executions = Counter(pcs)
+        traces: dict[int, Trace] = {}
+        flows: dict[int, Dataflow] = {}
+        for pc, times in executions.items():
+            code, function = describe(pc)
+            key = stack, function
+            trace = traces[pc] = self.get(key) or self.setdefault(key, Trace(*key))
+            trace.instructions += times
+            if times >= _LOOPING:  # most of what runs once is not worth decoding
+                _add_executions(trace, flows.setdefault(pc, dataflow_of(code)), times)
+        for trace in {id(each): each for each in traces.values()}.values():
+            trace.bursts += 1
+            trace.bursts_with_denormals += met_denormal
+        if flows:
+            burst = _Burst(pcs, addresses, executions, flows, traces)
+            burst.add_loops()
+            burst.add_branches()
+            burst.add_chain(missing=burst.add_accesses())
+
+
+def _add_executions(trace: Trace, flow: Dataflow, times: int) -> None:
+    trace.looping += times
+    trace.vector_instructions += times * flow.vector
+    trace.loads += times * flow.loads
+    trace.stores += times * flow.stores
+    trace.accessed_bytes += times * flow.size * (flow.loads + flow.stores)
+    trace.branches += times * flow.branches
+    trace.conversions += times * flow.converts
+    trace.gathers += times * flow.gathers
+    trace.integer_divisions += times * (flow.link == "integer_divide")
+    if kind := flow.flop_kind:
+        tables = {"divide": trace.divisions, "root": trace.roots}
+        table = tables.get(flow.link or "", trace.arithmetic)
+        table[kind] = table.get(kind, 0) + times
+
+
+class _Burst:
+    """`flows` has the instructions that loop, and `traces` the Trace that each pc adds to."""
+
+    def __init__(
+        self,
+        pcs: Sequence[int],
+        addresses: Sequence[int],
+        executions: Counter[int],
+        flows: dict[int, Dataflow],
+        traces: dict[int, Trace],
+    ) -> None:
+        self.pcs, self.addresses, self.executions = pcs, addresses, executions
+        self.flows, self.traces = flows, traces
+
+    def add_loops(self) -> None:
+        back_edges: Counter[int] = Counter()
+        for (pc, target), times in Counter(pairwise(self.pcs)).items():
+            flow, here, there = self.flows.get(pc), self.traces[pc], self.traces[target]
+            if flow and flow.jumps and here is there and target <= pc:
+                back_edges[target] += times
+            elif flow and (flow.calls or flow.jumps) and here is not there:
+                there.calls += times
+        seen = set()
+        for head, returns in back_edges.most_common():
+            if (trace := self.traces[head]).function not in seen:
+                seen.add(trace.function)
+                trace.iterations += self.executions[head]
+                trace.entries += max(self.executions[head] - returns, 1)
+
+    def add_branches(self) -> None:
+        """Each branch is given the history length that suits it best, as in a TAGE predictor.
+
+        A burst is too short to train a real one, so a history's first outcome is not held against
+        it, and the rate of the others stands for all.
+        """
+        flows = self.flows
+        branching = {pc: pc + flow.length for pc, flow in flows.items() if flow.branches}
+        outcomes = [
+            (pc, target != branching[pc]) for pc, target in pairwise(self.pcs) if pc in branching
+        ][:_MOST_BRANCHES]
+        doubtful = {pc for pc, _ in set(outcomes) & {(pc, not taken) for pc, taken in outcomes}}
+        rates = dict.fromkeys(doubtful, 0.5)
+        for length in _HISTORIES:
+            history, mask = 0, (1 << length) - 1
+            counters: dict[tuple[int, int], int] = {}
+            tried: Counter[int] = Counter()
+            missed: Counter[int] = Counter()
+            for pc, taken in outcomes:
+                if pc in doubtful:
+                    counter = counters.get(key := (pc, history))
+                    if counter is None:
+                        counters[key] = 1 + taken
+                    else:
+                        tried[pc] += 1
+                        missed[pc] += taken != (counter >= 2)
+                        counters[key] = min(counter + 1, 3) if taken else max(counter - 1, 0)
+                    history = (history << 1 | taken) & mask
+            for pc, times in tried.items():
+                if times >= 8 or not length:
+                    rates[pc] = min(rates[pc], missed[pc] / times)
+        for pc, rate in rates.items():
+            if not self._has_a_period([taken for each, taken in outcomes if each == pc]):
+                self.traces[pc].mispredictions += rate * self.executions[pc]
+
+    @staticmethod
+    def _has_a_period(outcomes: list[bool]) -> bool:
+        """As the exit of a loop with a fixed number of trips has, which a CPU learns."""
+        rare = outcomes.count(True) * 2 < len(outcomes)
+        places = [at for at, taken in enumerate(outcomes) if taken == rare]
+        return len(set(map(sub, places[1:], places))) <= 1
+
+    def add_accesses(self) -> set[int]:
+        """Gives the instructions that load scattered lines."""
+        sized = {pc: flow for pc, flow in self.flows.items() if flow.size}
+        walks: defaultdict[int, list[int]] = defaultdict(list)
+        first_by: dict[int, int] = {}  # for each line, the instruction that fetched it
+        used: defaultdict[int, int] = defaultdict(int)  # and the bytes that were accessed in it
+        written = set()
+        for pc, address in zip(self.pcs, self.addresses, strict=True):
+            if flow := sized.get(pc):
+                walks[pc].append(address := address + flow.displacement)
+                first_by.setdefault(line := address // _LINE, pc)
+                used[line] += flow.size
+                if flow.stores:
+                    written.add(line)
+        fetched: defaultdict[int, list[int]] = defaultdict(list)
+        for line, pc in first_by.items():
+            fetched[pc].append(line)
+        missing: set[int] = set()
+        in_order: dict[int, Trace] = {}
+        for pc, lines in fetched.items():
+            trace, walk = self.traces[pc], walks[pc]
+            steps = list(map(sub, walk[1:], walk))
+            if len(lines) < 2:
+                continue
+            ((stride, times),) = Counter(steps).most_common(1)
+            regular, far = 2 * times > len(steps), median_low(map(abs, steps)) >= _FAR
+            sparse = median_low(used[line] for line in lines) < _LINE // 2
+            beside = sum(line + 1 in used or line - 1 in used for line in lines) * 2 > len(lines)
+            if regular and stride and (sparse or (far and not beside)):
+                _add_strided(trace, abs(stride), walk, len(lines))
+            elif far and not regular and (sparse or not beside):
+                _add_scattered(trace, lines)
+                missing.add(pc)
+            else:
+                in_order |= dict.fromkeys(lines, trace)
+        _add_in_order(in_order, written)
+        return missing
+
+    def add_chain(self, missing: set[int]) -> None:
+        """The longest chain through some of the steps, scaled to all of them."""
+        start = max(len(self.pcs) - _CHAIN_STEPS, 0) // 2
+        end = min(start + _CHAIN_STEPS, len(self.pcs))
+        nothing: _Chain = (0, 0, (), None)
+        registers: dict[int, _Chain] = {}
+        memory: dict[int, _Chain] = {}
+        longest = nothing
+        for pc, address in zip(self.pcs[start:end], self.addresses[start:end], strict=True):
+            if not (flow := self.flows.get(pc)):
+                registers.clear()
+                continue
+            before, links, cycles = nothing, list[Link](), 0
+            for register in flow.sources:
+                if (chain := registers.get(register, nothing))[0] > cycles:
+                    before, cycles = chain, chain[0]
+            if flow.loads:
+                load: Link = "miss" if pc in missing else "load"
+                ways = [(registers.get(each, nothing), load) for each in flow.address_sources]
+                if flow.size and (stored := memory.get(address + flow.displacement)):
+                    ways.append((stored, "forwarding"))
+                for chain, link in ways:
+                    if chain[0] + _CYCLES[link] > cycles:
+                        before, links, cycles = chain, [link], chain[0] + _CYCLES[link]
+            if flow.link:
+                links.append(flow.link)
+                cycles += _CYCLES[flow.link]
+            chain = (cycles, pc, tuple(links), before) if links else before
+            for register in flow.results:
+                registers[register] = chain
+            if flow.stores and flow.size:
+                memory[address + flow.displacement] = chain
+            if cycles > longest[0]:
+                longest = chain
+        scale = len(self.pcs) / (end - start)
+        last: _Chain | None = longest
+        while last:
+            for link in last[2]:
+                table = self.traces[last[1]].chain
+                table[link] = table.get(link, 0) + scale
+            last = last[3]
+
+
+def _add_strided(trace: Trace, stride: int, walk: list[int], new_lines: int) -> None:
+    """Lines far apart are fetched again at each return, unless they all fit in the cache's sets."""
+    lines = len(walk) if stride >= _FAR else new_lines
+    if 2 * lines > trace.strided_lines / max(trace.bursts, 1):
+        trace.stride = stride
+        trace.stride_run = new_lines if new_lines < 0.9 * len(walk) and stride >= _FAR else None
+    trace.strided_lines += lines
+    _keep_address(trace, walk[0])
+
+
+def _add_scattered(trace: Trace, lines: list[int]) -> None:
+    trace.scattered_lines += len(lines)
+    spread = footprint(line * _LINE for line in lines)
+    trace.scattered_over = max(trace.scattered_over or 0, spread or 0) or None
+
+
+def _add_in_order(lines: dict[int, Trace], written: set[int]) -> None:
+    """A stencil reads one array at several rows, but only the foremost row comes from afar."""
+    leader = previous = None  # the first line of the run that is being counted; the last line
+    trailing = False
+    for line in sorted(lines):
+        trace = lines[line]
+        if previous is None or line - previous > 2:
+            trailing = leader is not None and (line - leader) * _LINE < _NEAR
+            if not trailing:
+                leader = line
+                _keep_address(trace, line * _LINE)
+        previous = line
+        trace.written_lines += line in written
+        trace.read_lines += line not in written
+        trace.trailing_lines += trailing
+
+
+def _keep_address(trace: Trace, address: int) -> None:
+    if len(trace.addresses) < _MOST_ADDRESSES:
+        trace.addresses.append(address)

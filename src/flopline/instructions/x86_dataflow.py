@@ -1,0 +1,120 @@
+"""What one x86-64 instruction reads, writes and waits for."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from iced_x86 import (
+    Decoder,
+    FlowControl,
+    Instruction,
+    InstructionInfoFactory,
+    MemorySizeInfo,
+    OpAccess,
+    OpKind,
+    Register,
+    RegisterExt,
+)
+
+from flopline.instructions.x86_work import Form, form_of
+from flopline.profile.bursts import Link
+
+_READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_FLAGS = -1  # stands among the registers
+_FACTORY = InstructionInfoFactory()
+
+
+class Dataflow(NamedTuple):
+    length: int
+    text: str  # as an assembler would take it
+    sources: tuple[int, ...]  # registers, apart from those of the address
+    address_sources: tuple[int, ...]
+    results: tuple[int, ...]
+    link: Link | None  # what it adds to a chain; None for a plain move
+    loads: bool
+    stores: bool
+    size: int  # of the memory operand; 0 if it is a constant, a gather's or a string's
+    displacement: int
+    vector: bool  # or floating-point
+    flop_kind: str | None  # the key of its FlopKind
+    converts: bool
+    gathers: bool
+    branches: bool  # on a condition
+    jumps: bool  # to a fixed place, on a condition or not
+    calls: bool
+
+
+@lru_cache(maxsize=1 << 15)
+def dataflow_of(code: bytes) -> Dataflow:
+    instruction = Decoder(64, code).decode()
+    info, form = _FACTORY.info(instruction), form_of(instruction.code)
+    text, flow = str(instruction), instruction.flow_control
+    accesses = [
+        info.op_access(operand)
+        for operand in range(instruction.op_count)
+        if instruction.op_kind(operand) == OpKind.MEMORY
+    ]
+    loads, stores = (any(each in kinds for each in accesses) for kinds in (_READS, _WRITES))
+    address = {
+        RegisterExt.full_register(each)
+        for each in (instruction.memory_base, instruction.memory_index)
+        if each and (loads or stores)
+    }
+    # The CPU follows the stack pointer without waiting.
+    used = [
+        (RegisterExt.full_register(each.register), each.access)
+        for each in info.used_registers()
+        if each.register != Register.RSP
+    ]
+    sources = {register for register, access in used if access in _READS} - address
+    results = {register for register, access in used if access in _WRITES}
+    plain = not (
+        instruction.is_ip_rel_memory_operand
+        or instruction.is_vsib
+        or instruction.has_segment_prefix
+    )
+    return Dataflow(
+        length=len(code),
+        text=text,
+        sources=(*sources, *[_FLAGS] * bool(instruction.rflags_read)),
+        address_sources=tuple(address),
+        results=(*results, *[_FLAGS] * bool(instruction.rflags_modified)),
+        link=_link(text, form),
+        loads=loads,
+        stores=stores,
+        size=MemorySizeInfo(instruction.memory_size).size if plain and (loads or stores) else 0,
+        displacement=_signed(instruction),
+        vector=form is not None,
+        flop_kind=form.flops_key if form and form.operations else None,
+        converts=bool(re.match(r"v?cvt|bswap|movbe", text)),
+        gathers=instruction.is_vsib,
+        branches=flow == FlowControl.CONDITIONAL_BRANCH,
+        jumps=flow in (FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH),
+        calls=flow in (FlowControl.CALL, FlowControl.INDIRECT_CALL, FlowControl.INDIRECT_BRANCH),
+    )
+
+
+def _signed(instruction: Instruction) -> int:
+    return int((instruction.memory_displacement + 2**63) % 2**64 - 2**63)
+
+
+def _link(text: str, form: Form | None) -> Link | None:
+    name = form.mnemonic if form else text.partition(" ")[0]
+    if not form:
+        if name in ("mov", "movzx", "nop", "push", "pop"):
+            return None
+        if name in ("div", "idiv"):
+            return "integer_divide"
+        return "integer_multiply" if name in ("mul", "imul", "mulx") else "integer"
+    if re.match(r"f?sqrt", name):
+        return "root"
+    if re.match(r"f?i?div", name):
+        return "divide"
+    if form.flops_key and form.operations:
+        return "multiply" if re.search(r"mul|fn?m|dp", name) else "add"
+    if re.fullmatch(r"mov(s[sd]|[au]p[sd]|dq[au].*)", name):
+        return None
+    return (
+        "shuffle" if re.match(r"cvt|perm|extract|insert|pmul|pmadd|mov[dq]$", name) else "integer"
+    )
