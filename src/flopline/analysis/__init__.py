@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from flopline.analysis import (
-    activity,
     attribution,
     bounds,
     call_tree,
@@ -34,7 +33,6 @@ from flopline.analysis.findings.slower_than_cpu import find_slower_than_cpu
 from flopline.profile.lines import user_lines
 
 if TYPE_CHECKING:
-    from flopline.analysis.activity import Activity
     from flopline.analysis.attribution import FunctionRow, LineRow, Measures
     from flopline.analysis.bounds import Point
     from flopline.analysis.call_tree import Call, PythonFunctionRow
@@ -123,12 +121,8 @@ class Analysis:
     # The roofline
 
     @cached_property
-    def line_activities(self) -> dict[Location, Activity]:
-        return activity.line_activities(self)
-
-    @cached_property
-    def function_activities(self) -> dict[Function, Activity]:
-        return activity.function_activities(self)
+    def statement_points(self) -> list[tuple[Diagnosis, Point]]:
+        return bounds.statement_points(self)
 
     @cached_property
     def line_points(self) -> dict[Location, Point]:
@@ -140,7 +134,7 @@ class Analysis:
 
     @cached_property
     def main_points(self) -> list[Point]:
-        return bounds.main_points(self)
+        return [point for _, point in self.statement_points]
 
     @cached_property
     def program_point(self) -> Point | None:

@@ -1,26 +1,41 @@
-"""The roofline of a profile: a point for each line, each native function and the program."""
+"""Places each diagnosed statement, each of its native functions and the program on the roofline.
+
+A place's `bound`, advice and headroom all follow from its causes.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from flopline.analysis.activity import (
-    Activity,
-    program_activity,
-)
-from flopline.analysis.advice import Advice, advise
 from flopline.analysis.attribution import LEAST_SAMPLES, FunctionRow, LineRow
-from flopline.analysis.placement import Bound, Placement, place
-from flopline.analysis.statements import ArrayOperations, statements_by_line
-from flopline.profile.code import FLOPLINE
-from flopline.profile.lines import NO_LINE, Location, label_of
-from flopline.profile.model import Profile
+from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis, FunctionWork
+from flopline.profile.lines import Location, label_of
 
 if TYPE_CHECKING:
     from flopline.analysis import Analysis
+
+Bound = Literal["compute", "memory", "interpreter", "latency"]
+
+_BOUNDS: dict[CauseId, Bound] = {
+    CauseId.INTERPRETER: "interpreter",
+    CauseId.CALL_OVERHEAD: "interpreter",
+    CauseId.ARITHMETIC: "compute",
+    CauseId.SCALAR_CODE: "compute",
+    CauseId.DIVISION: "compute",
+    CauseId.MATH_FUNCTION: "compute",
+    CauseId.DENORMALS: "compute",
+    CauseId.BANDWIDTH: "memory",
+    CauseId.STRIDE: "memory",
+    CauseId.PAGE_FAULTS: "memory",
+    CauseId.CONVERSION: "memory",
+    CauseId.DEPENDENCY: "latency",
+    CauseId.BRANCHES: "latency",
+    CauseId.RANDOM_ACCESS: "latency",
+}
+AT_THE_LIMIT = "It is at the hardware's limit, so only less work or less data would be quicker."
 
 
 @dataclass(frozen=True)
@@ -28,18 +43,22 @@ class Point:
     label: str
     file: str | None
     line: int | None
-    seconds: float  # spent working; CPU time for a native function
+    seconds: float  # spent computing; CPU time for a native function
     flops: int | None
     bytes: int | None
-    intensity: float | None
+    traffic: dict[str, float]  # bytes that came from each memory level or beyond, where traced
     flops_per_second: float | None  # of all its threads together
     precision: str
     threads: int
     bound: Bound | None
     level: str | None  # of a memory bound
     fraction: float | None  # of its ceiling
-    advice: Advice | None
-    set_up: bool  # nothing but importing or compiling
+    advice: str | None
+    saving: float | None  # the seconds that the advice should save
+
+    @property
+    def intensity(self) -> float | None:
+        return self.flops / self.bytes if self.flops is not None and self.bytes else None
 
     @property
     def bound_name(self) -> str:
@@ -53,70 +72,54 @@ class Point:
             return None
         return self.flops_per_second / self.fraction
 
-    @property
-    def saving(self) -> float | None:
-        """The seconds that reaching the ceiling would save."""
-        if self.fraction is None or self.advice is None:
-            return None
-        return self.seconds * max(1 - self.fraction, 0)
+
+def statement_points(analysis: Analysis) -> list[tuple[Diagnosis, Point]]:
+    """Longest first."""
+    points = []
+    for row in analysis.diagnoses:
+        if row.samples >= LEAST_SAMPLES and (row.file or row.function):
+            label = row.function or label_of(row.file, row.line)
+            point = _point(label, row.work, row.causes, row.computing_seconds)
+            points.append((row, replace(point, file=row.file, line=row.line)))
+    return points
 
 
 def line_points(analysis: Analysis) -> dict[Location, Point]:
-    placed = {
-        location: (activity, place(activity, analysis.profile.ceilings))
-        for location, activity in analysis.line_activities.items()
-        if location != NO_LINE and _well_sampled(activity)
-    }
-    statements = _statements(analysis.profile, placed)
+    """Each line of a statement has the statement's point."""
     return {
-        (file, line): replace(
-            _point(label_of(file, line), *each, statements.get((file, line))),
-            file=file,
-            line=line,
-        )
-        for (file, line), each in placed.items()
+        (row.file, line): point
+        for row, point in analysis.statement_points
+        if row.line and row.end_line
+        for line in range(row.line, row.end_line + 1)
     }
 
 
 def function_points(analysis: Analysis) -> dict[tuple[str | None, str | None], Point]:
-    """By name and library."""
-    points: dict[tuple[str | None, str | None], Point] = {}
-    for function, activity in analysis.function_activities.items():
-        if _well_sampled(activity) and function.library != FLOPLINE:
-            placement = place(activity, analysis.profile.ceilings, per_thread=True)
-            point = _point(function.name, activity, placement)
-            if point.flops_per_second:
-                point = replace(point, flops_per_second=point.flops_per_second * point.threads)
-            points[function.name, function.library] = point
+    """By name and library, over the diagnosed statements."""
+    found: defaultdict[tuple[str | None, str | None], list[FunctionWork]] = defaultdict(list)
+    for work in (work for row in analysis.diagnoses for work in row.work):
+        if work.function:
+            found[work.function.name, work.function.library].append(work)
+    points = {}
+    for key, works in found.items():
+        if sum(work.samples for work in works) >= LEAST_SAMPLES:
+            seconds, causes = _cpu_seconds(works), [each for work in works for each in work.causes]
+            point = _point(key[0] or "", works, causes, seconds / _threads(works))
+            points[key] = replace(point, seconds=seconds)
     return points
 
 
-def main_points(analysis: Analysis) -> list[Point]:
-    """The lines or, for a program with no Python, the native functions; longest first."""
-    has_lines = any(frame.user for frame in analysis.profile.frames)
-    points = analysis.line_points.values() if has_lines else analysis.function_points.values()
-    return sorted(points, key=lambda point: -point.seconds)
-
-
 def program_point(analysis: Analysis) -> Point | None:
-    """All the work over the wall time. Its bound is the one under which most work time went."""
-    profile = analysis.profile
-    if not analysis.main_points or not profile.seconds:
+    """The diagnosed statements together, without start-up."""
+    rows = [row for row, _ in analysis.statement_points]
+    causes = [cause for row in rows for cause in row.causes if cause.id is not CauseId.START_UP]
+    if not (seconds := sum(row.computing_seconds for row in rows)):
         return None
-    seconds: dict[tuple[Bound | None, str | None], float] = defaultdict(float)
-    working = [point for point in analysis.main_points if not point.set_up]
-    for point in working or analysis.main_points:
-        seconds[point.bound, point.level] += point.seconds
-    by_bound: dict[Bound | None, float] = defaultdict(float)
-    for (each, _), spent in seconds.items():
-        by_bound[each] += spent
-    most = max(by_bound, key=by_bound.__getitem__)
-    bound, level = max((key for key in seconds if key[0] == most), key=seconds.__getitem__)
-    activity = program_activity(analysis)
+    point = _point("whole program", [work for row in rows for work in row.work], causes, seconds)
     # The ranks of an MPI job may have run on several machines, which share no roof.
-    ranks = {process.rank for process in profile.processes} - {None}
-    placement = place(activity, profile.ceilings if len(ranks) < 2 else None, known=bound)
-    return replace(_point("whole program", activity, placement), level=level, advice=None)
+    ranks = {process.rank for process in analysis.profile.processes} - {None}
+    fraction = point.fraction if len(ranks) < 2 else None
+    return replace(point, fraction=fraction, advice=None, saving=None)
 
 
 def point_of(analysis: Analysis, row: LineRow | FunctionRow) -> Point | None:
@@ -138,57 +141,55 @@ def bound_fields(point: Point | None) -> dict[str, object]:
         "ceiling": point and point.ceiling,
         "ceiling_fraction": point and point.fraction,
         "headroom_seconds": point and point.saving,
-        "advice": point and point.advice and point.advice.sentence,
+        "advice": point and point.advice,
     }
 
 
-def _well_sampled(activity: Activity) -> bool:
-    return activity.samples >= LEAST_SAMPLES and bool(activity.seconds)
+def _cpu_seconds(works: Iterable[FunctionWork]) -> float:
+    return sum(work.cpu_seconds for work in works)
 
 
-def _point(
-    label: str, activity: Activity, placement: Placement, statement: ArrayOperations | None = None
-) -> Point:
+def _threads(works: list[FunctionWork]) -> int:
+    mean = sum(work.threads * work.cpu_seconds for work in works) / (_cpu_seconds(works) or 1)
+    return max(round(mean), 1)
+
+
+def _point(label: str, works: list[FunctionWork], causes: list[Cause], seconds: float) -> Point:
+    spent: defaultdict[CauseId, float] = defaultdict(float)
+    for cause in causes:
+        spent[cause.id] += cause.seconds
+    main = max(causes, key=lambda cause: (spent[cause.id], cause.seconds), default=None)
+    bound = _BOUNDS.get(main.id) if main else None
+    best = max(causes, key=lambda cause: cause.gain_seconds or 0, default=None)
+    advice, saving = (
+        (best.remedy, best.gain_seconds) if best and best.gain_seconds else (None, None)
+    )
+    if main and main.at_limit and (saving or 0) < 0.2 * seconds:
+        advice, saving = AT_THE_LIMIT, 0.0
+
+    counted = [work.measures for work in works if work.measures.flops is not None]
+    flops = sum(each.flops or 0 for each in counted) if counted else None
+    precisions = sum((Counter(each.by_precision) for each in counted), Counter[str]())
+    traffic: defaultdict[str, float] = defaultdict(float)
+    for level, moved in (each for work in works for each in work.traffic.items()):
+        traffic[level] += moved
+    least = sum(work.least_cpu_seconds or 0 for work in works)
+    moved_by = [each.bytes for each in counted if each.bytes is not None]
+    level_of = main.evidence.get("level") if main and bound == "memory" else None
     return Point(
         label=label,
         file=None,
         line=None,
-        seconds=activity.seconds or 0.0,
-        flops=activity.flops,
-        bytes=activity.bytes,
-        intensity=activity.intensity,
-        flops_per_second=activity.flops_per_second,
-        precision=activity.precision,
-        threads=placement.threads,
-        bound=placement.bound,
-        level=placement.level,
-        fraction=placement.fraction,
-        advice=advise(activity, placement, statement or ArrayOperations(in_place=True)),
-        set_up=activity.set_up,
+        seconds=seconds,
+        flops=flops,
+        bytes=sum(moved_by) if moved_by else None,
+        traffic=dict(traffic),
+        flops_per_second=flops / seconds if flops is not None and seconds else None,
+        precision=max(precisions, key=precisions.__getitem__, default="f64"),
+        threads=_threads(works),
+        bound=bound,
+        level=str(level_of) if level_of else None,
+        fraction=min(least / _threads(works) / seconds, 1.0) if least and seconds else None,
+        advice=advice,
+        saving=saving,
     )
-
-
-def _statements(
-    profile: Profile, placed: dict[Location, tuple[Activity, Placement]]
-) -> dict[Location, ArrayOperations]:
-    """Of the lines that wait. Those that hand arrays on count as one row of operations."""
-    function_of: dict[Location, Location] = {
-        (frame.file, frame.line): (frame.file, frame.first_line)
-        for frame in profile.frames
-        if frame.user
-    }
-    parsed = cache(lambda file: statements_by_line(profile.sources.get(file, "")))
-    streaming = {
-        (file, line): parsed(file).get(line or 0) or ArrayOperations(len(activity.loops))
-        for (file, line), (activity, placement) in placed.items()
-        if placement.bound in ("memory", "latency")
-    }
-    fusible = defaultdict(list)
-    for location, statement in streaming.items():
-        if not placed[location][0].in_solver:
-            fusible[function_of[location]].append(statement)
-    found = {}
-    for location, statement in streaming.items():
-        links = sum(map(statement.is_linked_to, fusible[function_of[location]]))
-        found[location] = replace(statement, operations=statement.operations + links)
-    return found

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from operator import attrgetter
 
+from flopline.analysis.attribution import Measures
 from flopline.profile.counts import FlopKind
 from flopline.profile.hardware import LEVELS, Ceilings
 
@@ -70,6 +71,15 @@ class Roofs:
                 rungs.append((level, in_place))
         return rungs
 
+    def share_reached(self, measures: Measures, seconds: float) -> float | None:
+        """Of the peak, or of the slowest bandwidth that explains its bytes, from counts alone."""
+        if (computing := self.compute_seconds(measures.kinds, widest=True)) is None:
+            return None
+        moved = measures.bytes or 0
+        ladder = self.ladder(measures.stored_bytes / (moved or 1))
+        _, bandwidth = _rung_above(ladder, moved / seconds)
+        return min(max(computing, moved / bandwidth) / seconds, 1)
+
     def _scaled(self, one: float, team: float | None) -> float:
         """Rates grow with threads until they meet what all cores reach together."""
         if self.threads == 1 or team is None:
@@ -79,7 +89,7 @@ class Roofs:
         return max(one, min(self.threads * one, team))
 
 
-def rung_above(ladder: list[tuple[str, float]], rate: float) -> tuple[str, float]:
+def _rung_above(ladder: list[tuple[str, float]], rate: float) -> tuple[str, float]:
     """The slowest bandwidth that explains `rate` bytes a second."""
     fastest = max(ladder, key=lambda rung: rung[1])
     return next((rung for rung in ladder if rate <= TOLERANCE * rung[1]), fastest)

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from flopline.analysis import Analysis
-from flopline.analysis.activity import Activity, program_activity
-from flopline.analysis.placement import place
+from flopline.analysis.attribution import Measures
+from flopline.analysis.roofs import Roofs
 from flopline.analysis.speedups import timings_of
 from flopline.errors import FloplineError
 from flopline.profile import store
@@ -77,10 +77,10 @@ def _timed(profile: Profile) -> list[Row]:
         efficiency = None
         device = None if timing.device == "JAX cpu" else timing.device  # which is the host
         if timing.work and not device:  # the ceilings are the CPU's
-            activity = Activity(seconds=measured.seconds)
+            measures = Measures()
             counts = [Count(None, None, timing.work, timing.threads or 1)]
-            activity.add_counts(Profile(kind="run", counts=counts), counts)
-            efficiency = _architectural(activity, profile)
+            measures.add_counts(Profile(kind="run", counts=counts), counts)
+            efficiency = _architectural(measures, measured.seconds, profile)
         rows.append(
             {
                 "application": timing.name,
@@ -105,13 +105,9 @@ def _whole_run(profile: Profile) -> Row:
     }
     if not profile.exit_status:  # a program that failed early is not a fast one
         analysis = Analysis(profile)
-        activity, point = program_activity(analysis), analysis.program_point
-        fraction = point.fraction if point else None
-        row |= {
-            "seconds": activity.seconds,
-            "flops": activity.flops,
-            "arch eff": min(fraction, 1) if fraction else _architectural(activity, profile),
-        }
+        totals, seconds = analysis.totals, analysis.working_wall_seconds
+        efficiency = _architectural(totals, seconds, profile)
+        row |= {"seconds": seconds, "flops": totals.flops, "arch eff": efficiency}
     if profile.coverage is not None:
         row["coverage"] = store.to_json(_coverage(profile)).decode()
     return row
@@ -124,12 +120,10 @@ def _program(command: list[str]) -> str:
     return os.path.basename(command[0]) if command else "unknown"
 
 
-def _architectural(activity: Activity, profile: Profile) -> float | None:
-    if not activity.flops:
+def _architectural(measures: Measures, seconds: float | None, profile: Profile) -> float | None:
+    if not measures.flops or not seconds or not profile.ceilings:
         return None
-    placement = place(activity, profile.ceilings)
-    fraction = placement.fraction or place(activity, profile.ceilings, known="memory").fraction
-    return min(fraction, 1) if fraction else None
+    return Roofs(profile.ceilings, max(measures.threads, 1)).share_reached(measures, seconds)
 
 
 def _coverage(profile: Profile) -> list[Row]:

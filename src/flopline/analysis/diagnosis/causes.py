@@ -4,6 +4,9 @@ import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from flopline.analysis.attribution import Measures
+from flopline.profile.code import Function
+
 
 class CauseId(StrEnum):
     INTERPRETER = "interpreter"
@@ -40,6 +43,20 @@ class Cause:
 
 
 @dataclass
+class FunctionWork:
+    """What one native function did for a statement. Its seconds are summed over threads."""
+
+    function: Function | None
+    cpu_seconds: float
+    samples: int
+    measures: Measures  # its counts
+    threads: int = 1
+    causes: list[Cause] = field(default_factory=list)
+    traffic: dict[str, float] = field(default_factory=dict)  # bytes, from each level or beyond
+    least_cpu_seconds: float | None = None  # for the same FLOPs and traffic, on the roofline
+
+
+@dataclass
 class Diagnosis:
     """One statement or, in a program without Python lines, one native function."""
 
@@ -50,6 +67,8 @@ class Diagnosis:
     seconds: float
     samples: int  # behind `seconds`
     causes: list[Cause]  # largest first, and summing to `seconds`
+    computing_seconds: float = 0.0  # without waiting, the kernel and start-up
+    work: list[FunctionWork] = field(default_factory=list)
 
     @property
     def best_remedy(self) -> Cause | None:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from flopline import units
-from flopline.analysis.attribution import Measures
+from flopline.analysis.attribution import Measures, split
 from flopline.analysis.diagnosis import loop_causes
-from flopline.analysis.diagnosis.causes import Cause, CauseId
+from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
 from flopline.analysis.diagnosis.known_work import known_work
-from flopline.analysis.diagnosis.loop_model import LoopModel, summed
+from flopline.analysis.diagnosis.loop_model import LINE, LoopModel, summed
 from flopline.analysis.diagnosis.remedies import FUSING, Author, author_of, remedy_for
 from flopline.analysis.roofs import Roofs
+from flopline.analysis.thread_time import usable_cpus
 from flopline.profile.bursts import Trace
-from flopline.profile.code import Function
 from flopline.profile.counts import Count
+from flopline.profile.hardware import LEVELS
 from flopline.profile.samples import Sample
 
 if TYPE_CHECKING:
@@ -38,99 +40,97 @@ _USUAL_GAIN = {
 _FUSING_GAIN = 0.55
 
 
-@dataclass
-class NativeWork:
-    """What one native function did for a statement."""
-
-    function: Function | None
-    samples: list[Sample] = field(default_factory=list)
-    counts: list[Count] = field(default_factory=list)
-    traces: list[Trace] = field(default_factory=list)
-
-    @property
-    def seconds(self) -> float:
-        return sum(sample.seconds for sample in self.samples)
-
-
-def work_of(analysis: Analysis, statement: Statement, samples: list[Sample]) -> list[NativeWork]:
-    """Of each function that has some of these samples, the longest first."""
-    functions = analysis.profile.functions
-    found: dict[int | None, NativeWork] = {}
-    for sample in samples:
-        function = None if sample.function is None else functions[sample.function]
-        found.setdefault(sample.function, NativeWork(function)).samples.append(sample)
-    for count in statement.counts:
-        if count.function in found:
-            found[count.function].counts.append(count)
-    for trace in statement.traces:
-        if trace.function in found:
-            found[trace.function].traces.append(trace)
-    return sorted(found.values(), key=lambda work: -work.seconds)
-
-
-def model_of(analysis: Analysis, statement: Statement, work: NativeWork) -> LoopModel | None:
-    """None unless bursts found the function looping, on a machine whose prices are known."""
-    ceilings, trace = analysis.profile.ceilings, summed(work.traces)
-    if not ceilings or not ceilings.prices or trace.looping < _LEAST_LOOPING:
-        return None
-    measures = _measures(analysis, work)
-    return LoopModel(
-        trace,
-        work.seconds,
-        sum(measures.instructions.values()),
-        statement.working_set,
-        Roofs(ceilings, min(max(measures.threads, 1), ceilings.all_cores.threads)),
-        ceilings.prices,
-    )
-
-
-def _measures(analysis: Analysis, work: NativeWork) -> Measures:
-    measures = Measures()
-    measures.add_counts(analysis.profile, work.counts)
-    return measures
-
-
-def explain(analysis: Analysis, statement: Statement, division: Division) -> list[Cause]:
-    """Each cause once, with the evidence of the function that has most of it."""
+def explain(
+    analysis: Analysis, statement: Statement, division: Division
+) -> tuple[list[Cause], list[FunctionWork]]:
+    """Gives each cause once, with the evidence of the function that has most of it."""
     cpu_seconds = sum(sample.seconds for sample in division.computing)
     if not cpu_seconds:
-        return [Cause(CauseId.UNEXPLAINED, division.computing_seconds, "No sample fell in it.")]
-    found: list[Cause] = []
-    python: list[NativeWork] = []
-    brief: list[NativeWork] = []
-    for work in work_of(analysis, statement, division.computing):
+        return [Cause(CauseId.UNEXPLAINED, division.computing_seconds, "No sample fell in it.")], []
+    groups = split(statement.counts, division.computing, lambda each: each.function)
+    works, found, python, brief = [], [], [], []
+    for index, (counts, samples) in groups.items():
+        traces = [trace for trace in statement.traces if trace.function == index]
+        works.append(work := _work(analysis, index, counts, samples))
         known = work.function and known_work(work.function)
-        if work.samples[0].state == "interpreter" or (known and known.cause is CauseId.INTERPRETER):
-            python.append(work)
-        elif causes := _native_causes(analysis, statement, work):
-            found += (_with_remedy(analysis, statement, work, cause) for cause in causes)
-        elif work.function and (work.traces or work.seconds < _SHORT_VISIT * cpu_seconds):
+        if not samples:
+            continue
+        if samples[0].state == "interpreter" or (known and known.cause is CauseId.INTERPRETER):
+            python += samples
+            work.causes = [_interpreter(work.cpu_seconds, 0.0, cpu_seconds)]
+        elif causes := _native_causes(analysis, statement, work, traces):
+            work.causes = [_with_remedy(analysis, statement, work, cause) for cause in causes]
+            found += work.causes
+        elif work.function and (traces or work.cpu_seconds < _SHORT_VISIT * cpu_seconds):
             brief.append(work)
         else:
             found.append(_unexplained(analysis, work))
     found += _around_the_loops(analysis, python, brief, cpu_seconds)
-    return _joined(found, division.computing_seconds / cpu_seconds)
+    return _joined(found, division.computing_seconds / cpu_seconds), works
 
 
-def _native_causes(analysis: Analysis, statement: Statement, work: NativeWork) -> list[Cause]:
+def _work(
+    analysis: Analysis, index: int | None, counts: list[Count], samples: list[Sample]
+) -> FunctionWork:
+    profile, measures = analysis.profile, Measures()
+    measures.add_counts(profile, counts)
+    work = FunctionWork(
+        None if index is None else profile.functions[index],
+        sum(sample.seconds for sample in samples),
+        sum(sample.samples for sample in samples),
+        measures,
+        int(min(max(measures.threads, 1), usable_cpus(profile))),
+    )
+    if measures.bytes:
+        work.traffic["L1"] = measures.bytes
+    if profile.ceilings and measures.flops is not None:
+        roofs = Roofs(profile.ceilings, work.threads)
+        if (computing := roofs.compute_seconds(measures.kinds, widest=True)) is not None:
+            moving = (measures.bytes or 0) / (roofs.bandwidth("L1") or math.inf)
+            work.least_cpu_seconds = work.threads * max(computing, moving)
+    return work
+
+
+def _native_causes(
+    analysis: Analysis, statement: Statement, work: FunctionWork, traces: list[Trace]
+) -> list[Cause]:
+    """None, if neither its purpose, its counts nor its bursts explain it."""
     if not work.function:
         return []
-    name = units.shortened(work.function.name, 40)
-    if known := known_work(work.function):
-        explanation = f"The samples are in {name}: {known.kind}."
-        return [Cause(known.cause, work.seconds, explanation, {"kind": known.kind})]
-    measures, ceilings = _measures(analysis, work), analysis.profile.ceilings
-    if ceilings and measures.flops is not None:
-        roofs = Roofs(ceilings, min(max(measures.threads, 1), ceilings.all_cores.threads))
-        if cause := loop_causes.at_the_peak(measures, work.seconds, roofs):
-            return [cause]
-        if cause := loop_causes.copying(measures, work.seconds, roofs, statement.working_set):
-            return [cause]
-    model = model_of(analysis, statement, work)
+    known, ceilings, trace = known_work(work.function), analysis.profile.ceilings, summed(traces)
+    roofs = ceilings and Roofs(ceilings, work.threads)
+    model = None
+    if ceilings and roofs and ceilings.prices and trace.looping >= _LEAST_LOOPING:
+        counted = sum(work.measures.instructions.values())
+        size = statement.working_set
+        model = LoopModel(trace, work.cpu_seconds, counted, size, roofs, ceilings.prices)
+        _add_traffic(work, model)
+    if known:
+        explanation = f"The samples are in {units.shortened(work.function.name, 40)}: {known.kind}."
+        return [Cause(known.cause, work.cpu_seconds, explanation, {"kind": known.kind})]
+    if roofs and (cause := loop_causes.at_the_peak(work, roofs)):
+        return [cause]
+    # A string instruction moves a whole array in one step, of which a burst sees nothing.
+    strings = (work.measures.bytes or 0) > 2 * LINE * sum(work.measures.instructions.values())
+    if roofs and (strings or not traces):
+        cause = loop_causes.streaming(work, roofs, statement.working_set, strings=strings)
+        return [cause] if cause else []
     return loop_causes.causes_of(model) if model else []
 
 
-def _with_remedy(analysis: Analysis, statement: Statement, work: NativeWork, cause: Cause) -> Cause:
+def _add_traffic(work: FunctionWork, model: LoopModel) -> None:
+    if not model.is_counted:
+        return
+    for traffic in (model.in_order, model.strided, model.scattered):
+        for level in LEVELS[1 : LEVELS.index(traffic.level) + 1]:
+            work.traffic[level] = work.traffic.get(level, 0) + LINE * traffic.lines
+    streaming = min(model.in_order.seconds, work.cpu_seconds)
+    work.least_cpu_seconds = max(work.least_cpu_seconds or 0, streaming)
+
+
+def _with_remedy(
+    analysis: Analysis, statement: Statement, work: FunctionWork, cause: Cause
+) -> Cause:
     assert work.function
     profile = analysis.profile
     author = author_of(work.function, profile.sampling.libraries if profile.sampling else [])
@@ -146,20 +146,20 @@ def _with_remedy(analysis: Analysis, statement: Statement, work: NativeWork, cau
     return cause
 
 
-def _unexplained(analysis: Analysis, work: NativeWork) -> Cause:
+def _unexplained(analysis: Analysis, work: FunctionWork) -> Cause:
     profile = analysis.profile
-    where = f" in {units.shortened(work.function.name, 40)}" if work.function else ""
+    where = f"in {units.shortened(work.function.name, 40)}" if work.function else "spent computing"
     if profile.engine != "exact":
         lack = "only the exact engine can look inside native code"
     elif not profile.ceilings or not profile.ceilings.prices:
         lack = "this profile lacks the machine's prices, which `flopline machine` measures"
     else:
-        lack = "no burst of its instructions was recorded"
-    return Cause(CauseId.UNEXPLAINED, work.seconds, f"The time is{where}, but {lack}.")
+        lack = "no burst of its instructions shows a loop"
+    return Cause(CauseId.UNEXPLAINED, work.cpu_seconds, f"The time is {where}, but {lack}.")
 
 
 def _around_the_loops(
-    analysis: Analysis, python: list[NativeWork], brief: list[NativeWork], whole: float
+    analysis: Analysis, python: list[Sample], brief: list[FunctionWork], whole: float
 ) -> list[Cause]:
     """The interpreter, and the native functions that are left as soon as they are entered.
 
@@ -167,14 +167,14 @@ def _around_the_loops(
     """
     frames, stacks = analysis.profile.frames, analysis.profile.stacks
     own = wrapping = elements = 0.0
-    for sample in (sample for work in python for sample in work.samples):
+    for sample in python:
         if sample.state != "interpreter":
             elements += sample.seconds
         elif sample.stack is None or frames[stacks[sample.stack].frame].user:
             own += sample.seconds
         else:
             wrapping += sample.seconds
-    entering = sum(work.seconds for work in brief)
+    entering = sum(work.cpu_seconds for work in brief)
     if own + wrapping + elements < _MANY_CALLS * whole:
         unknown = [_unexplained(analysis, work) for work in brief]
         return [*unknown, _interpreter(own + wrapping + elements, elements, whole)]
@@ -212,7 +212,6 @@ def _joined(causes: list[Cause], scale: float) -> list[Cause]:
     for alike in by_id.values():
         largest = max(alike, key=lambda cause: cause.seconds)
         gain = scale * sum(cause.gain_seconds or 0 for cause in alike)
-        largest.seconds = scale * sum(cause.seconds for cause in alike)
-        largest.gain_seconds = gain if largest.gain_seconds is not None else None
-        joined.append(largest)
+        seconds = scale * sum(cause.seconds for cause in alike)
+        joined.append(replace(largest, seconds=seconds, gain_seconds=largest.gain_seconds and gain))
     return joined

@@ -37,7 +37,8 @@ _TABLE = (
     KnownWork(
         CauseId.CONVERSION,
         "casts",
-        rf" _(aligned_)?(contig_)?cast_| ({_TYPES})_to_({_TYPES})|npy_half_to_|_to_half|Half\w*Bits",
+        rf" _(aligned_)?(contig_)?cast_| ({_TYPES})_to_({_TYPES})"
+        r"|npy_half_to_|_to_half|Half\w*Bits",
     ),
     KnownWork(CauseId.CONVERSION, "byte swaps", r" _(aligned_)?swap_|byte_swap"),
     KnownWork(

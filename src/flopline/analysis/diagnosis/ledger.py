@@ -127,8 +127,8 @@ def _seconds(statement: Statement, division: waits.Division) -> float:
 
 
 def _diagnosis(analysis: Analysis, statement: Statement, division: waits.Division) -> Diagnosis:
-    causes = [*division.causes, *computing.explain(analysis, statement, division)]
-    causes += _start_up(analysis, statement)
+    computed, work = computing.explain(analysis, statement, division)
+    causes = [*division.causes, *computed, *_start_up(analysis, statement)]
     index = statement.function
     return Diagnosis(
         statement.file,
@@ -138,6 +138,8 @@ def _diagnosis(analysis: Analysis, statement: Statement, division: waits.Divisio
         _seconds(statement, division),
         sum(sample.samples for sample in (*statement.samples, *statement.starting_up)),
         sorted((cause for cause in causes if cause.seconds > 0), key=lambda each: -each.seconds),
+        division.computing_seconds,
+        work,
     )
 
 

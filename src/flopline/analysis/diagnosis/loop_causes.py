@@ -1,8 +1,7 @@
 """Names the causes in a native loop, from the costs of its mechanisms and its measured time."""
 
 from flopline import units
-from flopline.analysis.attribution import Measures
-from flopline.analysis.diagnosis.causes import Cause, CauseId
+from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
 from flopline.analysis.diagnosis.loop_model import LINE, LoopModel, lanes_of
 from flopline.analysis.roofs import Roofs
 from flopline.profile.counts import FlopKind
@@ -24,28 +23,35 @@ _LINK_NAMES = {
 }
 
 
-def at_the_peak(measures: Measures, seconds: float, roofs: Roofs) -> Cause | None:
+def at_the_peak(work: FunctionWork, roofs: Roofs) -> Cause | None:
     """The exact counts alone prove this."""
-    least = roofs.compute_seconds(measures.kinds, widest=True)
-    if not least or not measures.flops or least * roofs.threads < _NEAR_PEAK * seconds:
+    flops, seconds = work.measures.flops, work.cpu_seconds
+    least = roofs.compute_seconds(work.measures.kinds, widest=True)
+    if not least or not flops or least * roofs.threads < _NEAR_PEAK * seconds:
         return None
-    share, rate = min(least * roofs.threads / seconds, 1), measures.flops / seconds
-    explanation = f"{units.rate(rate)} on each core is {units.share(share)} of its peak."
-    evidence: dict[str, object] = {"flops": measures.flops, "share_of_peak": share}
+    share = min(least * roofs.threads / seconds, 1)
+    explanation = f"{units.rate(flops / seconds)} on each core is {units.share(share)} of its peak."
+    evidence: dict[str, object] = {"flops": flops, "share_of_peak": share}
     return Cause(CauseId.ARITHMETIC, seconds, explanation, evidence, at_limit=True)
 
 
-def copying(measures: Measures, seconds: float, roofs: Roofs, size: int | None) -> Cause | None:
-    """A string instruction moves a whole array in one step, of which a burst sees nothing."""
-    moved = measures.bytes or 0
-    if moved <= 2 * LINE * sum(measures.instructions.values()):
+def streaming(work: FunctionWork, roofs: Roofs, size: int | None, *, strings: bool) -> Cause | None:
+    """Without a burst: the counted bytes come about as fast as the level that holds them allows.
+
+    `size` is that of the data. `strings` says that they are known to be moved in order.
+    """
+    moved, seconds = work.measures.bytes or 0, work.cpu_seconds
+    holding = roofs.level_holding(size)
+    if not holding and not strings:
         return None
-    sizes = roofs.ceilings.cache_bytes
-    holding = next((each for each in LEVELS if size and 2 * size <= sizes.get(each, 0)), "DRAM")
-    for level in reversed(LEVELS[: LEVELS.index(holding) + 1]):
+    levels = reversed(LEVELS[: LEVELS.index(holding or "DRAM") + 1]) if strings else [holding or ""]
+    for level in levels:
         rate = (roofs.bandwidth(level, "updating") or 0) / roofs.threads
-        if rate / _SLACK / 1.5 < moved / seconds < 1.5 * rate:
-            explanation = f"It copies or fills {units.size(moved)} through {level}."
+        if rate / _SLACK / (2 if strings else 1) < moved / seconds < 1.3 * rate:
+            work.traffic |= dict.fromkeys(LEVELS[: LEVELS.index(level) + 1], moved)
+            work.least_cpu_seconds = max(work.least_cpu_seconds or 0, min(moved / rate, seconds))
+            speed = f"{units.size(moved / seconds)}/s on each core"
+            explanation = f"It moves {units.size(moved)} through {level}, at {speed}."
             evidence: dict[str, object] = {"level": level, "bytes": moved}
             return Cause(CauseId.BANDWIDTH, seconds, explanation, evidence, at_limit=True)
     return None

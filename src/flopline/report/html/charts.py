@@ -95,7 +95,7 @@ def _describe(profile: Profile, point: Point) -> str:
     return (
         f"{point.label}: {units.seconds(point.seconds)}, {at_least}"
         f"{units.rate(point.flops_per_second)}{intensity}, {units.share(point.fraction)} of its "
-        f"roof; bound: {point.bound_name}. {point.advice.sentence if point.advice else ''}"
+        f"roof; bound: {point.bound_name}. {point.advice or ''}"
     )
 
 
