@@ -62,7 +62,7 @@ class _SymbolTable:
         return size, name.decode(errors="replace")
 
 
-class _Library:
+class _SymbolTable:
     def __init__(self, path: str, elf: Elf) -> None:
         self._path = path
         self._elf = elf
@@ -117,10 +117,10 @@ def _unnamed(path: str, offset: int) -> Function:
 
 
 @lru_cache(maxsize=256)
-def _library(file: CodeFile) -> _Library | None:
+def _library(file: CodeFile) -> _SymbolTable | None:
     with suppress(*DAMAGE):
         if file.source and (elf := open_elf(file.source)):
-            return _Library(file.path, elf)
+            return _SymbolTable(file.path, elf)
     return None
 
 
