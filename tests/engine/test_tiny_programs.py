@@ -1,5 +1,6 @@
 """Each tiny program checks its own behaviour, and prints how many FLOPs it executed."""
 
+import os
 import resource
 import subprocess
 import sys
@@ -133,7 +134,8 @@ def test_a_program_built_with_address_sanitizer(tmp_path, monkeypatch):
 def test_more_processes_than_the_launcher_may_open_files():
     forks = "import os\nfor _ in range(150): os.wait() if os.fork() else os._exit(0)"
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (100, limits[1]))
+    in_use = max(map(int, os.listdir("/proc/self/fd")))  # earlier tests leave libraries mapped
+    resource.setrlimit(resource.RLIMIT_NOFILE, (in_use + 60, limits[1]))
     try:
         _, profile = count_program([sys.executable, "-c", forks])
     finally:

@@ -126,6 +126,7 @@ def test_numba_features(script):
     assert library(summary, "Numba")["functions"][0]["name"] == "__main__.square"
 
 
+@needs_exact_engine
 @installed("numba")
 def test_numba_without_avx_is_said_to_select_what_it_executes(script):
     setup = """
@@ -137,8 +138,7 @@ def test_numba_without_avx_is_said_to_select_what_it_executes(script):
         square(a := numpy.ones(2048, "int32"))
     """
     path, _ = script(setup, "square(a)")
-    summary = summary_from("isa", "--engine", "sample", path, env={"NUMBA_ENABLE_AVX": "0"})
-    numba = library(summary, "Numba")
+    numba = library(summary_from("isa", path, env={"NUMBA_ENABLE_AVX": "0"}), "Numba")
     assert numba["selected"] == ("avx2" if numba["executed"].get("avx2", 0) > 0.02 else "avx")
 
 

@@ -195,8 +195,8 @@ class Session:
                     if images := list(self._images_of(pid)):
                         found += (gap for image in images for gap in self._gaps_of(image, who))
                         processes.append(_describe(images, tally, sampled.pop(pid, None)))
-                    else:
-                        found.append(gaps.uncounted_program(command[0] if pid == target else who))
+                    elif pid == target:  # of a child, its parent's record tells
+                        found.append(gaps.uncounted_program(command[0]))
                 except (OSError, MemoryError) as error:
                     found.append(gaps.unreadable_record(who, error))
             if processes:
