@@ -62,7 +62,7 @@ class _SymbolTable:
         return size, name.decode(errors="replace")
 
 
-class _SymbolTable:
+class _FileFunctions:
     def __init__(self, path: str, elf: Elf) -> None:
         self._path = path
         self._elf = elf
@@ -117,10 +117,10 @@ def _unnamed(path: str, offset: int) -> Function:
 
 
 @lru_cache(maxsize=256)
-def _library(file: CodeFile) -> _SymbolTable | None:
+def _library(file: CodeFile) -> _FileFunctions | None:
     with suppress(*DAMAGE):
         if file.source and (elf := open_elf(file.source)):
-            return _SymbolTable(file.path, elf)
+            return _FileFunctions(file.path, elf)
     return None
 
 
