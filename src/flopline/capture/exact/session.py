@@ -201,8 +201,8 @@ class Session:
                         processes.append(_describe(images, tally, sampled.pop(pid, None)))
                         for image in images:
                             tally.add_bursts(image.record, image.blocks, image.contexts)
-                    else:
-                        found.append(gaps.uncounted_program(command[0] if pid == target else who))
+                    elif pid == target:  # of a child, its parent's record tells
+                        found.append(gaps.uncounted_program(command[0]))
                 except (OSError, MemoryError) as error:
                     found.append(gaps.unreadable_record(who, error))
             if processes:
