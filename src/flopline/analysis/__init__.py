@@ -21,6 +21,7 @@ from flopline.analysis import (
 from flopline.analysis.diagnosis import ledger
 from flopline.analysis.finding import Finding, find_uncounted
 from flopline.analysis.findings.doubtful_timings import find_doubtful_timings
+from flopline.analysis.findings.imbalance import find_imbalance
 from flopline.analysis.findings.oversubscribed import find_oversubscription
 from flopline.analysis.findings.recompiling import find_recompiling
 from flopline.analysis.findings.slow_instructions import (
@@ -67,6 +68,14 @@ class Analysis:
     @cached_property
     def working_wall_seconds(self) -> float | None:
         return thread_time.working_wall_seconds(self.profile)
+
+    @cached_property
+    def recorded_by_stack(self) -> dict[int | None, list[Sample]]:
+        return thread_time.recorded_by_stack(self.profile)
+
+    @cached_property
+    def python_threads(self) -> dict[int, float]:
+        return thread_time.python_threads(self)
 
     @cached_property
     def queued_share(self) -> float | None:
@@ -211,6 +220,7 @@ class Analysis:
             *find_narrow_vectors(self),
             *find_products_without_blas(self),
             *find_oversubscription(self),
+            *find_imbalance(self),
             *find_recompiling(self),
             *find_slower_than_cpu(self),
         ]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -25,6 +26,28 @@ _ASYNCHRONOUS = re.compile(r"/(libpocl|libjax_common|xla_extension)[^/]*$")
 
 def recorded_samples(profile: Profile) -> list[Sample]:
     return profile.sampling.samples if profile.sampling else []
+
+
+def recorded_by_stack(profile: Profile) -> dict[int | None, list[Sample]]:
+    found: dict[int | None, list[Sample]] = {}
+    for sample in recorded_samples(profile):
+        found.setdefault(sample.stack, []).append(sample)
+    return found
+
+
+def by_thread(samples: Iterable[Sample]) -> dict[int, float]:
+    """Their seconds by thread id. An old profile has no ids."""
+    seconds: defaultdict[int, float] = defaultdict(float)
+    for sample in samples:
+        if whole := sum(sample.threads.values()):
+            for thread, part in sample.threads.items():
+                seconds[thread] += sample.seconds * part / whole
+    return dict(seconds)
+
+
+def python_threads(analysis: Analysis) -> dict[int, float]:
+    """The seconds of each thread that had Python frames."""
+    return by_thread(s for s in analysis.samples if s.stack is not None and not s.worker)
 
 
 def samples_of(analysis: Analysis) -> list[Sample]:
@@ -85,7 +108,7 @@ def _without_queueing(profile: Profile) -> list[Sample]:
         line = line_of[sample.stack]
         if sample.queued and not sample.worker and min(own_delay[line], queued[line]) > 0:
             share = min(own_delay[line] / queued[line], 1)
-            kept.append(replace(sample, queued=False, seconds=share * sample.seconds))
+            kept.append(replace(sample, queued=False, doing="cpu", seconds=share * sample.seconds))
     return kept
 
 
@@ -107,7 +130,7 @@ def _following_counts(profile: Profile, samples: list[Sample]) -> list[Sample]:
     kept = []
     pooled: dict[int | None, Sample] = {}
     for sample in samples:
-        if not sample.worker or sample.function not in flops:
+        if not sample.worker or sample.function not in flops or sample.doing:
             kept.append(sample)
         else:
             total = pooled.setdefault(sample.function, replace(sample, seconds=0.0, samples=0))

@@ -12,6 +12,7 @@ from flopline.hardware.host import read_words
 
 SOFTWARE, RAW = 1, 4  # event types
 CPU_CLOCK = 0  # a software event
+SET_OUTPUT = 0x2405  # the ioctl that sends an event's records to another's ring
 
 _SYSTEM_CALL = {"x86_64": 298, "aarch64": 241}
 _CLOSE_ON_EXEC = 8

@@ -17,6 +17,9 @@ _SYSTEM_FOLDERS = ("/usr/lib", "/lib/x86_64", "/lib/aarch64", "/lib64/")
 _IMPORTER = "<frozen importlib"
 # The files through which an import or a compilation begins.
 SET_UP_PATHS = (_IMPORTER, "/numba/core/", "/jax/_src/compiler.py")
+_COORDINATING = re.compile(
+    r"/(threading|queue|subprocess)\.py$|/(multiprocessing|concurrent/futures|joblib)/"
+)
 
 
 def is_installed(path: str) -> bool:
@@ -42,6 +45,15 @@ class Frame(Struct, frozen=True, array_like=True):
     def sets_up(self) -> bool:
         """It imports or compiles, which is done once however large the problem is."""
         return not self.user and any(part in self.file for part in SET_UP_PATHS)
+
+
+def awaits_work(called: list[Frame]) -> bool:
+    """Whether a thread blocked under these frames waits for a task, a result or a thread's end.
+
+    One at a barrier or a lock is held up in the middle of its own work instead.
+    """
+    coordinating = [frame.function for frame in called if _COORDINATING.search(frame.file)]
+    return bool(coordinating) and not coordinating[-1].startswith(("Barrier.", "Sem"))
 
 
 class Stack(Struct, frozen=True, array_like=True):

@@ -2,6 +2,7 @@
 
 import os
 
+from flopline.profile.code import Frame
 from flopline.profile.model import Profile
 
 Location = tuple[str | None, int | None]  # a file and a line
@@ -23,3 +24,14 @@ def user_lines(profile: Profile) -> dict[int | None, Location]:
     for index, stack in enumerate(profile.stacks):
         found[index] = own[stack.frame] or found[stack.parent]
     return found
+
+
+def frames_called(profile: Profile, stack: int | None) -> list[Frame] | None:
+    """Those above the innermost line of the user's, innermost first; None if there is no line."""
+    called: list[Frame] = []
+    while stack is not None:
+        if (frame := profile.frames[profile.stacks[stack].frame]).user:
+            return called
+        called.append(frame)
+        stack = profile.stacks[stack].parent
+    return None

@@ -10,7 +10,7 @@ from flopline.profile.libraries import Libraries
 from flopline.profile.loops import Loops
 from flopline.profile.model import Gap, Profile
 from flopline.profile.operations import Compilation, Operation, Operations, Replay
-from flopline.profile.samples import Sample, Sampling, larger
+from flopline.profile.samples import Sample, Sampling
 from flopline.profile.validation import referrers
 
 _MERGEABLE = ("run", "isa", "attach", "ops", "watch")
@@ -74,7 +74,7 @@ class Merger:
             parent = None if stack.parent is None else stacks[stack.parent]
             stacks.append(self._builder.stack(parent, profile.frames[stack.frame]))
         functions = [self._builder.function(function) for function in profile.functions]
-        for field, numbers in (("stack", stacks), ("function", functions)):
+        for field, numbers in (("stack", stacks), ("holder", stacks), ("function", functions)):
             for record in referrers(profile, field):
                 if (index := getattr(record, field)) is not None:
                     setattr(record, field, numbers[index])
@@ -157,7 +157,7 @@ class _Records:
         self._merged = merged
         self._counts = _Sum[Count](lambda each: (each.stack, each.function), _add_count)
         self._probes = _Sum[DenormalProbe](lambda each: each.stack, _add_probe)
-        self._samples = _Sum(_sample_key, _add_sample)
+        self._samples = _Sum[Sample](lambda each: each.key, Sample.add)
         self._operations = _Sum(_operation_key, _add_operation)
         self._compilations = _Sum[Compilation](
             lambda each: (each.name, each.library, each.stack), _add_compilation
@@ -241,16 +241,6 @@ def _add_count(total: Count, count: Count) -> None:
 def _add_probe(total: DenormalProbe, probe: DenormalProbe) -> None:
     total.probes += probe.probes
     total.hits += probe.hits
-
-
-def _sample_key(each: Sample) -> Hashable:
-    return each.stack, each.function, each.state, each.worker, each.instructions, each.queued
-
-
-def _add_sample(total: Sample, sample: Sample) -> None:
-    total.seconds += sample.seconds
-    total.samples += sample.samples
-    total.footprint = larger(total.footprint, sample.footprint)
 
 
 def _operation_key(each: Operation) -> Hashable:

@@ -8,6 +8,18 @@ from flopline.profile.operations import Compilation
 
 # "running" is either of the first two, where the system does not let addresses be sampled.
 State = Literal["interpreter", "native", "waiting", "running"]
+# What a thread was at, other than the program's own instructions.
+Doing = Literal[
+    "faults",  # in the kernel, getting memory or giving it back
+    "system",  # in the kernel, for any other reason
+    "counting",  # in instructions that the exact engine added
+    "gil",
+    "lock",  # any other futex, which is how threads wait for each other
+    "child",
+    "sleep",
+    "io",  # any other call that blocks
+    "cpu",  # only in analysis: queued behind the program's own threads
+]
 
 
 class Sample(Struct, array_like=True):
@@ -22,6 +34,32 @@ class Sample(Struct, array_like=True):
     samples: int
     queued: bool = False  # waiting for a CPU. The scheduler measures this, so `samples` is 0
     footprint: int | None = None  # an estimate of the bytes over which its line's data is spread
+    doing: Doing | None = None  # also None where the system, or an old profile, does not say
+    threads: dict[int, float] = {}  # `seconds` by thread id
+    faults: int = 0  # page faults; `function` is the one that took them
+    fresh_bytes: int | None = None  # an estimate of what they mapped
+    growth_bytes: int = 0  # the part of those that made its process larger than ever before
+    holder: int | None = None  # index into Profile.stacks: where the GIL's holder was
+    waiters: int = 1  # threads that were blocked at once: on its line, or anywhere for the GIL
+    beside: int = 0  # other threads that were at work while it was blocked
+    aside: bool = False  # it was blocked while its process's main thread ran on
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Samples with the same key add up."""
+        place = self.stack, self.function, self.state, self.worker, self.instructions
+        return *place, self.queued, self.doing, self.holder, self.waiters, self.beside, self.aside
+
+    def add(self, other: "Sample") -> None:
+        self.seconds += other.seconds
+        self.samples += other.samples
+        self.footprint = larger(self.footprint, other.footprint)
+        self.faults += other.faults
+        self.growth_bytes += other.growth_bytes
+        if other.fresh_bytes is not None:
+            self.fresh_bytes = (self.fresh_bytes or 0) + other.fresh_bytes
+        for thread, seconds in other.threads.items():
+            self.threads[thread] = self.threads.get(thread, 0.0) + seconds
 
 
 def larger(first: int | None, second: int | None) -> int | None:

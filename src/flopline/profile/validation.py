@@ -63,7 +63,8 @@ def validate(profile: Profile) -> None:
         if stack.parent is not None and not 0 <= stack.parent < index:
             raise ValueError(f"stack {index} does not stand after its parent")
     _check("frame", (stack.frame for stack in profile.stacks), len(profile.frames))
-    for field, size in (("stack", len(profile.stacks)), ("function", len(profile.functions))):
+    stacks, functions = len(profile.stacks), len(profile.functions)
+    for field, size in (("stack", stacks), ("holder", stacks), ("function", functions)):
         _check(field, (getattr(entry, field) for entry in referrers(profile, field)), size)
     if operations := profile.operations:
         _check("operation", (span.operation for span in operations.spans), len(operations.rows))
@@ -81,13 +82,17 @@ def _amounts(profile: Profile) -> Iterator[int]:
         yield from (work.bytes or 0, work.stored_bytes, work.integer_operations, count.threads)
     for process in profile.processes:
         yield from (process.flops or 0, process.threads or 0, process.rank or 0)
+    for sample in profile.sampling.samples if profile.sampling else []:
+        yield from (sample.faults, sample.fresh_bytes or 0, sample.growth_bytes)
+        yield from (sample.waiters - 1, sample.beside)
 
 
 def _times(profile: Profile) -> Iterator[float | None]:
     yield profile.seconds
     yield from (process.seconds for process in profile.processes)
     if profile.sampling:
-        yield from (sample.seconds for sample in profile.sampling.samples)
+        for sample in profile.sampling.samples:
+            yield from (sample.seconds, *sample.threads.values())
 
 
 def _check(table: str, indices: Iterable[int | None], size: int) -> None:

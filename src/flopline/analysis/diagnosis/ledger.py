@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from flopline import units
 from flopline.analysis.attribution import target_samples
-from flopline.analysis.diagnosis import computing, waits
+from flopline.analysis.diagnosis import computing, teams, waits
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
 from flopline.analysis.statements import ArrayOperations, statements_by_line, statements_in
 from flopline.profile.bursts import Trace, footprint
@@ -63,7 +63,8 @@ def statements(analysis: Analysis) -> list[Statement]:
         first, last = spans(file).get(line, (line, line)) if file and line else (None, None)
         return file, first, last
 
-    for sample in target_samples(analysis):
+    samples = target_samples(analysis)
+    for sample in samples if has_lines else teams.with_waits_at_the_work(analysis, samples):
         key = *place(sample.stack), None if has_lines else sample.function
         statement = found.get(key) or found.setdefault(key, Statement(*key))
         starts_up = sample.stack in set_up or (has_lines and _before_script(sample))
@@ -111,7 +112,9 @@ def _before_script(sample: Sample) -> bool:
 
 def diagnoses(analysis: Analysis) -> list[Diagnosis]:
     """Of each statement with a real share of the run, longest first."""
-    divided = [(each, waits.divide(analysis, each.samples)) for each in analysis.statements]
+    divided = [
+        (each, waits.divide(analysis, each.samples, each.counts)) for each in analysis.statements
+    ]
     least = LEAST_SHARE * sum(_seconds(*each) for each in divided)
     rows = [_diagnosis(analysis, *each) for each in divided if _seconds(*each) >= least > 0]
     return sorted(rows, key=lambda row: -row.seconds)

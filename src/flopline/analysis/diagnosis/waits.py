@@ -1,11 +1,19 @@
-"""Explains the time in which a statement's threads did not compute."""
+"""Explains the time in which a statement's threads did not compute.
+
+`teams` says what its native worker threads stand for, `kernel` explains the time in the kernel,
+and `blocked` the time in which its calling threads slept.
+"""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from flopline.analysis.diagnosis import blocked, kernel, teams
 from flopline.analysis.diagnosis.causes import Cause, CauseId
+from flopline.profile.counts import Count
 from flopline.profile.samples import Sample
 
 if TYPE_CHECKING:
@@ -21,11 +29,29 @@ class Division:
     computing_seconds: float  # the wall time that those stand for
 
 
-def divide(analysis: Analysis, samples: list[Sample]) -> Division:
-    """`samples` are all those of one statement, apart from importing and compiling."""
-    callers = [sample for sample in samples if not sample.worker]
-    computing = [sample for sample in samples if sample.state != "waiting"]
-    waited = sum(sample.seconds for sample in callers if sample.state == "waiting")
-    causes = [Cause(CauseId.WAITING, waited, "The thread was asleep.")] if waited else []
-    wall = sum(sample.seconds for sample in callers or computing)
-    return Division(causes, computing, wall - waited)
+def divide(analysis: Analysis, samples: list[Sample], counts: Sequence[Count] = ()) -> Division:
+    """`samples` are all those of one statement, apart from importing and compiling.
+
+    Left out are the engine's share, the time lost to other programs, and waits that hold nothing
+    up or that other statements account for.
+    """
+    team = teams.team_of(analysis, [each for each in samples if each.doing != "counting"], counts)
+    in_kernel = [each for each in team.working if kernel.is_in_kernel(analysis, each)]
+    computing = [each for each in team.working if not kernel.is_in_kernel(analysis, each)]
+    causes = [
+        *team.causes,
+        *kernel.explain(analysis, in_kernel, team.wall_seconds),
+        *blocked.explain(analysis, team.blocked, team.wall_seconds(team.working)),
+    ]
+    return Division(_joined(causes), computing, team.wall_seconds(computing))
+
+
+def _joined(causes: list[Cause]) -> list[Cause]:
+    """Each cause once, with the evidence and remedy of its largest part."""
+    by_id: defaultdict[CauseId, list[Cause]] = defaultdict(list)
+    for cause in sorted(causes, key=lambda each: -each.seconds):
+        if cause.seconds > 0:
+            by_id[cause.id].append(cause)
+    for largest, *others in by_id.values():
+        largest.seconds += sum(each.seconds for each in others)
+    return [alike[0] for alike in by_id.values()]

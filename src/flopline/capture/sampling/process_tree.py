@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from contextlib import suppress
 
 from flopline.capture import procfs
@@ -13,14 +14,23 @@ from flopline.capture.sampling.address_space import (
     mappings_of,
     read_memory,
 )
+from flopline.capture.sampling.blocking import Blocked, Gil
 from flopline.capture.sampling.compilers import CompilerWatch
 from flopline.capture.sampling.footprints import RegisterSamples
 from flopline.capture.sampling.python_stacks import FrameReader, runtime_in
-from flopline.capture.sampling.threads import UNSEEN, Place, StackByMapping, Thread, ThreadState
+from flopline.capture.sampling.threads import (
+    UNSEEN,
+    Place,
+    StackByMapping,
+    Thread,
+    ThreadState,
+    Wait,
+)
 from flopline.capture.user_code import UserCode
 from flopline.instructions.classify import REACH
 from flopline.profile.builder import Builder
-from flopline.profile.code import Frame
+from flopline.profile.code import Frame, awaits_work
+from flopline.profile.lines import frames_called
 
 _ATTEMPTS = 4  # to read a stack that keeps changing
 
@@ -51,6 +61,7 @@ class WatchedProcess:
         self._builder = builder
         self._user_code = user_code
         self._folder = "/"
+        self._own_calls: dict[int | None, bool] = {}
         self._outer_ids: dict[int, int] = {}
         self.replace_program()
 
@@ -58,6 +69,8 @@ class WatchedProcess:
         self.space = AddressSpace()
         self._unexamined: list[Mapping] = []
         self._reader: FrameReader | None = None
+        self._gil: Gil | None = None
+        self._states: dict[int, Thread] = {}  # by the address of their Python thread state
         self._callers: list[Thread] = []  # the threads that had Python frames at this tick
         self._entered_from: StackByMapping = {}  # where each library was last seen called
         self._frames: dict[tuple[str, int, str, int, str], Frame] = {}
@@ -121,6 +134,7 @@ class WatchedProcess:
                     self._reader = FrameReader(
                         self.pid, runtime.address, runtime.layout, self._push
                     )
+                    self._gil = Gil(self.pid, runtime.address)
 
     def _push(self, stack: int | None, file: str, line: int, function: str, first: int) -> int:
         key = file, line, function, first, self._folder
@@ -139,11 +153,58 @@ class WatchedProcess:
             self.unreadable = isinstance(error, PermissionError)
             states = []
         callers: dict[int, Thread] = {}
+        self._states = {}
         for inner_id, state in states:
-            thread = self.threads.get(self._outer_id(inner_id))
+            if thread := self.threads.get(self._outer_id(inner_id)):
+                self._states[state] = thread
             if thread and thread.tid not in callers and self._read(self._reader, thread, state):
                 callers[thread.tid] = thread
         self._callers = list(callers.values())
+        for thread in self._callers:
+            futex = thread.blocked.futex
+            if futex and self._gil and self._gil.has(futex, self._states):
+                thread.blocked = Blocked("gil")
+
+    def threads_at_work(self) -> tuple[int, int]:
+        """How many run, and how many more are blocked in the middle of the user's work."""
+        if not self.is_python:
+            return int(any(thread.fresh for thread in self.threads.values())), 0
+        running = sum(each.running or each.blocked.doing == "gil" for each in self._callers)
+        return running, sum(map(self._is_blocked_in_work, self._callers))
+
+    def _is_blocked_in_work(self, thread: Thread) -> bool:
+        if thread.running or thread.blocked.doing == "gil":
+            return False
+        if thread.stack not in self._own_calls:
+            called = frames_called(self._builder.profile, thread.stack)
+            self._own_calls[thread.stack] = called is not None and not awaits_work(called)
+        return self._own_calls[thread.stack]
+
+    def note_waits(self, running: int, blocked: int) -> None:
+        """Takes the sums of `threads_at_work` over all processes."""
+        main = self.threads.get(self.pid)
+        main_runs = bool(main and main.walk and main.running)
+        stopped = [thread for thread in self._callers if not thread.running]
+        for_gil = sum(thread.blocked.doing == "gil" for thread in stopped)
+        holder = self._states.get(self._gil.holder() or 0) if self._gil and for_gil else None
+        alike = Counter(thread.stack for thread in stopped if thread.blocked.doing != "gil")
+        for thread in stopped:
+            if thread.blocked.doing == "gil":
+                held_at = holder.stack if holder and holder is not thread else None
+                thread.wait = Wait(held_at, for_gil)
+                continue
+            others = blocked
+            if self._is_blocked_in_work(thread):
+                # Of two threads that both sleep, neither waits for the other.
+                others = blocked - 1 if thread.blocked.doing == "lock" else 0
+            thread.wait = Wait(None, alike[thread.stack], running + others, main_runs)
+
+    def charge_if_blocked(self, elapsed: float) -> None:
+        """For a program without Python, whose main thread's time is the run's."""
+        if not self.is_python and (main := self.threads.get(self.pid)):
+            main.look_if_blocked()
+            if not main.running:
+                main.charge_blocked(None, elapsed)
 
     def _outer_id(self, inner_id: int) -> int:
         if self.inner_pid == self.pid:
@@ -186,9 +247,12 @@ class WatchedProcess:
                 # Code in no file, such as all of it under the exact engine, tells no library.
                 if thread.fresh and (mapping := thread.fresh[-1][1]) and mapping.on_disk:
                     self._entered_from[mapping] = thread.stack
-            if used := thread.charge_tick(elapsed, late, sampled=period is not None):
+            if used := thread.charge_tick(elapsed, late, None if period is None else now - period):
                 charges.append((thread.stack, used))
-        if busy := [thread for thread in self.threads.values() if thread.fresh]:
+        threads = self.threads.values()
+        if busy := [
+            each for each in threads if each.fresh or (each.kernel.huge_bytes and not each.walk)
+        ]:
             served, running_callers = self._served()
             # A call that ended since the last tick was served by some of these samples.
             earlier = {each: self._entered_from.get(each, served) for each in visited}
@@ -256,14 +320,35 @@ class ProcessTree:
             process.thread(pid)
             process.command = [name]
 
-    def sampled(self, pid: int, tid: int, address: int, registers: bytes = b"") -> None:
+    def sampled(
+        self, pid: int, tid: int, address: int, registers: bytes = b"", when: float | None = None
+    ) -> None:
+        """`when` is given by a source whose samples leave out the kernel."""
         if process := self.living.get(pid):
             mapping = process.space.find(address)
             thread = process.thread(tid)
             thread.place, thread.registers = (address, mapping), registers
+            thread.sampled_at = when
             thread.fresh.append(thread.place)
             if self._keep_code and mapping and not mapping.on_disk and address not in process.code:
                 process.keep_code(address, mapping)
+
+    def faulted(self, pid: int, tid: int, address: int, when: float, huge_bytes: int) -> None:
+        """The thread's last sampled fault, and what all its new ones mapped beyond small pages."""
+        if (process := self.living.get(pid)) and (thread := process.threads.get(tid)):
+            thread.kernel.huge_bytes += huge_bytes
+            if when > thread.kernel.faulted_at:
+                thread.kernel.faulted_at = when
+                thread.fault_place = address, process.space.find(address)
+
+    def note_waits(self, elapsed: float) -> None:
+        """Call it at each tick, once the stacks are read and the samples are in."""
+        at_work = [process.threads_at_work() for process in self.living.values()]
+        running, blocked = (sum(each[index] for each in at_work) for index in (0, 1))
+        for process in self.living.values():
+            process.note_waits(running, blocked)
+        if len(self.living) == 1:  # or else it may be a launcher, which only waits for the rest
+            self.everyone[0].charge_if_blocked(elapsed)
 
     def reap(self) -> None:
         for process, tid, when in self._leaving:

@@ -139,6 +139,7 @@ _START_UP = 2.0  # seconds within which a new program may yet load Python
 
 class Tracer:
     draining = 0.0  # its samples are taken by the ticks, and are part of their cost
+    faults = None  # they are counted, but not sampled
 
     def __init__(self, tree: ProcessTree) -> None:
         self._tree = tree

@@ -26,7 +26,7 @@ from flopline.profile.builder import Builder
 from flopline.profile.code import FLOPLINE, JIT, KERNEL, Function
 from flopline.profile.lines import user_lines
 from flopline.profile.model import Process, Profile
-from flopline.profile.samples import Sample, Sampling, State, larger
+from flopline.profile.samples import Sample, Sampling, State
 
 COUNTING = Function("counting", FLOPLINE)
 
@@ -154,14 +154,31 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
                 if idle and thread.tid != root.pid:  # a library's helper, with nothing to do
                     continue
                 named = name(seen.place)
+                doing = seen.doing or ("system" if seen.place == IN_KERNEL else None)
+                if doing == "system" and named.function == COUNTING:
+                    named = name(IN_KERNEL)  # the engine makes the program's calls for it
                 stack = _stack_served(seen, named, name)
                 function = builder.function(named.function) if named.function else None
-                queued = seen.place == QUEUED
-                key = stack, function, named.state, seen.worker, named.instructions
-                sample = found.setdefault((*key, queued), Sample(*key, 0.0, 0, queued))
-                sample.seconds += seconds
-                sample.samples += thread.samples[seen]
-                sample.footprint = larger(sample.footprint, footprints.get(line_of[stack]))
+                faults = thread.faults.get(seen)
+                sample = Sample(
+                    stack,
+                    function,
+                    named.state,
+                    seen.worker,
+                    named.instructions,
+                    seconds,
+                    thread.samples[seen],
+                    queued=seen.place == QUEUED,
+                    footprint=footprints.get(line_of[stack]),
+                    doing=doing,
+                    threads={thread.tid: seconds},
+                    faults=faults.number if faults else 0,
+                    fresh_bytes=faults.bytes if faults and sampler.source.faults else None,
+                    growth_bytes=faults.growth if faults else 0,
+                    **seen.wait._asdict(),
+                )
+                if (known := found.setdefault(sample.key, sample)) is not sample:
+                    known.add(sample)
                 if named.function:
                     work[named.library][thread] += seconds
         for library, shares in work.items():
@@ -195,7 +212,8 @@ def _reaches_own_code(profile: Profile) -> set[int]:
         if inherited and "/multiprocessing/" in frame.file:
             # multiprocessing starts its helpers with `python -c`, which is not the user's code.
             caller = profile.stacks[stack.parent or 0]
-            inherited = not (
+            # And a forked worker keeps the frames of the line that started it.
+            inherited = frame.function != "BaseProcess._bootstrap" and not (
                 caller.parent is None
                 and frame.function in ("main", "spawn_main")
                 and profile.frames[caller.frame].file == COMMAND

@@ -8,12 +8,14 @@ import os
 import struct
 from bisect import bisect_right
 from collections.abc import Iterable
+from contextlib import suppress
 from operator import itemgetter
 from time import monotonic_ns, thread_time
 
 from flopline.capture import perf
 from flopline.capture.perf import Flag
 from flopline.capture.sampling.address_space import mapping
+from flopline.capture.sampling.fault_rings import FaultRings
 from flopline.capture.sampling.process_tree import ProcessTree
 
 _PERIOD = 2_236_000  # nanoseconds; far from round, so as not to keep step with a timed loop
@@ -23,9 +25,9 @@ _ADDRESS_THREAD_TIME = 0b111  # so every other kind of record ends with its time
 _USER_REGISTERS = 1 << 12
 _X86_REGISTERS = 0xFF007F  # as in instructions/operands.py
 _SAMPLE_TIME_AT, _REGISTERS_AT = 24, 40
-_SET_OUTPUT = 0x2405
 _HEAD, _TAIL = 128, 129  # words of the ring's first page
 _RING_BYTES = 1 << 16
+_MOST_FAULT_EVENTS = 256  # each takes a descriptor, of which a process usually may have 1024
 
 _MMAP, _LOST, _COMM, _EXIT, _FORK, _SAMPLE = 1, 2, 3, 4, 7, 9
 _BY_EXEC = 1 << 13
@@ -103,6 +105,8 @@ class Rings:
         self._with_registers = registers
         self._descriptors: list[int] = []
         self._rings: dict[int, _Ring] = {}
+        self._targets: list[tuple[int, int]] = []  # each thread and CPU that has an event
+        self.faults: FaultRings | None = None
         self._latest = 0.0
         self._steady = False  # the thread did not stop between its last two samples
         self.draining = 0.0  # CPU seconds in `poll`
@@ -119,6 +123,10 @@ class Rings:
         except OSError:
             self.close()
             raise
+        if len(self._targets) <= _MOST_FAULT_EVENTS:
+            with suppress(OSError):  # /proc still counts them
+                inherited = Flag.INHERIT if threads else perf.IN_CHILDREN
+                self.faults = FaultRings(tree, inherited | Flag.USE_CLOCK_ID, self._targets)
 
     def _open(self, flags: Flag, thread: int, cpu: int) -> None:
         try:
@@ -137,8 +145,9 @@ class Rings:
                 return
             raise
         self._descriptors.append(descriptor)
+        self._targets.append((thread, cpu))
         if cpu in self._rings:
-            fcntl.ioctl(descriptor, _SET_OUTPUT, self._rings[cpu].descriptor)
+            fcntl.ioctl(descriptor, perf.SET_OUTPUT, self._rings[cpu].descriptor)
         else:
             self._rings[cpu] = _Ring(descriptor)
 
@@ -148,12 +157,14 @@ class Rings:
         for time, kind, flags, data in self._records.take(self._rings.values(), until):
             if kind == _SAMPLE:
                 address, pid, tid = _SAMPLE_BODY.unpack_from(data)
-                self._tree.sampled(pid, tid, address, data[_REGISTERS_AT:])
+                self._tree.sampled(pid, tid, address, data[_REGISTERS_AT:], time * 1e-9)
                 if pid == tid or not self._latest:
                     self._steady = abs(time - self._latest * 1e9 - _PERIOD) < _JITTER
                     self._latest = time * 1e-9
             else:
                 self._announce(time * 1e-9, kind, flags, data)
+        if self.faults:
+            self.faults.poll()
         self.draining += thread_time() - start
 
     def _announce(self, time: float, kind: int, flags: int, data: bytes) -> None:
@@ -190,6 +201,8 @@ class Rings:
         return latest + round((time - latest) / period) * period
 
     def close(self) -> None:
+        if self.faults:
+            self.faults.close()
         while self._rings:
             self._rings.popitem()[1].close()
         while self._descriptors:

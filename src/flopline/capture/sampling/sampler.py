@@ -183,6 +183,8 @@ class Sampler:
             for process in living.values():
                 process.read_stacks()
         self.source.poll(self.now + _READING)
+        if read_stacks:
+            self.tree.note_waits(elapsed)
         period = self.source.period
         threads = [thread for each in living.values() for thread in each.threads.values()]
         samples = sum(thread.working_samples for thread in threads)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
@@ -9,8 +10,11 @@ from typing import NamedTuple
 
 from flopline.capture.procfs import OpenFile, state_in
 from flopline.capture.sampling.address_space import Mapping
+from flopline.capture.sampling.blocking import Blocked, blocked_in
+from flopline.capture.sampling.kernel_time import Faults, KernelTime
 from flopline.capture.sampling.python_stacks import Walk
 from flopline.instructions.symbols import function_at
+from flopline.profile.samples import Doing
 
 
 @cache
@@ -39,6 +43,17 @@ _LONG_SYSTEM_CALL = 0.015
 _STALL = 0.5  # seconds between ticks that mean the sampler itself was stopped, as by Ctrl-Z
 _PUNCTUAL = 0.05  # seconds by which a tick may be late, and still tell where the time went
 _MOST_OWED = 0.1  # seconds of queueing that may be carried over to later ticks
+_CLOCK_LAG = 0.01  # seconds by which the scheduler's clock of a running thread may be behind
+_FAULTING_TICKS = 10  # for which faults go to the stack that was last caught taking one
+
+
+class Wait(NamedTuple):
+    """What the other threads did while one was blocked, as in `Sample`."""
+
+    holder: int | None = None
+    waiters: int = 1
+    beside: int = 0
+    aside: bool = False
 
 
 class ThreadState(NamedTuple):
@@ -49,6 +64,8 @@ class ThreadState(NamedTuple):
     worker: bool = False
     # For a worker, the Python threads that were running, any of which it may have been serving.
     running_callers: tuple[tuple[int | None, Place], ...] = ()
+    doing: Doing | None = None
+    wait: Wait = Wait()
 
 
 class Thread:
@@ -56,10 +73,16 @@ class Thread:
         self.tid = tid
         self.seconds: defaultdict[ThreadState, float] = defaultdict(float)
         self.samples: defaultdict[ThreadState, int] = defaultdict(int)
+        self.faults: dict[ThreadState, Faults] = {}
         self.cpus: set[int] = set()  # its affinity, as last seen
 
         self.fresh: list[Place] = []  # sampled since the last tick
         self.place: Place | None = None  # sampled last
+        self.sampled_at: float | None = None  # when; None if its samples catch the kernel too
+        self.kernel = KernelTime()
+        self.fault_place: Place | None = None  # of the fault that was sampled last
+        self.blocked = Blocked(None)
+        self.wait = Wait()
         self.sampled_now = False  # between the last two ticks
         self.registers = b""  # at that sample, if they were asked for
         self.walk: Walk | None = None
@@ -69,7 +92,10 @@ class Thread:
 
         self._stat = OpenFile(pid, f"task/{tid}/stat")
         self._schedstat = OpenFile(pid, f"task/{tid}/schedstat")
+        self._syscall = OpenFile(pid, f"task/{tid}/syscall")
         self._clocks = b""
+        self._faulting: ThreadState | None = None  # where it was last caught taking a fault
+        self._ticks_since_fault = 0
         self._unsampled = 0.0  # CPU seconds since the last sample
         self._runnable: float | None = None  # seconds since the last tick, by the scheduler
         self._slept_through = False
@@ -94,25 +120,41 @@ class Thread:
     def state(self) -> bytes:
         return state_in(self._stat.read())
 
+    def _read_stat(self) -> bytes:
+        self.kernel.read(stat := self._stat.read(), time.monotonic())
+        return state_in(stat)
+
+    def look_if_blocked(self) -> None:
+        """For a thread with no Python frames."""
+        self.blocked = blocked_in(self._syscall.read())
+        self.running = self.blocked.doing is None
+
+    def charge_blocked(self, stack: int | None, elapsed: float) -> None:
+        self._charge(ThreadState(stack, BLOCKED, doing=self.blocked.doing, wait=self.wait), elapsed)
+
     def still_asleep(self) -> bool:
         """Whether it has not run since before its stack was last read."""
         return self._slept_through and self._schedstat.read() == self._clocks
 
     def read_scheduler(self) -> None:
-        was_running, self.running = self.running, self.state() == b"R"
+        was_running, self.running = self.running, self._read_stat() == b"R"
+        self.blocked = Blocked(None) if self.running else blocked_in(self._syscall.read())
         progress = self._progress()
         self._runnable = sum(progress) if progress else None
         self._slept_through = self._runnable == 0 and not (was_running or self.running)
         self.queued = progress[1] if progress else 0.0
         self._owed = min(self._owed, _MOST_OWED) + self.queued
 
-    def charge_tick(self, elapsed: float, late: float, *, sampled: bool) -> float:
+    def charge_tick(self, elapsed: float, late: float, since: float | None) -> float:
         """Charges a Python thread's wall time to its stack, and returns the CPU time in it.
 
-        Only the last address goes with the stack: earlier ones may belong to other lines.
+        Only the last address goes with the stack: earlier ones may belong to other lines. A thread
+        in user code has a sample `since` that moment, unless there are no samples at all.
         """
-        if not sampled:
+        if since is None:
             self.place = UNSEEN
+        faulting = since is not None and self.kernel.faulted_at > since
+        self._charge_faults(ThreadState(self.stack, UNSEEN), caught=faulting)
         if self.running and elapsed > _STALL and self._runnable is not None:
             self._charge(ThreadState(self.stack, BLOCKED), max(elapsed - self._runnable, 0.0), 0)
             elapsed = min(elapsed, self._runnable)
@@ -133,16 +175,17 @@ class Thread:
             self._unsampled = 0.0
             self.fresh.clear()
         if self.running:
-            return used + self._charge_runnable(self.stack, elapsed)
-        self._charge(ThreadState(self.stack, BLOCKED), elapsed)
+            overdue = since is None or (self.sampled_at or 0.0) < since
+            return used + self._charge_runnable(self.stack, elapsed, overdue=overdue)
+        self.charge_blocked(self.stack, elapsed)
         return used
 
     def _decide(self) -> float:
-        used = sum(self._charge_runnable(*tick) for tick in self._undecided)
+        used = sum(self._charge_runnable(*tick, overdue=True) for tick in self._undecided)
         self._undecided.clear()
         return used
 
-    def _charge_runnable(self, stack: int | None, elapsed: float) -> float:
+    def _charge_runnable(self, stack: int | None, elapsed: float, *, overdue: bool) -> float:
         queued = min(self._owed, elapsed)
         self._owed -= queued
         used = elapsed - queued
@@ -150,22 +193,61 @@ class Thread:
         if place != UNSEEN and self._unsampled > _LONG_SYSTEM_CALL:
             place = IN_KERNEL
         self._unsampled += used
-        if used:
-            self._charge(ThreadState(stack, place), used)
+        seen, in_kernel = ThreadState(stack, place), 0.0
+        if used and overdue:
+            in_kernel = self._charge_kernel(seen, used, certain=place == IN_KERNEL)
+        if used > in_kernel:
+            self._charge(seen, used - in_kernel, in_kernel <= used / 2)
         if queued:
             self._charge(ThreadState(stack, QUEUED), queued, 0)
         return used
 
+    def _charge_kernel(self, seen: ThreadState, most: float, *, certain: bool = False) -> float:
+        """Charges what the kernel had of `most` seconds, and returns that."""
+        memory, calls = self.kernel.take(most, certain=certain)
+        counted = memory + calls > most / 2
+        if memory:
+            self._faulting, self._ticks_since_fault = self._as_faulting(seen), 0
+            self._charge(self._faulting, memory, counted and memory >= calls)
+        if calls:
+            self._charge(seen._replace(doing="system"), calls, counted and memory < calls)
+        return memory + calls
+
+    def _as_faulting(self, seen: ThreadState) -> ThreadState:
+        return seen._replace(place=self.fault_place or self.place or IN_KERNEL, doing="faults")
+
+    def _charge_faults(self, seen: ThreadState, *, caught: bool) -> None:
+        """Those since the last tick may be of any line, so they go where faults were last seen."""
+        self._ticks_since_fault += 1
+        if (faults := self.kernel.take_faults()).bytes:
+            if caught or not self._faulting or self._ticks_since_fault > _FAULTING_TICKS:
+                self._faulting = self._as_faulting(seen)
+                self._ticks_since_fault *= not caught
+            self.faults[self._faulting] = faults.plus(self.faults.get(self._faulting, Faults()))
+            self._charge(self._faulting, 0.0, 0)
+
     def charge_samples(self, seen: ThreadState, period: float, stacks: StackByMapping) -> float:
-        """Shares its CPU time, the kernel's part included, among the fresh samples.
+        """Shares its CPU time between the kernel and the fresh samples.
 
         Those in one of the mappings of `stacks` go to that stack, and not to the seen's.
         """
         count = len(self.fresh)
         run, wait = self._progress() or (count * period, 0.0)
+        self._read_stat()
+        last = seen._replace(place=self.place or IN_KERNEL)
+        self._charge_faults(last, caught=True)
+        # Each sample stands for one period. The time that none stands for may be the kernel's.
+        sampled = 0.0 if self.sampled_at is None and self._has_clocks else count * period
+        self._unsampled += run - sampled
+        own = sampled + min(self._unsampled + _CLOCK_LAG, 0.0)
+        if self._unsampled > 0:
+            own += self._unsampled - self._charge_kernel(last, self._unsampled)
+        self._unsampled = min(max(self._unsampled, -_CLOCK_LAG), 0.0)
         for place in self.fresh:
             stack = stacks.get(place[1], seen.stack)
-            self._charge(ThreadState(stack, place, seen.worker, seen.running_callers), run / count)
+            self._charge(ThreadState(stack, place, seen.worker, seen.running_callers), own / count)
+        if not count:
+            self._unsampled += own
         if wait:
             self._charge(ThreadState(seen.stack, QUEUED, seen.worker), wait, 0)
         self.fresh.clear()
@@ -192,3 +274,4 @@ class Thread:
         self._decide()
         self._stat.close()
         self._schedstat.close()
+        self._syscall.close()

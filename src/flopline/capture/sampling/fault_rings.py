@@ -1,0 +1,81 @@
+"""Where page faults happen, and how large their pages are, from the kernel's software event.
+
+A thread can take a million faults a second. So only some are sampled, into rings of their own that
+overwrite themselves, and a tick reads them in bulk. /proc has their exact number.
+"""
+
+import fcntl
+import mmap
+import os
+from collections import Counter
+
+from flopline.capture import perf
+from flopline.capture.sampling.process_tree import ProcessTree
+
+_MINOR_FAULTS = 5  # unlike the event of all faults, it comes once the page is there
+_PERIOD = 31  # a prime, so as not to keep step with the pages of an array
+_FIELDS = 0b111 | 1 << 22  # address, thread, time; the size of the page, from Linux 5.11
+_WORDS, _RECORD_BYTES = 5, 40
+_RING_BYTES = max(1 << 14, mmap.PAGESIZE)
+_MOST_READ = (_RING_BYTES // _RECORD_BYTES - 8) * _RECORD_BYTES  # the kernel writes on meanwhile
+_HEAD = 1024  # in the ring's first page
+
+
+class FaultRings:
+    """Raises OSError, with nothing left open, if the system has no such event or no room."""
+
+    def __init__(self, tree: ProcessTree, flags: perf.Flag, targets: list[tuple[int, int]]) -> None:
+        """Each target is a thread and a CPU."""
+        self._tree = tree
+        self._descriptors: list[int] = []
+        self._rings: dict[int, tuple[int, mmap.mmap]] = {}
+        self._tails: Counter[int] = Counter()
+        try:
+            for thread, cpu in targets:
+                self._open(flags, thread, cpu)
+        except OSError:
+            self.close()
+            raise
+
+    def _open(self, flags: perf.Flag, thread: int, cpu: int) -> None:
+        descriptor = perf.open_event(
+            perf.SOFTWARE,
+            _MINOR_FAULTS,
+            flags,
+            thread=thread,
+            cpu=cpu,
+            period=_PERIOD,
+            sample_type=_FIELDS,
+        )
+        self._descriptors.append(descriptor)
+        if cpu in self._rings:
+            fcntl.ioctl(descriptor, perf.SET_OUTPUT, self._rings[cpu][0])
+        else:  # a ring that is mapped read-only overwrites itself
+            ring = mmap.mmap(descriptor, mmap.PAGESIZE + _RING_BYTES, access=mmap.ACCESS_READ)
+            self._rings[cpu] = descriptor, ring
+
+    def poll(self) -> None:
+        for cpu, (_, ring) in self._rings.items():
+            head = int.from_bytes(ring[_HEAD : _HEAD + 8], "little")
+            if size := min(head - self._tails[cpu], _MOST_READ):
+                self._tails[cpu] = head
+                start = mmap.PAGESIZE + (head - size) % _RING_BYTES
+                data = ring[start : start + size]
+                data += ring[mmap.PAGESIZE : mmap.PAGESIZE + size - len(data)]
+                self._report(memoryview(data).cast("Q").tolist())
+
+    def _report(self, words: list[int]) -> None:
+        threads, sizes = words[2::_WORDS], words[4::_WORDS]
+        huge: Counter[int] = Counter()
+        if max(sizes, default=0) > mmap.PAGESIZE:
+            for (thread, size), number in Counter(zip(threads, sizes, strict=False)).items():
+                huge[thread] += _PERIOD * number * max(size - mmap.PAGESIZE, 0)
+        for thread, last in dict(zip(threads, range(0, len(words), _WORDS), strict=False)).items():
+            tid, pid = divmod(thread, 1 << 32)
+            self._tree.faulted(pid, tid, words[last + 1], words[last + 3] * 1e-9, huge[thread])
+
+    def close(self) -> None:
+        while self._rings:
+            self._rings.popitem()[1][1].close()
+        while self._descriptors:
+            os.close(self._descriptors.pop())
