@@ -34,7 +34,7 @@ _RUNTIMES = {
     "OpenBLAS": r" (blas_thread_server|exec_blas(_async(_wait)?)?|inner_(advanced_)?thread)(\.|$)",
     "TBB": r"/libtbb[-.][^/]* ",
     "Numba": r"/numba/np/ufunc/(workqueue|omppool|tbbpool)",
-    "a thread pool": r" (__)?(sched_yield|pthread_(spin_lock|barrier_wait|mutex_(un)?lock)|lll_lock_)",
+    "a thread pool": r" (__)?(sched_yield|pthread_(spin_lock|barrier_wait)|lll_lock_)",
 }
 _SPREADING = {
     "MPI": "Give each rank the same amount of work between two exchanges.",

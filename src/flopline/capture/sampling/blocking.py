@@ -9,17 +9,15 @@ from typing import NamedTuple
 from flopline.capture.sampling.address_space import read_memory
 from flopline.profile.samples import Doing
 
-_CALLS: dict[str, dict[Doing, tuple[int, ...]]] = {
-    # futex and futex_waitv; the sleeps and the waits for a signal; the waits and vfork's
-    "x86_64": {"lock": (202, 449), "sleep": (34, 35, 128, 130, 230), "child": (56, 58, 61, 247, 435)},
-    "aarch64": {"lock": (98, 449), "sleep": (101, 115, 133, 137), "child": (95, 220, 260, 435)},
-}  # fmt: skip
-_SELECTS = {"x86_64": (23, 270), "aarch64": (72,)}.get(os.uname().machine, ())
-_DOING = {
-    number: doing
-    for doing, numbers in _CALLS.get(os.uname().machine, {}).items()
-    for number in numbers
+# The numbers of system calls, on x86-64 and on AArch64.
+_CALLS: dict[Doing, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    "lock": ((202, 449), (98, 449)),  # futex, futex_waitv
+    "sleep": ((34, 35, 128, 130, 230), (101, 115, 133, 137)),  # also the waits for a signal
+    "child": ((56, 58, 61, 247, 435), (95, 220, 260, 435)),  # wait4, waitid, and vfork's forms
 }
+_IS_ARM = os.uname().machine == "aarch64"
+_SELECTS = (72,) if _IS_ARM else (23, 270)  # with no descriptors, they only sleep
+_DOING = {number: doing for doing, numbers in _CALLS.items() for number in numbers[_IS_ARM]}
 
 
 class Blocked(NamedTuple):
@@ -30,7 +28,7 @@ class Blocked(NamedTuple):
 def blocked_in(call: bytes) -> Blocked:
     """`call` is the text of /proc/PID/syscall. A wait outside any call is for a page from disk."""
     words = call.split(None, 2)
-    if len(words) < 3 or not _DOING:  # it runs again, or has gone
+    if len(words) < 3:  # it runs again, or has gone
         return Blocked(None)
     number, first = int(words[0]), int(words[1], 16)
     doing = "sleep" if number in _SELECTS and not first else _DOING.get(number, "io")

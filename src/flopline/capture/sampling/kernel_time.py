@@ -15,7 +15,8 @@ _MINOR, _MAJOR, _SYSTEM, _RESIDENT = 7, 9, 12, 21  # in /proc/PID/stat, counting
 _MOST_OWED = 0.1  # seconds that may be carried over to later ticks
 # Kernel time goes to memory only as far as faults and unmapping can have taken that long. These
 # prices are some times the usual ones, since a hypervisor can have faults of its own to serve.
-_FAULT_SECONDS, _BYTE_SECONDS = 8e-6, 1e-9
+_FAULT_SECONDS, _BYTE_SECONDS, _FREED_BYTE_SECONDS = 8e-6, 1e-9, 2e-10
+_USUAL = 0.15  # of those: for faults inside a system call, whose other work must not be hidden
 _RECENT = 0.01  # seconds for which a fault still explains kernel time
 
 
@@ -32,6 +33,7 @@ class KernelTime:
     def __init__(self) -> None:
         self.huge_bytes = 0  # beyond one small page each, in the faults sampled since `read`
         self.faulted_at = -math.inf  # the last fault that was sampled
+        self.in_call = False  # its latest faults were inside system calls
         self._counts: tuple[int, int, int] | None = None
         self._read_at = 0.0
         self._owed = 0.0  # seconds in the kernel that no tick has been charged with
@@ -53,7 +55,9 @@ class KernelTime:
         faults, ticks, grown = counts[0] - before[0], counts[1] - before[1], counts[2] - before[2]
         self._owed = min(self._owed, _MOST_OWED) + max(ticks, 0) * _STAT_TICK
         self._memory *= math.exp((self._read_at - now) / _RECENT)
-        self._memory += max(-grown, 0) * _BYTE_SECONDS
+        self._memory += max(-grown, 0) * _FREED_BYTE_SECONDS
+        # The event sees only the faults of user code.
+        self.in_call = 0 < self.faulted_at < self._read_at - _RECENT
         self._read_at = now
         growth = max(counts[2] - max(self._largest, before[2]), 0)
         self._largest = max(self._largest, counts[2])
@@ -62,8 +66,9 @@ class KernelTime:
             fresh = faults * mmap.PAGESIZE + self.huge_bytes
             self._faults = self._faults.plus(Faults(faults, fresh, growth))
             # Where faults are not sampled, only the growth of the process shows the huge ones.
-            known = fresh if self.faulted_at > 0 else max(fresh, grown)
-            self._memory += faults * _FAULT_SECONDS + known * _BYTE_SECONDS
+            known = max(fresh, grown) if self.in_call or self.faulted_at < 0 else fresh
+            most = faults * _FAULT_SECONDS + known * _BYTE_SECONDS
+            self._memory += _USUAL * most if self.in_call else most
         self.huge_bytes = 0
 
     def take_faults(self) -> Faults:

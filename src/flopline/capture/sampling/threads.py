@@ -154,7 +154,7 @@ class Thread:
         if since is None:
             self.place = UNSEEN
         faulting = since is not None and self.kernel.faulted_at > since
-        self._charge_faults(ThreadState(self.stack, UNSEEN), caught=faulting)
+        self._charge_faults(ThreadState(self.stack, self.place or IN_KERNEL), caught=faulting)
         if self.running and elapsed > _STALL and self._runnable is not None:
             self._charge(ThreadState(self.stack, BLOCKED), max(elapsed - self._runnable, 0.0), 0)
             elapsed = min(elapsed, self._runnable)
@@ -214,7 +214,8 @@ class Thread:
         return memory + calls
 
     def _as_faulting(self, seen: ThreadState) -> ThreadState:
-        return seen._replace(place=self.fault_place or self.place or IN_KERNEL, doing="faults")
+        place = None if self.kernel.in_call else self.fault_place
+        return seen._replace(place=place or seen.place, doing="faults")
 
     def _charge_faults(self, seen: ThreadState, *, caught: bool) -> None:
         """Those since the last tick may be of any line, so they go where faults were last seen."""
