@@ -2,7 +2,7 @@
 
 Cause: scalar-code
 Cure: use matmul
-Finding: slow-path
+Finding: no-blas
 Source: https://github.com/numpy/numpy/issues/19647
 """
 

@@ -2,7 +2,7 @@
 
 Cause: conversion
 Cure: multiply as float32
-Finding: slow-path
+Finding: no-blas
 """
 
 import sys

@@ -2,7 +2,7 @@
 
 Cause: scalar-code
 Cure: multiply as float64, which is exact for these values
-Finding: slow-path
+Finding: no-blas
 Source: https://github.com/numpy/numpy/issues/14556
 """
 

@@ -19,6 +19,7 @@ from flopline.analysis import (
     thread_time,
 )
 from flopline.analysis.diagnosis import ledger
+from flopline.analysis.diagnosis.wasted_work import find_wasted_work
 from flopline.analysis.finding import Finding, find_uncounted
 from flopline.analysis.findings.doubtful_timings import find_doubtful_timings
 from flopline.analysis.findings.imbalance import find_imbalance
@@ -172,6 +173,10 @@ class Analysis:
         return library_use.fallback_products(self)
 
     @cached_property
+    def products_without_blas(self) -> list[Finding]:
+        return find_products_without_blas(self)
+
+    @cached_property
     def restrictions(self) -> list[Restriction]:
         return switches.restrictions(self)
 
@@ -218,7 +223,8 @@ class Analysis:
             *find_doubtful_timings(self),
             *find_restricted_sets(self),
             *find_narrow_vectors(self),
-            *find_products_without_blas(self),
+            *self.products_without_blas,
+            *find_wasted_work(self),
             *find_oversubscription(self),
             *find_imbalance(self),
             *find_recompiling(self),

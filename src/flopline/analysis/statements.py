@@ -1,19 +1,24 @@
-"""What the source says of a line's array operations."""
+"""What the source says of a statement: its lines, its loop, and the names that it uses."""
 
 import ast
 import warnings
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class ArrayOperations:
-    operations: int = 1  # how many array operations in a row it is part of
-    in_place: bool = False  # it writes into an array that exists
-    reads: frozenset[str] = frozenset()  # names, such as "x" or "self.x"
-    writes: frozenset[str] = frozenset()
-    loop: int | None = None  # the first line of the innermost loop around it
+class SourceStatement:
+    """Of a block, such as a `for`, only the header."""
 
-    def is_linked_to(self, other: "ArrayOperations") -> bool:
+    line: int
+    end_line: int
+    node: ast.AST | None = None
+    loop: int | None = None  # the first line of the innermost loop around it
+    reads: set[str] = field(default_factory=set)  # names, such as "x" or "self.x"
+    writes: set[str] = field(default_factory=set)
+    repeats: int = 1  # how often it has its commonest operator
+
+    def is_linked_to(self, other: "SourceStatement") -> bool:
         """Whether they are in one loop, and one of the two uses what the other makes."""
         hands_on = self.reads & other.writes or self.writes & other.reads
         return other is not self and self.loop == other.loop and bool(hands_on)
@@ -28,35 +33,41 @@ def statements_in(source: str) -> list[ast.stmt]:
         return []
 
 
-def statements_by_line(source: str) -> dict[int, ArrayOperations]:
-    """Operators and calls such as `np.add` count as operations."""
-    found: dict[int, ArrayOperations] = {}
+def statements_by_line(source: str) -> dict[int, SourceStatement]:
+    found: dict[int, SourceStatement] = {}
     loops: dict[int, int] = {}
     for node in statements_in(source):
-        lines = range(node.lineno, (node.end_lineno or node.lineno) + 1)
+        statement = _describe(node, loops.get(node.lineno))
+        found |= dict.fromkeys(range(node.lineno, statement.end_line + 1), statement)
         if isinstance(node, ast.For | ast.While):
-            loops |= dict.fromkeys(lines, node.lineno)
-        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr):
-            found |= dict.fromkeys(lines, replace(_describe(node), loop=loops.get(node.lineno)))
+            loops |= dict.fromkeys(range(node.lineno, (node.end_lineno or 0) + 1), node.lineno)
     return found
 
 
-def _describe(statement: ast.AST) -> ArrayOperations:
-    operations, in_place, pending = 0, isinstance(statement, ast.AugAssign), [statement]
+def _describe(statement: ast.stmt, loop: int | None) -> SourceStatement:
+    first = statement.lineno
+    if body := getattr(statement, "body", None) or getattr(statement, "cases", None):
+        inner = body[0].pattern if isinstance(statement, ast.Match) else body[0]
+        header = getattr(statement, "iter", None) or getattr(statement, "test", None)
+        return SourceStatement(first, max(inner.lineno - 1, first), header, loop)
     reads: set[str] = set()
     writes: set[str] = set()
+    operators: Counter[type] = Counter()
+    pending: list[ast.AST] = [statement]
     while pending:
         node = pending.pop()
-        operations += isinstance(node, ast.BinOp | ast.AugAssign)
-        operations += isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+        if isinstance(node, ast.BinOp | ast.AugAssign):
+            operators[type(node.op)] += 1
         if isinstance(node, ast.keyword) and node.arg == "out":
-            in_place = True
             writes.add(_name(node.value))
+        elif isinstance(node, ast.AugAssign):
+            reads.add(_name(node.target))
         elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
             (writes if isinstance(node.ctx, ast.Store) else reads).add(_name(node))
         if not isinstance(node, ast.Subscript):  # whose arithmetic is on indices
             pending += ast.iter_child_nodes(node)
-    return ArrayOperations(operations, in_place, frozenset(reads - {""}), frozenset(writes - {""}))
+    last, repeats = statement.end_lineno or first, max(operators.values(), default=1)
+    return SourceStatement(first, last, statement, loop, reads - {""}, writes - {""}, repeats)
 
 
 def _name(node: ast.expr) -> str:

@@ -45,6 +45,19 @@ class Layout:
     string_state: int = 32
     bytes_data: int = 32
 
+    # For reading variables.
+    frame_globals: int = 8
+    frame_locals: int = 72
+    code_local_names: int = 96
+    tuple_items: int = 24
+    dict_keys: int = 32  # its values follow
+    values_items: int = 0  # where the values of an instance's attributes start, after a header
+    values_apart: bool = True  # an instance points to those and to its dict with two words
+    type_size: int = 32  # of an instance
+    type_flags: int = 168
+    type_base: int = 256
+    type_keys: int = 872  # the names of attributes, which a class's instances share
+
 
 _3_11 = Layout(
     offsets_published=False,
@@ -83,6 +96,9 @@ _3_12 = replace(
     code_instructions=192,
     ascii_data=40,
     compact_data=56,
+    frame_globals=24,
+    values_apart=False,
+    type_keys=880,
 )
 _3_13 = replace(
     _3_12,
@@ -95,8 +111,16 @@ _3_13 = replace(
     thread_recursion=44,
     cframe_frame=-1,
     code_instructions=200,
+    values_items=8,
 )
-_3_14 = replace(_3_13, thread_recursion=48, frame_owner=74, code_instructions=208)
+_3_14 = replace(
+    _3_13,
+    thread_recursion=48,
+    frame_owner=74,
+    frame_locals=80,
+    code_instructions=208,
+    tuple_items=32,
+)
 _3_15 = replace(_3_14, thread_native_id=184, thread_recursion=52)
 
 LAYOUTS: dict[tuple[int, int], Layout] = {

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from flopline.capture.launch import launch
 from flopline.capture.sampling import java, results
+from flopline.capture.sampling.operands import OperandWatch
 from flopline.capture.sampling.sampler import Listener, Sampler
 from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
@@ -42,7 +43,7 @@ def sample_run(
         Sampler(builder, user_code, keep_code=session is None) as sampler,
         java.PerfMaps(options_added=started != command) as maps,
     ):
-        sampler.listeners += [maps, *listeners]
+        sampler.listeners += [maps, OperandWatch(profile), *listeners]
         sampler.prepare(registers=profile.engine == "exact")
         with (session.launch if session else launch)(started, environment) as child:
             sampler.watch(child.pid, lambda: child.poll() is not None)
@@ -79,6 +80,7 @@ def then_native_pass(
     with suppress(OSError):
         print("flopline: running the target again, uninstrumented, for true times", file=sys.stderr)
     counting_seconds = profile.seconds
+    profile.operands = []
     sample_run(builder, user_code, command, environment)
     # The first pass is the one whose work is reported, so its processes and status stand.
     native_status, profile.exit_status, profile.processes = profile.exit_status, status, processes

@@ -34,6 +34,7 @@ class Trace(Struct, omit_defaults=True):
     calls: Number = 0  # times that the function was entered
     iterations: Number = 0  # of its busiest loop
     entries: Number = 0  # into that loop
+    loops: list[int] = []  # where that loop starts, for each of the first bursts
 
     loads: Number = 0
     stores: Number = 0

@@ -89,6 +89,7 @@ class Merger:
             merged.time_basis = profile.time_basis
         merged.processes += profile.processes
         merged.traces += profile.traces
+        merged.operands += profile.operands
         self._gaps.update(dict.fromkeys(profile.gaps))
         self._notes.update(dict.fromkeys(profile.notes))
         self._times.append(profile.seconds)

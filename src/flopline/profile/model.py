@@ -10,6 +10,7 @@ from flopline.profile.counts import Count, DenormalProbe
 from flopline.profile.hardware import Ceilings, Host
 from flopline.profile.libraries import Libraries
 from flopline.profile.loops import Loops
+from flopline.profile.operands import Operands
 from flopline.profile.operations import Devices, Operations
 from flopline.profile.portability import Portability
 from flopline.profile.samples import Sampling
@@ -65,6 +66,7 @@ class Profile(Struct, omit_defaults=True, kw_only=True):
     counts: list[Count] | None = None
     denormals: list[DenormalProbe] = []
     traces: list[Trace] = []
+    operands: list[Operands] = []
     sampling: Sampling | None = None
     libraries: Libraries | None = None
     ceilings: Ceilings | None = None

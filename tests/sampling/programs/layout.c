@@ -3,6 +3,7 @@
 #include <Python.h>
 #include <stddef.h>
 
+#include "internal/pycore_dict.h"
 #include "internal/pycore_frame.h"
 #include "internal/pycore_interp.h"
 #include "internal/pycore_runtime.h"
@@ -59,5 +60,16 @@ int main(void) {
     FIELD(type_name, PyTypeObject, tp_name);
     FIELD(string_state, PyASCIIObject, state);
     FIELD(bytes_data, PyBytesObject, ob_sval);
+    FIELD(frame_globals, _PyInterpreterFrame, f_globals);
+    FIELD(frame_locals, _PyInterpreterFrame, localsplus);
+    FIELD(code_local_names, PyCodeObject, co_localsplusnames);
+    FIELD(tuple_items, PyTupleObject, ob_item);
+    FIELD(dict_keys, PyDictObject, ma_keys);
+    FIELD(values_items, PyDictValues, values);
+    VALUE(values_apart, PY_MINOR_VERSION == 11);
+    FIELD(type_size, PyTypeObject, tp_basicsize);
+    FIELD(type_flags, PyTypeObject, tp_flags);
+    FIELD(type_base, PyTypeObject, tp_base);
+    FIELD(type_keys, PyHeapTypeObject, ht_cached_keys);
     return 0;
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from flopline.analysis.attribution import Measures
+from flopline.analysis.finding import Finding
 from flopline.profile.code import Function
 
 
@@ -69,6 +70,7 @@ class Diagnosis:
     causes: list[Cause]  # largest first, and summing to `seconds`
     computing_seconds: float = 0.0  # without waiting, the kernel and start-up
     work: list[FunctionWork] = field(default_factory=list)
+    waste: Finding | None = None  # a slow path or repeated work, whose remedy a cause has too
 
     @property
     def best_remedy(self) -> Cause | None:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import groupby
 from typing import TYPE_CHECKING
+
+from msgspec import to_builtins
 
 from flopline import units
 from flopline.analysis.attribution import Measures, split
@@ -13,12 +16,14 @@ from flopline.analysis.diagnosis import loop_causes
 from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
 from flopline.analysis.diagnosis.known_work import known_work
 from flopline.analysis.diagnosis.loop_model import LINE, LoopModel, summed
-from flopline.analysis.diagnosis.remedies import FUSING, Author, author_of, remedy_for
+from flopline.analysis.diagnosis.remedies import FUSING, OTHER_WORK, Author, author_of, remedy_for
 from flopline.analysis.roofs import Roofs
 from flopline.analysis.thread_time import usable_cpus
 from flopline.profile.bursts import Trace
+from flopline.profile.code import is_installed
 from flopline.profile.counts import Count
 from flopline.profile.hardware import LEVELS
+from flopline.profile.operands import Operand
 from flopline.profile.samples import Sample
 
 if TYPE_CHECKING:
@@ -28,6 +33,7 @@ if TYPE_CHECKING:
 
 _LEAST_LOOPING = 300  # instructions in the bursts of one function
 _MANY_CALLS = 0.08  # of a statement's time in the interpreter, which few large calls never take
+_LIBRARY_BYTECODE = 0.25  # with less native time for each second of it, the library loops in Python
 _SHORT_VISIT = 0.15  # of a statement's time, for a function that no burst happened to meet
 # The share of a cause's seconds that its remedy saves where no model says more. These are the
 # medians, rounded, of the timed cures in benchmarks/diagnosis.
@@ -36,8 +42,9 @@ _USUAL_GAIN = {
     CauseId.CALL_OVERHEAD: 0.9,
     CauseId.CONVERSION: 0.9,
     CauseId.MATH_FUNCTION: 0.8,
+    CauseId.OTHER_WORK: 0.7,
 }
-_FUSING_GAIN = 0.55
+_FUSING_GAIN = 0.65
 
 
 def explain(
@@ -65,6 +72,7 @@ def explain(
             brief.append(work)
         else:
             found.append(_unexplained(analysis, work))
+    _advise_fusing(statement, works, cpu_seconds)
     found += _around_the_loops(analysis, python, brief, cpu_seconds)
     return _joined(found, division.computing_seconds / cpu_seconds), works
 
@@ -136,14 +144,58 @@ def _with_remedy(
     author = author_of(work.function, profile.sampling.libraries if profile.sampling else [])
     cause.evidence["function"] = work.function.name
     cause.remedy = remedy_for(cause.id, author, "".join(profile.sources.values()))
-    if cause.id is CauseId.BANDWIDTH and statement.passes > 1 and author is Author.LIBRARY:
-        cause.remedy, cause.at_limit = FUSING, False
-        cause.gain_seconds = _FUSING_GAIN * cause.seconds
+    if cause.id is CauseId.OTHER_WORK:
+        cause.remedy = OTHER_WORK.get(str(cause.evidence["kind"]))
+    elif cause.id is CauseId.SCALAR_CODE and author is Author.LIBRARY and cause.gain_seconds:
+        # Another routine will do the work, so only the roofline holds it back.
+        least = (work.least_cpu_seconds or 0) / work.cpu_seconds
+        cause.gain_seconds = max(cause.gain_seconds, min(1 - least, 0.8) * cause.seconds)
+    _name_operands(cause, statement.arrays)
     if not cause.remedy:
         cause.gain_seconds = None
     elif cause.gain_seconds is None and cause.id in _USUAL_GAIN:
         cause.gain_seconds = _USUAL_GAIN[cause.id] * cause.seconds
     return cause
+
+
+def _name_operands(cause: Cause, arrays: list[Operand]) -> None:
+    """Says which of the statement's arrays is cast, or walked with a stride."""
+    if arrays:
+        cause.evidence["operands"] = to_builtins(arrays)
+    types = {each.type_name: each.name for each in arrays}
+    stride = cause.evidence.get("stride_bytes")
+    if cause.id is CauseId.CONVERSION and (len(types) > 1 or any(each.swapped for each in arrays)):
+        cause.explanation = f"It converts its operands ({cause.evidence['kind']}): " + (
+            ", ".join(f"`{name}` is {kind}" for kind, name in list(types.items())[:3]) + "."
+        )
+    elif cause.id is CauseId.STRIDE:
+        names = [f"`{each.name}`" for each in arrays if stride in each.strides]
+        through = f" through {' or '.join(names[:2])}" if names else ""
+        cause.explanation = cause.explanation.replace(" at a time", f" at a time{through}")
+
+
+def _advise_fusing(statement: Statement, works: list[FunctionWork], whole: float) -> None:
+    """One stream is at the memory's limit. Several over the same data could be one."""
+    streams = [
+        (work, cause)
+        for work in works
+        for cause in work.causes
+        if cause.id is CauseId.BANDWIDTH and cause.seconds > _MANY_CALLS * whole
+    ]
+    passes = max(_alternating_loops(statement.traces), 1)
+    if any(work.function and is_installed(work.function.library) for work, _ in streams):
+        passes = max(len(streams), statement.source.repeats if statement.source else 1)
+        passes += len(statement.linked)
+    for _, cause in streams if passes > 1 else ():
+        cause.remedy, cause.at_limit, cause.evidence["passes"] = FUSING, False, passes
+        cause.gain_seconds = min(1 - 1 / passes, _FUSING_GAIN) * cause.seconds
+
+
+def _alternating_loops(traces: list[Trace]) -> int:
+    """How many loops ran in turn, which shows when bursts come back to one that they had left."""
+    visits = [head for trace in traces for head, _ in groupby(trace.loops)]
+    first = next((head for head in visits if visits.count(head) > 1), None)
+    return 0 if first is None else len(set(visits[visits.index(first) :]))
 
 
 def _unexplained(analysis: Analysis, work: FunctionWork) -> Cause:
@@ -178,8 +230,8 @@ def _around_the_loops(
     if own + wrapping + elements < _MANY_CALLS * whole:
         unknown = [_unexplained(analysis, work) for work in brief]
         return [*unknown, _interpreter(own + wrapping + elements, elements, whole)]
-    if elements > entering / 2 or entering < _MANY_CALLS * (own + wrapping):
-        # It reads arrays one element at a time, or it calls no array library at all.
+    few_calls = entering < _MANY_CALLS * own + _LIBRARY_BYTECODE * wrapping
+    if few_calls or elements > entering / 2 or _loops_over_objects(analysis, python):
         return [_interpreter(own + wrapping + elements + entering, elements, whole)]
     overhead = entering + wrapping + elements
     explanation = (
@@ -189,6 +241,20 @@ def _around_the_loops(
     evidence: dict[str, object] = {"native_seconds": entering, "python_seconds": wrapping}
     cause = Cause(CauseId.CALL_OVERHEAD, overhead, explanation, evidence)
     return [_usual(cause), _interpreter(own, 0.0, whole)]
+
+
+def _loops_over_objects(analysis: Analysis, python: list[Sample]) -> bool:
+    """One line of a library spends long in Python's objects, but runs no bytecode.
+
+    Calls that are merely small spread their samples over the lines of their wrappers.
+    """
+    profile, on_line = analysis.profile, Counter[int]()
+    for sample in python:
+        if sample.stack is not None and sample.function is not None:
+            in_library = not profile.frames[profile.stacks[sample.stack].frame].user
+            if in_library and "EvalFrame" not in profile.functions[sample.function].name:
+                on_line[sample.stack] += sample.samples
+    return 2 * max(on_line.values(), default=0) > sum(sample.samples for sample in python)
 
 
 def _interpreter(seconds: float, elements: float, whole: float) -> Cause:

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 
 from flopline import units
 from flopline.analysis.attribution import target_samples
-from flopline.analysis.diagnosis import computing, teams, waits
+from flopline.analysis.diagnosis import computing, teams, waits, wasted_work
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
-from flopline.analysis.statements import ArrayOperations, statements_by_line, statements_in
+from flopline.analysis.statements import SourceStatement, statements_by_line
 from flopline.profile.bursts import Trace, footprint
 from flopline.profile.counts import Count
+from flopline.profile.operands import Operand, Operands
 from flopline.profile.samples import Sample
 
 if TYPE_CHECKING:
@@ -28,76 +29,84 @@ class Statement:
     """With all that was recorded of it. In a program without Python lines, a native function."""
 
     file: str | None
-    line: int | None
-    end_line: int | None
+    source: SourceStatement | None
     function: int | None  # index into Profile.functions, where there is no line
     samples: list[Sample] = field(default_factory=list)
     counts: list[Count] = field(default_factory=list)
     traces: list[Trace] = field(default_factory=list)
+    operands: list[Operands] = field(default_factory=list)
     starting_up: list[Sample] = field(default_factory=list)  # importing or compiling
     working_set: int | None = None  # an estimate of the bytes that it and its neighbours use
-    passes: int = 1  # over the data, by it and the statements that hand arrays to or from it
+    linked: list[Statement] = field(default_factory=list)  # those that it hands arrays to or from
 
+    @property
+    def line(self) -> int | None:
+        return self.source.line if self.source else None
 
-def spans_by_line(source: str) -> dict[int, tuple[int, int]]:
-    """The first and last line of the statement that each line is in; of a block, its header."""
-    spans: dict[int, tuple[int, int]] = {}
-    for node in statements_in(source):
-        body = getattr(node, "body", None) or getattr(node, "cases", None)
-        inner = body[0].pattern if body and isinstance(node, ast.Match) else body and body[0]
-        last = max(inner.lineno - 1, node.lineno) if inner else node.end_lineno or node.lineno
-        spans |= dict.fromkeys(range(node.lineno, last + 1), (node.lineno, last))
-    return spans
+    @property
+    def end_line(self) -> int | None:
+        return self.source.end_line if self.source else None
+
+    @property
+    def node(self) -> ast.AST | None:
+        return self.source.node if self.source else None
+
+    @property
+    def arrays(self) -> list[Operand]:
+        return list({each.name: each for seen in self.operands for each in seen.arrays}.values())
 
 
 def statements(analysis: Analysis) -> list[Statement]:
     """Those that any sample fell in."""
     profile, line_of, set_up = analysis.profile, analysis.stack_lines, analysis.set_up_stacks
-    spans = cache(lambda file: spans_by_line(profile.sources.get(file, "")))
+    parsed = cache(lambda file: statements_by_line(profile.sources.get(file, "")))
     has_lines = any(frame.user for frame in profile.frames)
-    found: dict[tuple[str | None, int | None, int | None, int | None], Statement] = {}
 
     @cache
-    def place(stack: int | None) -> tuple[str | None, int | None, int | None]:
-        file, line = line_of[stack]
-        first, last = spans(file).get(line, (line, line)) if file and line else (None, None)
-        return file, first, last
+    def statement_at(file: str | None, line: int | None, function: int | None) -> Statement:
+        source = (parsed(file).get(line) or SourceStatement(line, line)) if file and line else None
+        if source and source.line != line:
+            return statement_at(file, source.line, function)
+        found.append(Statement(file, source, function))
+        return found[-1]
 
+    def of(stack: int | None, function: int | None) -> Statement:
+        return statement_at(*line_of[stack], None if has_lines else function)
+
+    found: list[Statement] = []
     samples = target_samples(analysis)
     for sample in samples if has_lines else teams.with_waits_at_the_work(analysis, samples):
-        key = *place(sample.stack), None if has_lines else sample.function
-        statement = found.get(key) or found.setdefault(key, Statement(*key))
+        statement = of(sample.stack, sample.function)
         starts_up = sample.stack in set_up or (has_lines and _before_script(sample))
         (statement.starting_up if starts_up else statement.samples).append(sample)
+    sampled = list(found)
     for count in profile.counts or []:
-        key = *place(count.stack), None if has_lines else count.function
-        if key in found and count.stack not in set_up:
-            found[key].counts.append(count)
+        if count.stack not in set_up:
+            of(count.stack, count.function).counts.append(count)
     for trace in profile.traces:
-        key = *place(trace.stack), None if has_lines else trace.function
-        if key in found and trace.stack not in set_up:
-            found[key].traces.append(trace)
-    _add_neighbours(analysis, list(found.values()))
-    return list(found.values())
+        if trace.stack not in set_up:
+            of(trace.stack, trace.function).traces.append(trace)
+    for operands in profile.operands:
+        of(operands.stack, None).operands.append(operands)
+    _add_neighbours(analysis, sampled)
+    return sampled
 
 
 def _add_neighbours(analysis: Analysis, found: list[Statement]) -> None:
     """Neighbours are in one loop of one function, and push each other's data out of the caches."""
-    profile = analysis.profile
-    function_of = {(frame.file, frame.line): frame.first_line for frame in profile.frames}
-    parsed = cache(lambda file: statements_by_line(profile.sources.get(file, "")))
-    groups: defaultdict[object, list[tuple[Statement, ArrayOperations]]] = defaultdict(list)
+    function_of = {(frame.file, frame.line): frame.first_line for frame in analysis.profile.frames}
+    groups: defaultdict[object, list[tuple[Statement, SourceStatement]]] = defaultdict(list)
     for each in found:
         each.working_set = _footprint(each)
-        if each.file and each.line and (text := parsed(each.file).get(each.line)):
-            each.passes, function = text.operations, function_of.get((each.file, each.line))
-            if each.working_set and (text.loop or function != 1):  # a module's top runs once
-                groups[each.file, function, text.loop].append((each, text))
+        if each.file and (source := each.source) and each.working_set:
+            function = function_of.get((each.file, source.line))
+            if source.loop or function != 1:  # a module's top runs once
+                groups[each.file, function, source.loop].append((each, source))
     for group in groups.values():
         shared = sum(each.working_set or 0 for each, _ in group)
-        for each, text in group:
+        for each, source in group:
             each.working_set = shared
-            each.passes += sum(text.is_linked_to(other) for _, other in group)
+            each.linked = [other for other, its in group if source.is_linked_to(its)]
 
 
 def _footprint(statement: Statement) -> int | None:
@@ -133,7 +142,7 @@ def _diagnosis(analysis: Analysis, statement: Statement, division: waits.Divisio
     computed, work = computing.explain(analysis, statement, division)
     causes = [*division.causes, *computed, *_start_up(analysis, statement)]
     index = statement.function
-    return Diagnosis(
+    diagnosis = Diagnosis(
         statement.file,
         statement.line,
         statement.end_line,
@@ -144,6 +153,8 @@ def _diagnosis(analysis: Analysis, statement: Statement, division: waits.Divisio
         division.computing_seconds,
         work,
     )
+    diagnosis.waste = wasted_work.find_in(analysis, statement, diagnosis)
+    return diagnosis
 
 
 def _start_up(analysis: Analysis, statement: Statement) -> list[Cause]:

@@ -10,6 +10,7 @@ from flopline.profile.hardware import LEVELS
 # Prices are a kernel's best on an idle core. Real code on a shared machine pays up to this much
 # more.
 _SLACK = 2.2
+_SURELY_SLOWER = 1.25
 _NEAR_PEAK = 0.55
 _SHORT_CALL, _FEW_TRIPS = 120, 5  # instructions; iterations
 _MOST_GAIN = 0.85  # a remedy brings costs of its own
@@ -61,25 +62,31 @@ def causes_of(model: LoopModel) -> list[Cause]:
     """They sum to its seconds."""
     trace, seconds, predicted = model.trace, model.seconds, model.predicted
     causes = [*_dearest(model), _branches(model)]
-    subnormal = 2 * trace.bursts_with_denormals > trace.bursts and bool(
-        trace.arithmetic or trace.divisions or trace.roots
-    )
-    explained = min(seconds, predicted * (1 if subnormal else _SLACK))
+    if _is_slowed_by_denormals(model):
+        met, bursts = trace.bursts_with_denormals, trace.bursts
+        explanation = (
+            f"{met} of {bursts} bursts met subnormal numbers. On ordinary ones, the loop should "
+            f"take {units.seconds(predicted)}."
+        )
+        evidence: dict[str, object] = {"bursts": bursts, "bursts_with_denormals": met}
+        return [Cause(CauseId.DENORMALS, seconds, explanation, evidence, None, seconds - predicted)]
+    explained = min(seconds, predicted * _SLACK)
     stretch = explained / sum(cause.seconds for cause in causes)
     for cause in causes:
         cause.evidence |= {"priced_seconds": cause.seconds, "loop_counted": model.is_counted}
         cause.seconds *= stretch
         cause.gain_seconds = cause.gain_seconds and cause.gain_seconds * stretch
     rest = seconds - explained
-    if subnormal:
-        met, bursts = trace.bursts_with_denormals, trace.bursts
-        explanation = (
-            f"{met} of {bursts} bursts met subnormal numbers, and nothing else explains it."
-        )
-        evidence: dict[str, object] = {"bursts": bursts, "bursts_with_denormals": met}
-        return [*causes, Cause(CauseId.DENORMALS, rest, explanation, evidence, None, rest)]
     explanation = f"What its loop did should take {units.seconds(predicted)} on this machine."
     return [*causes, Cause(CauseId.UNEXPLAINED, rest, explanation, {"priced_seconds": predicted})]
+
+
+def _is_slowed_by_denormals(model: LoopModel) -> bool:
+    """Some CPUs take most subnormal numbers in their stride, so meeting them proves nothing."""
+    trace = model.trace
+    computes = trace.arithmetic or trace.divisions or trace.roots
+    met = 2 * trace.bursts_with_denormals > trace.bursts
+    return bool(computes) and met and model.seconds > _SURELY_SLOWER * model.predicted
 
 
 def _dearest(model: LoopModel) -> list[Cause]:

@@ -68,9 +68,18 @@ _LIBRARY_CALL = {
     "order and format.",
 }
 
+OTHER_WORK = {
+    "sorting": "Sort less: once for all queries, only the part that is needed, or by a small "
+    "integer key.",
+    "random numbers": "Draw fewer numbers, or use a faster generator, such as `default_rng` with "
+    "float32. The numbers change.",
+    "hashing": "Hash each key once: keep integer codes, as a categorical column does.",
+    "compression": "Use a lower level or a faster codec, or store the data uncompressed.",
+    "text": "Keep the numbers in a binary format, such as .npy or Parquet.",
+}
 FUSING = (
     "Fuse the passes: compute it all on one cache-sized block at a time, or in one compiled loop "
-    "(Numba, numexpr or torch.compile)."
+    "(from Python: Numba, numexpr or torch.compile)."
 )
 
 

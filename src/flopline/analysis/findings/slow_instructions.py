@@ -108,6 +108,7 @@ def find_products_without_blas(analysis: Analysis) -> list[Finding]:
         message = f"A matrix product runs in a plain loop, with {share}: {cause}."
         evidence: dict[str, object] = {
             "function": loop.name,
+            "reason": cause,
             "cpu_seconds": part.measures.seconds,
             "flops": part.measures.flops,
         }

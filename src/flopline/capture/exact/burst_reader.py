@@ -16,7 +16,7 @@ _NEAR = 1 << 18  # bytes behind an access, within which its lines are still in L
 _CHAIN_STEPS = 1200
 _MOST_BRANCHES = 1500
 _HISTORIES = (0, 3, 10)  # lengths, in branches
-_MOST_ADDRESSES = 64
+_MOST_ADDRESSES = _MOST_LOOPS = 64
 # Typical cycles. They only pick the longest chain, whose links are then priced by measurement.
 _CYCLES: dict[Link, int] = {
     "integer": 1, "integer_multiply": 3, "integer_divide": 14, "load": 5, "miss": 40,
@@ -102,6 +102,8 @@ class _Burst:
                 seen.add(trace.function)
                 trace.iterations += self.executions[head]
                 trace.entries += max(self.executions[head] - returns, 1)
+                if len(trace.loops) < _MOST_LOOPS:
+                    trace.loops.append(head)
 
     def add_branches(self) -> None:
         """Each branch is given the history length that suits it best, as in a TAGE predictor.
@@ -162,7 +164,7 @@ class _Burst:
         fetched: defaultdict[int, list[int]] = defaultdict(list)
         for line, pc in first_by.items():
             fetched[pc].append(line)
-        missing: set[int] = set()
+        scattered: set[int] = set()
         in_order: dict[int, Trace] = {}
         for pc, lines in fetched.items():
             trace, walk = self.traces[pc], walks[pc]
@@ -177,11 +179,16 @@ class _Burst:
                 _add_strided(trace, abs(stride), walk, len(lines))
             elif far and not regular and (sparse or not beside):
                 _add_scattered(trace, lines)
-                missing.add(pc)
+                scattered.update(lines)
             else:
                 in_order |= dict.fromkeys(lines, trace)
         _add_in_order(in_order, written)
-        return missing
+        # A second load from such a line, as of a node's link after its value, waits for it too.
+        return {
+            pc
+            for pc, walk in walks.items()
+            if scattered and 2 * sum(each // _LINE in scattered for each in walk) > len(walk)
+        }
 
     def add_chain(self, missing: set[int]) -> None:
         """The longest chain through some of the steps, scaled to all of them."""

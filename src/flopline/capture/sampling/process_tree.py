@@ -80,6 +80,10 @@ class WatchedProcess:
             thread.walk = None
 
     @property
+    def reader(self) -> FrameReader | None:
+        return self._reader
+
+    @property
     def is_python(self) -> bool:
         return self._reader is not None
 

@@ -9,7 +9,7 @@ import re
 import struct
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from flopline.capture.cpython import (
     line_numbers,
 )
 from flopline.capture.sampling.address_space import Mapping, read_memory
+from flopline.capture.sampling.variables import Variables
 from flopline.instructions.elf import DAMAGE, Elf, open_elf
 
 _LIBRARY = re.compile(r"\.so(\.|$)")
@@ -109,7 +110,7 @@ class _Code(NamedTuple):
 class Walk(NamedTuple):
     """One thread's frames, outermost first, and the stack that ends at each."""
 
-    frames: list[tuple[int, ...]]
+    frames: list[tuple[int, ...]]  # its caller, code, instruction, owner and own address
     stacks: list[int | None]
 
 
@@ -159,6 +160,10 @@ class FrameReader:
             interpreter = self._word(interpreter + following)
         raise ValueError("the list of interpreters has no end")
 
+    def variables(self) -> Variables:
+        """For one moment: it remembers names by their addresses."""
+        return Variables(self._pid, self._layout, cache(self._text))
+
     def _interpreter_offsets(self) -> tuple[int, int, int]:
         layout = self._layout
         offsets = [layout.runtime_interpreters, layout.interpreter_next, layout.interpreter_threads]
@@ -190,7 +195,7 @@ class FrameReader:
                 if new != old:
                     break
                 stacks.append(known)
-        for _, code, instruction, owner in frames[len(stacks) :]:
+        for _, code, instruction, owner, _ in frames[len(stacks) :]:
             stack = stacks[-1] if stacks else None
             if owner < self._layout.first_shim_owner:
                 stack = self._on_top(stack, code & ~1, instruction, afresh=len(stacks) == doubted)
@@ -212,7 +217,7 @@ class FrameReader:
             frame = unpack(data, address - start)
             if not frame[0] and frame[3] == _OWNED_BY_GENERATOR:
                 frame = (self._caller_of_generator(address), *frame[1:])
-            frames.append(frame)
+            frames.append((*frame, address))
             if len(frames) > _MOST_FRAMES or frame[0] == address:
                 raise ValueError("the stack has no end")
             address = frame[0]

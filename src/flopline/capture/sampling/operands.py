@@ -1,0 +1,133 @@
+"""Looks up the arrays that a statement names, once the sampler keeps finding a thread in it."""
+
+import linecache
+import re
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from flopline.capture.sampling.process_tree import Charge, WatchedProcess
+from flopline.capture.sampling.threads import Thread
+from flopline.capture.sampling.variables import Variables
+from flopline.profile.code import Frame
+from flopline.profile.model import Profile
+from flopline.profile.operands import Operand, Operands
+
+_LOOKS = (4, 8, 16, 32, 64, 256)  # a statement is looked at when it was sampled this often
+_SHARE = 0.01  # of the time, that looking may take
+_MOST_BYTES = 2**25  # of an array whose contents are compared
+_MOST_LINES = 12
+_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)?")
+_ARGUMENT = re.compile(r"\w\(\s*([^\W\d][\w.]*)\s*[,)]")  # a call's first, if it is a whole array
+
+
+@dataclass
+class _Statement:
+    operands: Operands
+    moments: set[int] = field(default_factory=set)
+    checksums: dict[str, set[int | None]] = field(default_factory=dict)
+
+
+class OperandWatch:
+    """A listener of the sampler, which fills in the profile's `operands`."""
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._seen: Counter[tuple[int, int]] = Counter()
+        self._looks: Counter[tuple[int, int]] = Counter()
+        self._statements: dict[tuple[int, int], _Statement] = {}
+        self._earliest = 0.0
+
+    def __call__(self, charges: list[tuple[WatchedProcess, list[Charge]]]) -> None:
+        for process, _ in charges:
+            for thread in process.threads.values():
+                if thread.running and (depths := self._user_depths(thread)):
+                    self._consider(process, thread, depths)
+
+    def _frame(self, stack: int) -> Frame:
+        return self._profile.frames[self._profile.stacks[stack].frame]
+
+    def _user_depths(self, thread: Thread) -> list[tuple[int, int]]:
+        """The depth and stack of the user's frames, innermost first; none while it imports."""
+        found: dict[int, int] = {}
+        for depth, stack in enumerate(thread.walk.stacks if thread.walk else ()):
+            if stack is not None and self._frame(stack).user:
+                found.setdefault(stack, depth)
+            elif stack is not None and found and self._frame(stack).sets_up:
+                return []
+        return [(depth, stack) for stack, depth in reversed(found.items())]
+
+    def _consider(
+        self, process: WatchedProcess, thread: Thread, depths: list[tuple[int, int]]
+    ) -> None:
+        key = process.pid, depths[0][1]
+        self._seen[key] += 1
+        looks, started = self._looks[key], time.monotonic()
+        if looks < len(_LOOKS) and self._seen[key] >= _LOOKS[looks] and started > self._earliest:
+            assert thread.walk and process.reader
+            self._looks[key] += 1
+            frames = [thread.walk.frames[depth][-1] for depth, _ in depths[:3]]
+            spent = time.thread_time()
+            with suppress(OSError, ValueError):
+                self._look(key, process.reader.variables(), frames)
+            self._earliest = started + (time.thread_time() - spent) / _SHARE
+
+    def _look(self, key: tuple[int, int], variables: Variables, frames: list[int]) -> None:
+        text = _statement_at(self._frame(key[1]))
+        scopes = [variables.of_frame(each) for each in frames]
+        objects = {name: _find(variables, scopes[0], name) for name in _NAME.findall(text)}
+        arrays: dict[str, Operand] = {}
+        for name, (found, address) in objects.items():
+            # Its variable may have been given another array, and this one freed, meanwhile.
+            array = variables.array(found, address)
+            if array and array == variables.array(*_find(variables, scopes[0], name)):
+                arrays[found] = array
+        checksums = {
+            name: _checksum(variables, objects[name][1])
+            for name in _ARGUMENT.findall(text)
+            if name in objects and objects[name][0] == name
+        }
+        if not arrays and not any(checksums.values()):
+            return
+        if not (known := self._statements.get(key)):
+            known = self._statements[key] = _Statement(Operands(key[1], []))
+            self._profile.operands.append(known.operands)
+        # A statement cannot rebind variables before it ends, so each set of them is one execution.
+        known.moments.add(hash(tuple(tuple(scope.values()) for scope in scopes)))
+        for name, checksum in checksums.items():
+            known.checksums.setdefault(name, set()).add(checksum)
+        known.operands.arrays = list(arrays.values())
+        known.operands.executions = len(known.moments)
+        known.operands.unchanged = [
+            name for name, each in known.checksums.items() if len(each) == 1 and None not in each
+        ]
+
+
+def _statement_at(frame: Frame) -> str:
+    text = ""
+    for line in range(frame.line, frame.line + _MOST_LINES):
+        text += linecache.getline(frame.file, line).partition("#")[0]
+        if sum(map(text.count, "([{")) <= sum(map(text.count, ")]}")):
+            break
+    return text
+
+
+def _find(variables: Variables, scope: dict[str, int], name: str) -> tuple[str, int]:
+    """The object, or 0. Of a method, as in `a.sum`, it gives `a` and that shorter name."""
+    first, _, attribute = name.partition(".")
+    address = variables.unwrapped(scope.get(first, 0))
+    inner = address and attribute and variables.attributes(address).get(attribute)
+    return (name, inner) if inner else (first, address)
+
+
+def _checksum(variables: Variables, address: int) -> int | None:
+    """Of an array, or of all those that an object holds, as a sparse matrix does."""
+    parts = [address, *variables.attributes(address).values()] if address else []
+    arrays = [(each, array) for each in parts if (array := variables.array("", each))]
+    sizes = [max(map(int.__mul__, array.shape, array.strides)) for _, array in arrays]
+    comparable = all(array.contiguous and array.dtype != "object" for _, array in arrays)
+    if not arrays or not comparable or sum(sizes) > _MOST_BYTES:
+        return None
+    pairs = zip(arrays, sizes, strict=True)
+    return hash(tuple((array, variables.checksum(each, size)) for (each, array), size in pairs))
