@@ -4,6 +4,8 @@ import random
 
 from msgspec.structs import replace
 
+from flopline.analysis import Analysis
+from flopline.analysis.diagnosis.causes import Diagnosis
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame, Function
 from flopline.profile.counts import Count, Work
@@ -33,7 +35,7 @@ def ceilings():
     levels = {"L1": 200e9, "L2": 100e9, "L3": 50e9, "DRAM": 15e9}
     peaks = {"f64": {"scalar": 12e9, "256": 48e9}, "f32": {"scalar": 12e9, "256": 96e9}}
     limits = Limits(1, peaks, levels, levels, levels)
-    return Ceilings(limits, limits)
+    return Ceilings(limits, limits, cache_bytes={"L1": 2**15, "L2": 2**19, "L3": 2**25})
 
 
 def solver(file="/home/user/app.py", rank=None, scale=1):
@@ -74,6 +76,7 @@ def solver(file="/home/user/app.py", rank=None, scale=1):
         work = Work({kind: flops * scale}, instructions, moved * scale)
         profile.counts.append(Count(stack, function, work))
         sample = Sample(stack, function, state, False, None, seconds, int(seconds * 1000))
+        sample.footprint = GIGA if function == add else None
         profile.sampling.samples.append(sample)
     profile.sampling.samples.append(Sample(top(12), None, "waiting", False, None, 1.0, 1000))
     flops = scale * SOLVER_FLOPS
@@ -125,3 +128,47 @@ def large(counts, rank=None):
         if number % 5 == 0:
             profile.sampling.samples.append(Sample(stack, function, "native", False, None, 1e-3, 1))
     return profile
+
+
+def timed(source, *rows, file="/home/user/app.py"):
+    """A sampled run of `source`, with a sample to the millisecond. A row is (line, state, seconds).
+
+    The state "importing" is the interpreter under Python's import machinery.
+    """
+    profile = Profile(
+        kind="run",
+        command=["/usr/bin/python3", file],
+        engine="sample",
+        exit_status=0,
+        seconds=sum(seconds for _, _, seconds in rows),
+        time_basis="native",
+        sources={file: source},
+        sampling=Sampling(interval=0.001, samples=[]),
+    )
+    builder = Builder(profile)
+    importer = Frame("<frozen importlib._bootstrap>", 1, "_find_and_load", 1, False)
+    functions = {
+        "native": builder.function(Function("mystery", "/lib/libmystery.so")),
+        "interpreter": builder.function(Function("_PyEval_EvalFrameDefault", "/usr/bin/python3")),
+    }
+    for line, state, seconds in rows:
+        stack = builder.stack(None, Frame(file, line, "<module>", 1, True))
+        if state == "importing":
+            stack, state = builder.stack(stack, importer), "interpreter"
+        profile.sampling.samples.append(
+            Sample(stack, functions.get(state), state, False, None, seconds, round(seconds * 1000))
+        )
+    return profile
+
+
+def diagnosed(source, *rows):
+    """An analysis whose diagnoses are given. A row is (line, end line, cause, ...)."""
+    seconds = [sum(cause.seconds for cause in causes) for _, _, *causes in rows]
+    times = [(row[0], "native", each) for row, each in zip(rows, seconds, strict=True)]
+    analysis = Analysis(timed(source, *times))
+    file = analysis.profile.command[1]
+    analysis.diagnoses = [
+        Diagnosis(file, line, end, None, each, round(each * 1000), causes, each)
+        for (line, end, *causes), each in zip(rows, seconds, strict=True)
+    ]
+    return analysis

@@ -4,7 +4,7 @@ import math
 import shutil
 
 import pytest
-from core.made_profiles import HOSTILE, hostile, large, solver
+from core.made_profiles import HOSTILE, hostile, large, solver, timed
 
 from flopline.analysis import Analysis
 from flopline.api.results import Result
@@ -13,6 +13,7 @@ from flopline.profile import store
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+WHY = "Where the time goes, and why"
 PATIENCE = 60_000  # milliseconds
 
 
@@ -53,20 +54,41 @@ def section(page, title):
 
 def test_it_opens_on_the_verdict_and_annotates_the_source(view):
     page = view(solver())
-    assert page.locator("h2").all_inner_texts()[:5] == [
+    assert page.locator("h2").all_inner_texts()[:6] == [
         "Summary",
-        "Headroom",
+        WHY,
+        "Notes",
         "Source",
         "Roofline",
         "Flame graph",
     ]
     expect(page.locator(".headline").first).to_be_in_viewport()
     margin = page.locator("#source tr", has_text="c = a @ b").locator("td, th").all_inner_texts()
-    assert margin[:5] == ["40.0 G", "1.00 s", "f64 256-bit", "compute", "5"]
+    assert list(map(str.strip, margin[:5])) == [
+        "40.0 G",
+        "1.00 s",
+        "f64 256-bit",
+        "arithmetic",
+        "5",
+    ]
     targets = page.eval_on_selector_all(
         "a[href]", "links => links.map(a => !!document.querySelector(a.getAttribute('href')))"
     )
     assert len(targets) > 20 and all(targets)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_ledger_is_a_stacked_bar_beside_its_statement(scheme, view):
+    page = view(timed("f(a,\n  b)\n", (1, "waiting", 1), (2, "interpreter", 3)))
+    page.emulate_media(color_scheme=scheme)
+    for place in (page.locator(".item"), page.locator("#source tr", has_text="f(a,")):
+        bar = place.get_by_role("img", name="interpreter 75% ±1%, waiting 25% ±1%")
+        pieces = bar.locator("i").all()
+        first, second = (piece.bounding_box() for piece in pieces)
+        assert first["width"] / second["width"] == pytest.approx(3, rel=0.03)
+        assert first["y"] == second["y"] and first["height"] > 0
+        colour = "node => getComputedStyle(node).backgroundColor"
+        assert pieces[0].evaluate(colour) != pieces[1].evaluate(colour)
 
 
 def test_roofline_marks_lie_where_they_should_and_lead_to_their_lines(view):
@@ -128,7 +150,7 @@ def test_hostile_text_stays_text(view):
     page = view(hostile())
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
     tail = HOSTILE[HOSTILE.index("</script>") :]
-    for title in ("Summary", "Findings", "Source", "Flame graph", "Lines", "Native functions"):
+    for title in ("Summary", WHY, "Findings", "Source", "Flame graph", "Lines", "Native functions"):
         assert tail in section(page, title).inner_text()
 
 

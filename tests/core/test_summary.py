@@ -149,11 +149,12 @@ def test_the_first_screen_is_the_answer():
         "49.0 GFLOP in 4.00 s while counting: at least 12.3 GFLOP/s",
         "98% f64, 2% f32",
         "256-bit",
-        "--time native",
-        "≥40.0 G  c = a @ b",
-        "time.sleep(1)",
+        "| total = sum(x * x for x in data)",
+        "-> Work on whole arrays",
     ):
         assert expected in screen
+    for expected in ("--time native", "≥40.0 G  c = a @ b", "time.sleep(1)"):
+        assert expected in repr(Result(solver()))
 
 
 def test_native_rates_are_not_bounds():

@@ -1,16 +1,22 @@
 """What changed between two profiles. Rows are matched by name and text, never by line number."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product, takewhile
 from os.path import basename
 from typing import Any, NamedTuple
 
-from flopline.analysis import Analysis
+from flopline.analysis import Analysis, time_ranges
 from flopline.analysis.attribution import source_at
+from flopline.analysis.cause_changes import (
+    CauseChange,
+    StatementChange,
+    program_changes,
+    statement_changes,
+)
+from flopline.analysis.diagnosis.causes import Diagnosis
 from flopline.analysis.finding import gaps_of
 from flopline.analysis.operation_costs import frame_of, rows_of
 from flopline.analysis.speedups import timings_of
@@ -18,9 +24,8 @@ from flopline.analysis.summary import SCHEMA_VERSION
 from flopline.errors import FloplineError
 from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Profile
-from flopline.profile.timings import Timing
 from flopline.timing import statistics
-from flopline.timing.statistics import Estimate, Verdict, median_estimate
+from flopline.timing.statistics import Estimate, Verdict
 
 _KEYS = ("name", "function", "library", "file", "line", "old", "new")
 _VISIBLE = 0.01  # of the largest row
@@ -56,6 +61,9 @@ class Diff:
     totals: Change
     tables: dict[str, list[Change]]  # largest change first
     caveats: list[str]
+    # Both are empty unless both profiles have diagnoses.
+    causes: list[CauseChange]
+    statements: list[StatementChange]
 
 
 class _Row(NamedTuple):
@@ -86,7 +94,11 @@ def diff(first: Profile, second: Profile) -> Diff:
             f"a `{old.profile.kind}` profile and a `{new.profile.kind}` profile share no "
             "measurement; compare two from `run`, two from `ops` or two from `timeit`"
         )
-    return Diff(totals, tables, _caveats(old, new))
+    causes, statements = [], []
+    if all(each.profile.sampling and each.diagnoses for each in (old, new)):
+        causes = program_changes(old, new)
+        statements = statement_changes(old, new, file_pairs(first, second), lasting_name)
+    return Diff(totals, tables, _caveats(old, new), causes, statements)
 
 
 def known(change: Change, measure: str) -> tuple[float, float] | None:
@@ -158,7 +170,7 @@ def _timings(analysis: Analysis) -> _Rows:
     for row, timing in zip(analysis.timing_rows, timings_of(analysis.profile), strict=True):
         name = f"{row.name} at size {row.size}" if row.size else row.name
         amounts: Amounts = {"flops": row.flops, "seconds": row.seconds}
-        yield _Row(Change(name), amounts, time=_repeated(timing))
+        yield _Row(Change(name), amounts, time=time_ranges.repeated(timing))
 
 
 _TABLES: dict[str, Callable[[Analysis], _Rows]] = {
@@ -223,8 +235,12 @@ def _added(first: _Row, second: _Row) -> _Row:
 def _time(analysis: Analysis, row: _Row) -> Estimate | None:
     if row.time or not (seconds := row.amounts["seconds"]):
         return row.time
-    estimate = _whole_run(analysis, seconds)
-    return estimate if row.samples is None else _sampled(analysis.profile, estimate, row.samples)
+    estimate = time_ranges.whole_run(analysis, seconds)
+    return (
+        estimate
+        if row.samples is None
+        else time_ranges.sampled(analysis.profile, estimate, row.samples)
+    )
 
 
 def _time_ratio(old: Estimate | None, new: Estimate | None) -> Estimate | None:
@@ -282,47 +298,31 @@ def summary_of_diff(changes: Diff) -> dict[str, Any]:
             name: [{key: getattr(row, key) for key in _KEYS} | _judged(row) for row in rows]
             for name, rows in changes.tables.items()
         },
+        **_diagnoses(changes),
         "caveats": changes.caveats,
     }
+
+
+def _diagnoses(changes: Diff) -> dict[str, object]:
+    def causes(rows: list[CauseChange]) -> list[dict[str, object]]:
+        return [asdict(row) | {"id": row.id.value} for row in rows]
+
+    def side(row: Diagnosis | None) -> dict[str, object] | None:
+        keys = ("file", "line", "end_line", "function", "seconds")
+        if row is None:
+            return None
+        return {key: getattr(row, key) for key in keys} | {"cause": row.causes[0].id.value}
+
+    statements = [
+        {"old": side(row.old), "new": side(row.new), "causes": causes(row.causes)}
+        for row in changes.statements
+    ]
+    return {"causes": causes(changes.causes), "diagnoses": statements} if statements else {}
 
 
 def _judged(row: Change) -> dict[str, object]:
     ratio, low, high = row.time_ratio or (None, None, None)
     return {"time_ratio": ratio, "ratio_low": low, "ratio_high": high, "verdict": row.verdict}
-
-
-_Z = 2.576  # standard deviations for 99%
-_RUN_DRIFT = 0.25
-_UNKNOWN_LOAD_DRIFT = 1.0  # a profile with no samples does not say how busy the machine was
-_TIMEIT_DRIFT = 0.15
-
-
-def _whole_run(analysis: Analysis, seconds: float) -> Estimate:
-    """For a time read from a clock. A busy machine slows working time too, through the caches."""
-    load = analysis.queued_share
-    drift = _UNKNOWN_LOAD_DRIFT if load is None else _RUN_DRIFT + load
-    return Estimate(seconds, seconds / (1 + drift), seconds)
-
-
-def _sampled(profile: Profile, estimate: Estimate, samples: int) -> Estimate:
-    """Widens it for a time from that many samples, by the score interval of a Poisson count."""
-    if not (samples and profile.sampling) or estimate.low is None or estimate.high is None:
-        return Estimate(estimate.value, None, None)
-    middle, reach = samples + _Z**2 / 2, _Z * math.sqrt(samples + _Z**2 / 4)
-    # On a busy machine a tick's time can nearly all go to queueing, but a missed one's need not.
-    tick = max(estimate.value / samples, profile.sampling.interval)
-    high = estimate.high + (middle + reach - samples) * tick
-    return Estimate(estimate.value, estimate.low * (middle - reach) / samples, high)
-
-
-def _repeated(timing: Timing) -> Estimate:
-    """For `timeit`. The fastest sample is the one that other work disturbed least."""
-    median = median_estimate(timing.samples)
-    if median.low is None:
-        return median
-    load = timing.queued_share
-    least = min(timing.samples) * (1 - load) / (1 + _TIMEIT_DRIFT + load)
-    return Estimate(median.value, least, median.high)
 
 
 _MODULE = "<module>"

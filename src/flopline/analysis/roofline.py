@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flopline.analysis.bounds import Point
 from flopline.analysis.roofs import Roofs
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from flopline.analysis import Analysis
 
 MOST_INTENSITY = 100.0  # points beyond stand at this edge: their bytes hardly matter
+_SAME_PLACE = 0.15  # intensities this close would be drawn over each other
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,49 @@ class Roofline:
 def position(point: Point) -> tuple[float, float]:
     """Its intensity and its FLOP/s."""
     return min(point.intensity or MOST_INTENSITY, MOST_INTENSITY), point.flops_per_second or 1
+
+
+class LevelPoint(NamedTuple):
+    """A point's rate again, over the bytes that came from these memory levels or beyond."""
+
+    levels: list[str]  # those that moved about the same bytes
+    intensity: float
+
+
+def level_intensities(point: Point) -> dict[str, float]:
+    """FLOPs per byte. Beyond L1 they are estimates, and absent where no traffic was seen."""
+    moved = ((level, point.traffic.get(level)) for level in LEVELS)
+    return {level: point.flops / size for level, size in moved if size and point.flops is not None}
+
+
+def level_points(point: Point) -> list[LevelPoint]:
+    """For the levels beyond L1, whose bytes the point itself stands for."""
+    found: list[LevelPoint] = []
+    for level, intensity in level_intensities(point).items():
+        if level != "L1" and (intensity := min(intensity, MOST_INTENSITY)):
+            if found and abs(intensity / found[-1].intensity - 1) < _SAME_PLACE:
+                found[-1].levels.append(level)
+            else:
+                found.append(LevelPoint([level], intensity))
+    return found
+
+
+def traffic_fields(point: Point | None) -> dict[str, object]:
+    """The key that a row of the summary gets."""
+    if not point or not point.traffic:
+        return {"traffic": None}
+    intensities = level_intensities(point)
+    return {
+        "traffic": {
+            level: {
+                "bytes": round(size),
+                "intensity": intensities.get(level),
+                "estimated": level != "L1",
+            }
+            for level in LEVELS
+            if (size := point.traffic.get(level))
+        }
+    }
 
 
 def roofline(analysis: Analysis) -> Roofline | None:

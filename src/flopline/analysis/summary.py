@@ -23,6 +23,7 @@ from flopline.analysis.finding import gaps_of
 from flopline.analysis.library_use import Use, libraries_of
 from flopline.analysis.operation_costs import Group, limit_of
 from flopline.analysis.portability import supported_mean, unsupported
+from flopline.analysis.roofline import traffic_fields
 from flopline.analysis.selection import Selection
 from flopline.analysis.speedups import crossovers
 from flopline.analysis.switches import (
@@ -172,6 +173,7 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
             "time_basis": profile.time_basis,
             "estimated": profile.estimated,
             **bound_fields(analysis.program_point),
+            **traffic_fields(analysis.program_point),
         },
         "lines": [
             {"file": row.file, "line": row.line} | _placed(analysis, row) for row in analysis.lines
@@ -219,7 +221,8 @@ def _diagnoses(analysis: Analysis) -> dict[str, object]:
 
 
 def _placed(analysis: Analysis, row: LineRow | FunctionRow) -> dict[str, object]:
-    return _measures(row) | bound_fields(point_of(analysis, row))
+    point = point_of(analysis, row)
+    return _measures(row) | bound_fields(point) | traffic_fields(point)
 
 
 def _measures(row: Measures) -> dict[str, object]:

@@ -12,7 +12,19 @@ from typing import NoReturn
 
 from flopline.capture.launch import pass_on
 from flopline.capture.stages import Stopped
-from flopline.cli.commands import attach, diff, isa, machine, ops, p3, report, run, timeit, watch
+from flopline.cli.commands import (
+    attach,
+    diff,
+    isa,
+    machine,
+    ops,
+    p3,
+    report,
+    run,
+    show,
+    timeit,
+    watch,
+)
 from flopline.cli.messages import tell
 from flopline.errors import FloplineError
 from flopline.report.document import printable
@@ -20,6 +32,7 @@ from flopline.report.document import printable
 # Each module has a docstring and an `EXAMPLE` for its help, `add_arguments` and `execute`.
 COMMANDS: dict[str, ModuleType] = {
     "run": run,
+    "show": show,
     "isa": isa,
     "attach": attach,
     "machine": machine,

@@ -14,8 +14,9 @@ from flopline.report.sections.loop_tables import loop_sections
 from flopline.report.sections.operation_tables import operation_sections
 from flopline.report.sections.overview import finding_sections, process_sections, total_sections
 from flopline.report.sections.portability_tables import portability_sections
-from flopline.report.sections.roofline_tables import headroom_sections, machine_sections
+from flopline.report.sections.roofline_tables import machine_sections
 from flopline.report.sections.timing_tables import timing_sections
+from flopline.report.sections.why import why_sections
 
 # The first that applies is a profile's main plot.
 _PLOTS = [*PORTABILITY, ROOFLINE, LOOP_TRENDS, OPERATIONS, TIME_BY_SIZE, HOT_SPOTS]
@@ -25,7 +26,6 @@ def sections_of(analysis: Analysis) -> list[Section]:
     """Each says where it stands, since that depends on the command. Ties keep this order."""
     found = [
         *finding_sections(analysis),
-        *headroom_sections(analysis),
         *hot_spot_sections(analysis),
         *isa_sections(analysis),
         *loop_sections(analysis),
@@ -36,6 +36,7 @@ def sections_of(analysis: Analysis) -> list[Section]:
         *timing_sections(analysis),
         *total_sections(analysis),
         *trial_sections(analysis),
+        *why_sections(analysis),
     ]
     return sorted(found, key=lambda section: section.order)
 

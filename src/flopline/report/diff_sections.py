@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from flopline import units
+from flopline.analysis.cause_changes import CauseChange, StatementChange
 from flopline.analysis.changes import Change, Diff, known
 from flopline.profile.lines import ELSEWHERE, label_of
 from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table
@@ -89,11 +90,49 @@ def sections_of_diff(changes: Diff) -> list[Section]:
             "excludes 0. Two statements in one `flopline timeit` show far smaller differences."
         )
         parts.append(Paragraph(note, "note"))
-    sections = [Section("Old → new", 0, parts)]
+    sections = [Section("Old → new", 0, parts), *_cause_sections(changes)]
     for name, (title, labels) in _TABLES.items():
         if rows := [row for row in changes.tables.get(name, []) if row.user]:
             sections.append(Section(title, len(sections), [_table(rows, labels)]))
     return sections
+
+
+def _cause_sections(changes: Diff) -> list[Section]:
+    if not changes.causes:
+        return []
+    real = [row for row in changes.causes if row.verdict != "no difference"]
+    said = ", ".join(
+        f"{row.id} {'fell' if row.verdict == 'faster' else 'rose'} by "
+        f"{units.seconds(abs((row.new or 0) - (row.old or 0)))}"
+        for row in real
+    )
+    verdict = f"In the whole program, {said}." if real else "No cause's total changed beyond noise."
+    totals = Table(["cause", "time", "verdict"], [*map(_cause_cells, changes.causes)], _BRIEF)
+    rows = [
+        [_statement(row), *_cause_cells(cause)]
+        for row in changes.statements
+        for cause in row.causes
+        if cause.verdict != "no difference"
+    ]
+    by_statement = Table(["statement", "cause", "time", "verdict"], rows, 2 * _BRIEF)
+    return [
+        Section("Causes", 1, [Paragraph(verdict), totals]),
+        Section("Causes that changed, by statement", 1, [by_statement] if rows else []),
+    ]
+
+
+def _statement(change: StatementChange) -> Cell:
+    row = change.latest
+    name = row.function or label_of(row.file, row.line)
+    return name if change.new else f"{name} (old)"
+
+
+def _cause_cells(row: CauseChange) -> list[Cell]:
+    verdict: str = "in noise" if row.verdict == "no difference" else row.verdict
+    if verdict != "in noise" and row.old and row.new:
+        verdict += f" {row.new / row.old - 1:+.0%}"
+    amounts = Number(f"{units.seconds(row.old)} → {units.seconds(row.new)}", row.new)
+    return [row.id, amounts, Number(verdict, (row.new or 0) - (row.old or 0))]
 
 
 def _table(rows: list[Change], labels: list[_Label]) -> Table:

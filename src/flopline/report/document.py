@@ -1,7 +1,7 @@
 """A report before it has a form. Text and HTML draw the same sections, and escape all strings."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,7 +11,9 @@ from flopline.profile.lines import label_of
 @dataclass(frozen=True)
 class Paragraph:
     text: str
-    tone: Literal["plain", "headline", "note", "warning", "code", "remedy"] = "plain"
+    tone: Literal[
+        "plain", "headline", "heading", "note", "warning", "code", "evidence", "remedy"
+    ] = "plain"
     place: "Place | None" = None  # the line that it is about, shown before the text
 
 
@@ -53,11 +55,30 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Share:
+    """One piece of a stacked bar."""
+
+    name: str
+    fraction: float
+    text: str  # its name and amount
+
+
+@dataclass(frozen=True)
+class Item:
+    """Paragraphs that are shown together or not at all. HTML draws the shares beside them."""
+
+    parts: list[Paragraph]
+    shares: list[Share]
+
+
+@dataclass(frozen=True)
 class Section:
     title: str
     order: int  # sections stand in rising order
-    parts: list[Paragraph | Table] = field(default_factory=list)
+    parts: Sequence[Paragraph | Table] = ()
     detail: bool = False  # left out of the text report unless all of it is asked for
+    # Most important first, and before the parts. Text shows as many as keep it all on one screen.
+    items: list[Item] = field(default_factory=list)
 
 
 def table_of(rows: list[dict[str, Cell]], brief: int = 8, optional: tuple[str, ...] = ()) -> Table:

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from flopline import units
-from flopline.analysis.roofline import Roofline, position
+from flopline.analysis.roofline import Roofline, level_points, position
 
 _LABEL_ROOM = 0.04  # of the height; the label of a roof this near to the last one moves aside
 
@@ -49,7 +49,8 @@ def layout_of(model: Roofline) -> Layout:
     places = [position(point) for point in filter(None, [*model.points, model.program])]
     bandwidths = model.heights("bandwidth")
     peak = max(model.heights("compute") or [rate for _, rate in places] or bandwidths)
-    x = _around([0.02, 3 * peak / min(bandwidths), *(intensity for intensity, _ in places)])
+    levels = [level.intensity for point in model.points for level in level_points(point)]
+    x = _around([0.02, 3 * peak / min(bandwidths), *levels, *(each for each, _ in places)])
     left, right = x.limits
     ceilings = [point.ceiling for point in model.points if point.ceiling]
     y = _around([left * min(bandwidths), peak, *(rate for _, rate in places), *ceilings])

@@ -7,13 +7,23 @@ from typing import TextIO
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from flopline.report.document import Cell, Number, Paragraph, Place, Section, printable
+from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, printable
 
 WIDTH = 80
+_SCREEN = 23  # lines; a 24th parts the report from what came before it
 _ROOMY = 120
 _WIDEST = 160
-_STYLES = {"headline": "1", "note": "2", "warning": "33", "title": "1;36", "header": "2"}
-_INDENTS = {"title": "", "code": "    | ", "remedy": "    -> "}
+_STYLES = {
+    "headline": "1",
+    "heading": "1",
+    "note": "2",
+    "warning": "33",
+    "title": "1;36",
+    "header": "2",
+}
+_INDENTS = {"title": "", "code": "    | ", "evidence": "    ", "remedy": "    -> "}
+
+_Line = tuple[str, str]  # its text and its style
 
 
 def render(
@@ -25,13 +35,14 @@ def render(
     more: str = "--all shows them",
 ) -> str:
     """The first screen or, with `everything`, all sections and rows. `more` leads to the rest."""
-    drawn = []
+    drawn, room = [], _SCREEN
     for section in sections:
         if section.parts and (everything or not section.detail):
             lines = [
                 f"\x1b[{_STYLES[style]}m{line}\x1b[0m" if colour and style in _STYLES else line
-                for line, style in _styled_lines(section, everything, width, more)
+                for line, style in _styled_lines(section, everything, width, more, room)
             ]
+            room -= len(lines) + 1
             drawn.append("\n".join(lines) + "\n")
     return "\n".join(drawn)
 
@@ -53,11 +64,25 @@ def show(sections: Iterable[Section], stream: TextIO, *, everything: bool = Fals
 
 
 def _styled_lines(
-    section: Section, everything: bool, width: int, more: str
-) -> Iterator[tuple[str, str]]:
-    if section.title:
-        yield from ((line, "title") for line in _wrap(section.title, width, "title"))
-    for part in section.parts:
+    section: Section, everything: bool, width: int, more: str, room: int
+) -> list[_Line]:
+    """`room` is what is left of the first screen. The first item is shown even if it overflows."""
+    lines = [(line, "title") for line in _wrap(section.title, width, "title")]
+    last = list(_part_lines(section.parts, everything, width, more))
+    for shown, item in enumerate(section.items):
+        drawn = list(_part_lines(item.parts, everything, width, more))
+        hidden = len(section.items) - shown
+        if shown and not everything and len(lines + drawn + last) + (hidden > 1) > room:
+            lines.append((f"  … and {hidden:,} more ({more})", "note"))
+            break
+        lines += drawn
+    return lines + last
+
+
+def _part_lines(
+    parts: Iterable[Paragraph | Table], everything: bool, width: int, more: str
+) -> Iterator[_Line]:
+    for part in parts:
         if isinstance(part, Paragraph):
             text = f"{part.place}: {part.text}" if part.place else part.text
             yield from ((line, part.tone) for line in _wrap(text, width, part.tone))

@@ -1,7 +1,8 @@
 """What changed between two profiles?
 
-Shows FLOPs, time and operation counts by function, line and operation. Rows
-are matched by name and text, so edits that move lines do not disturb it.
+Shows which causes of slowness changed, and FLOPs, time and operation counts by
+function, line and operation. Rows are matched by name and text, so edits that
+move lines do not disturb it.
 """
 
 import argparse

@@ -40,20 +40,20 @@ def execute(args: argparse.Namespace) -> int:
     if len(paths) < len(args.profiles):
         tell("a profile that is named more than once is read once")
     if not paths:
-        profile = _latest()
+        profile = latest_profile()
     elif len(paths) == 1:
-        profile = _open(paths[0])
+        profile = open_profile(paths[0])
     else:
         merger = Merger()
         for path in paths:
-            merger.add(_open(path), path)
+            merger.add(open_profile(path), path)
         profile = merger.result()
     profile.tags.update(args.tags)
     present(profile, args.outputs, everything=args.all)
     return 0
 
 
-def _open(path: str) -> Profile:
+def open_profile(path: str) -> Profile:
     draft = None
     with suppress(OSError):
         draft = Draft.claim(Path(path), wait=True)
@@ -63,7 +63,7 @@ def _open(path: str) -> Profile:
     return _finish(draft) if draft else store.load(path)
 
 
-def _latest() -> Profile:
+def latest_profile() -> Profile:
     """Says what became of each newer capture that cannot be shown."""
     which = "the latest capture"
     if cache.is_read_only():

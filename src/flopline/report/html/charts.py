@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.bounds import Point
-from flopline.analysis.roofline import position
+from flopline.analysis.roofline import level_intensities, level_points, position
 from flopline.profile.code import is_importer
 from flopline.profile.lines import Location
 from flopline.profile.model import Profile
@@ -17,6 +17,7 @@ from flopline.report.roofline_layout import Segment, layout_of
 LEFT, RIGHT, TOP, BOTTOM = 70, 880, 15, 465
 _MOST_POINTS = 200
 _STALKS = 10  # the longest points always show their own roof; the rest, when pointed at
+_LEVELLED = 3  # the same for the marks of their memory levels
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Dot:
     radius: float
     description: str
     ceiling_y: float
+    levels: list[tuple[float, str]]  # the x and the name of each memory level's mark
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Chart:
     dots: list[Dot]
     program: Dot | None
     stalks: int = _STALKS
+    levelled: int = _LEVELLED
     frame: tuple[int, int, int, int] = (LEFT, RIGHT, TOP, BOTTOM)
 
 
@@ -73,7 +76,8 @@ def roofline_chart(analysis: Analysis) -> Chart | None:
         intensity, rate = position(point)
         radius = 5 + 13 * math.sqrt(min(point.seconds / points[0].seconds, 1))
         description, ceiling = _describe(analysis.profile, point), y(point.ceiling or rate)
-        return Dot(point, x(intensity), y(rate), round(radius, 1), description, ceiling)
+        levels = [(x(each.intensity), ", ".join(each.levels)) for each in level_points(point)]
+        return Dot(point, x(intensity), y(rate), round(radius, 1), description, ceiling, levels)
 
     return Chart(
         threads=model.threads,
@@ -92,10 +96,16 @@ def roofline_chart(analysis: Analysis) -> Chart | None:
 def _describe(profile: Profile, point: Point) -> str:
     at_least = "at least " * (profile.time_basis == "counting")
     intensity = f" at {units.plain(point.intensity)} FLOP per byte" if point.intensity else ""
+    levels = ", ".join(
+        f"{level} {units.plain(value)}"
+        for level, value in level_intensities(point).items()
+        if level != "L1"
+    )
+    levels = levels and f"Estimated FLOPs per byte from each level or beyond: {levels}. "
     return (
         f"{point.label}: {units.seconds(point.seconds)}, {at_least}"
         f"{units.rate(point.flops_per_second)}{intensity}, {units.share(point.fraction)} of its "
-        f"roof; bound: {point.bound_name}. {point.advice or ''}"
+        f"roof; bound: {point.bound_name}. {levels}{point.advice or ''}"
     )
 
 

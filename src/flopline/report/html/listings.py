@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.attribution import LineRow
-from flopline.analysis.bounds import bound_of
 from flopline.profile.lines import Location
+from flopline.report.document import Share
+from flopline.report.sections.why import shares_of
 
 _WHOLE_FILE = 400  # a longer file is shown only around the lines that matter
 _CONTEXT = 3
@@ -22,7 +23,7 @@ class SourceLine:
     anchor: str
     skipped: int  # lines left out just before it
     row: LineRow | None
-    bound: str | None
+    causes: list[Share]  # of the statement that starts here
     flops_share: float
     time_share: float
     findings: list[str]
@@ -46,7 +47,9 @@ class Listings:
         for finding in analysis.findings:
             self._findings[finding.file, finding.line].append(finding.id)
         self.counted, self.timed = profile.counts is not None, self._seconds > 0
-        self.bounded = profile.sampling is not None
+        diagnoses = analysis.diagnoses if profile.sampling else []
+        self._causes = {(row.file, row.line): shares_of(row, row.causes) for row in diagnoses}
+        self.diagnosed = bool(self._causes)
         self.anchors: dict[Location, str] = {}
         shown, self.abridged = self._choose()
         self.files = [self._listing(at, *each) for at, each in enumerate(shown.items())]
@@ -65,7 +68,9 @@ class Listings:
         defined = [(frame.file, frame.first_line) for frame in profile.frames if frame.user]
         shown: dict[str, set[int]] = {}
         room = _MOST_LINES
-        for file, line in dict.fromkeys([*self._findings, *busiest, *named, *defined]):
+        for file, line in dict.fromkeys(
+            [*self._findings, *self._causes, *busiest, *named, *defined]
+        ):
             if file is None or line is None or not 0 < line <= len(text.get(file, ())):
                 continue
             if room <= 0:
@@ -91,7 +96,7 @@ class Listings:
                     anchor,
                     number - previous - 1,
                     row,
-                    bound_of(self._analysis, row) if row else None,
+                    self._causes.get((file, number), []),
                     *self._shares(row),
                     self._findings.get((file, number), []),
                 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.bounds import Point
-from flopline.analysis.roofline import MOST_INTENSITY, Roofline, position
+from flopline.analysis.roofline import MOST_INTENSITY, Roofline, level_points, position
 from flopline.report.document import plot_text
 from flopline.report.pictures import Plot
 from flopline.report.roofline_layout import Layout, layout_of
@@ -23,6 +23,7 @@ _COLOURS = {
     "latency": "#009E73",
 }
 _STALK: dict[str, Any] = {"ls": ":", "lw": 1, "marker": "_", "ms": 9, "mew": 1.5, "zorder": 3.5}
+_LEVEL_MARKS = {"L2": ("o", 3), "L3": ("s", 6), "DRAM": ("D", 8)}  # each fits inside the next
 _NAMED = 10  # points that get a number and a row in the legend
 
 
@@ -43,7 +44,7 @@ def draw(analysis: Analysis) -> "Figure":
     _draw_roofs(axes, layout_of(model))
     if model.points:
         _draw_points(axes, model)
-    axes.set_xlabel("FLOPs per byte loaded or stored")
+    axes.set_xlabel("FLOPs per byte (large points: loaded or stored)")
     axes.set_ylabel("FLOP/s" + " (timed while counting)" * (profile.time_basis == "counting"))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_major_formatter(lambda value, _: units.scaled(value))
@@ -92,13 +93,32 @@ def _draw_points(axes: "Axes", model: Roofline) -> None:
         if rank <= _NAMED:
             axes.text(x, y, str(rank), size=7, ha="center", va="center_baseline", zorder=4)
             axes.plot([x, x], [y, point.ceiling or y], color=colour, markevery=[1], **_STALK)
+            _draw_levels(axes, point, colour)
             label = f"{rank}  {_describe(point)}"
             handles.append(Line2D([], [], color=colour, marker=marker, ls="", label=label))
     if program := model.program:
         handles += axes.plot(*position(program), "k*", markersize=10, label=_describe(program))
     label = "each point's own roof,\n    for its threads and its kind of work"
     handles.append(Line2D([], [], color="0.3", label=label, **_STALK))
+    found = [each for point in model.points[:_NAMED] for each in level_points(point)]
+    for level in _LEVEL_MARKS:
+        if any(level in each.levels for each in found):
+            label = f"over the bytes from {level}{' or beyond' * (level != 'DRAM')} (an estimate)"
+            handles.append(Line2D([], [], color="0.3", label=label, **_level_style(level)))
     axes.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+
+
+def _draw_levels(axes: "Axes", point: Point, colour: str) -> None:
+    x, y = position(point)
+    for levels, intensity in level_points(point):
+        axes.plot([x, intensity], [y, y], color=colour, lw=0.6, zorder=2.5)
+        for level in levels:
+            axes.plot(intensity, y, color=colour, **_level_style(level))
+
+
+def _level_style(level: str) -> dict[str, Any]:
+    marker, size = _LEVEL_MARKS[level]
+    return {"marker": marker, "ms": size, "mfc": "none", "ls": "", "zorder": 3.2}
 
 
 def _describe(point: Point) -> str:

@@ -13,13 +13,14 @@ from flopline.analysis.attribution import (
     ranks,
     source_at,
 )
-from flopline.analysis.finding import gaps_of, signal_name
+from flopline.analysis.finding import Finding, gaps_of, signal_name
 from flopline.analysis.thread_time import (
     recorded_samples,
 )
 from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Process, Profile
 from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, cell, table_of
+from flopline.report.sections.why import has_answer, roof_remarks
 
 _STRAY_OPERATIONS = 10**8  # string routines do fewer than this in any program
 _BUSY_MACHINE = 0.05  # of the wall time
@@ -38,14 +39,28 @@ def total_sections(analysis: Analysis) -> list[Section]:
     if profile.tags:
         tags = ", ".join(f"{key}={value}" for key, value in profile.tags.items())
         notes.append(Paragraph(f"Tags: {tags}", "note"))
+    warnings: list[Paragraph | Table] = []
     if (status := profile.exit_status or 0) != 0:
         end = f"died of {signal_name(-status)}" if status < 0 else f"exited with status {status}"
-        notes.insert(0, Paragraph(f"The program {end}.", "warning"))
+        warnings.append(Paragraph(f"The program {end}.", "warning"))
     if not has_attribution(profile):
-        return [Section("Notes", 10, notes)] if notes else []
+        return [Section("Notes", 10, warnings + notes)] if warnings or notes else []
+    notes = [*(Paragraph(each, "note") for each in _caveats(analysis)), *notes]
+    notes += roof_remarks(analysis)
+    if has_answer(analysis):  # which needs the rest of the first screen
+        opening = [*_totals(analysis), *warnings, *_first_gap(profile)]
+        return [Section(title_of(profile), 0, opening), Section("Notes", 10, notes)]
     # The answer of `isa` is its verdict and findings, which only a failure may come between.
     order = 0 if profile.kind != "isa" else 9 if status else 14
-    return [Section(title_of(profile), order, [*_totals(analysis), *notes])]
+    return [Section(title_of(profile), order, [*_totals(analysis), *warnings, *notes])]
+
+
+def _first_gap(profile: Profile) -> list[Paragraph]:
+    """The findings have them all, in full."""
+    return [
+        Paragraph(f"Incomplete: {units.shortened(gap.message, 130)}", "warning")
+        for gap in gaps_of(profile)[:1]
+    ]
 
 
 def _totals(analysis: Analysis) -> list[Paragraph]:
@@ -53,8 +68,7 @@ def _totals(analysis: Analysis) -> list[Paragraph]:
     parts = [Paragraph(_headline(analysis), "headline")]
     if total.flops:
         widths = {units.width(key): flops for key, flops in (total.by_width or {}).items()}
-        parts.append(Paragraph(f"Precision: {_split(total.by_precision or {})}"))
-        parts.append(Paragraph(f"Width:     {_split(widths)}"))
+        parts.append(Paragraph(f"FLOPs:     {_split(total.by_precision or {})}; {_split(widths)}"))
     if total.bytes:
         intensity = f", {units.plain(total.intensity)} FLOP per byte"
         parts.append(
@@ -65,7 +79,7 @@ def _totals(analysis: Analysis) -> list[Paragraph]:
         parts.append(Paragraph(f"Integers:  {operations} vector operations, not among the FLOPs"))
     if states := _states(analysis.profile):
         parts.append(Paragraph(f"Time:      {_split(states, _MOST_STATES)}"))
-    return parts + [Paragraph(caveat, "note") for caveat in _caveats(analysis)]
+    return parts
 
 
 def _headline(analysis: Analysis) -> str:
@@ -141,17 +155,21 @@ def finding_sections(analysis: Analysis) -> list[Section]:
     for finding in analysis.findings:
         seen[finding.id] += 1
         parts = first if seen[finding.id] <= _FIRST_OF_A_KIND else rest
-        place = Place(finding.file, finding.line) if finding.file else None
-        parts.append(Paragraph(f"[{finding.id}] {finding.message}", "warning", place))
-        if source := source_at(analysis, finding.file, finding.line):
-            parts.append(Paragraph(source[:200], "code"))
-        parts.append(Paragraph(finding.remedy, "remedy"))
+        parts += finding_parts(analysis, finding)
     for kind, number in seen.items():
         if number > _FIRST_OF_A_KIND:
             more = f"{number - _FIRST_OF_A_KIND:,} more [{kind}] (--all shows them)"
             first.append(Paragraph(f"… and {more}", "note"))
     found = [Section("Findings", 10, first), Section("More findings", 10, rest, detail=True)]
     return [section for section in found if section.parts]
+
+
+def finding_parts(analysis: Analysis, finding: Finding) -> list[Paragraph]:
+    place = Place(finding.file, finding.line) if finding.file else None
+    parts = [Paragraph(f"[{finding.id}] {finding.message}", "warning", place)]
+    if source := source_at(analysis, finding.file, finding.line):
+        parts.append(Paragraph(source[:200], "code"))
+    return [*parts, Paragraph(finding.remedy, "remedy")]
 
 
 _LEAST_SHARE = 0.01  # of the FLOPs: a compiler or a shell that the program ran is no news

@@ -1,10 +1,10 @@
-"""The machine's ceilings, and how far below them each line is."""
+"""The machine's ceilings."""
 
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.profile.counts import PRECISIONS, WIDTHS
 from flopline.profile.hardware import LEVELS, Ceilings
-from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell
+from flopline.report.document import Cell, Paragraph, Section, Table, cell
 
 
 def machine_sections(analysis: Analysis) -> list[Section]:
@@ -65,12 +65,3 @@ def _binary_size(size: float | None) -> str:
     if size is None:
         return units.UNKNOWN
     return f"{size / 2**20:g} MiB" if size >= 2**20 else f"{size / 2**10:g} KiB"
-
-
-def headroom_sections(analysis: Analysis) -> list[Section]:
-    parts: list[Paragraph | Table] = []
-    for row in sorted(analysis.diagnoses, key=lambda row: -row.gain_seconds):
-        for cause in row.causes[:3]:
-            text = f"{cause.id} {units.seconds(cause.seconds)}: {cause.explanation} {cause.remedy}"
-            parts.append(Paragraph(text, place=Place(row.file, row.line)))
-    return [Section("Why", 10, parts)] if parts and analysis.profile.kind == "run" else []

@@ -1,0 +1,120 @@
+"""Finds what a user means by `FILE:LINE` or by a function's name."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from flopline import units
+from flopline.analysis.attribution import FunctionRow, LineRow, has_attribution
+from flopline.analysis.diagnosis.causes import Diagnosis
+from flopline.errors import FloplineError
+from flopline.profile.code import FLOPLINE
+from flopline.profile.lines import ELSEWHERE, label_of
+
+if TYPE_CHECKING:
+    from flopline.analysis import Analysis
+
+# A line that took too little of the run to be diagnosed has only its row.
+Found = Diagnosis | LineRow | FunctionRow
+
+_FILE_AND_LINE = re.compile(r"(.*[^:]):([0-9]{1,9})", re.DOTALL)
+_LISTED = 6
+
+
+def find(analysis: Analysis, place: str) -> list[Found]:
+    """One statement or native function, or the statements of a Python function."""
+    if not has_attribution(analysis.profile):
+        raise FloplineError(
+            f"a `{analysis.profile.kind}` profile has no statements to show; "
+            "make one with `flopline run`"
+        )
+    if match := _FILE_AND_LINE.fullmatch(place):
+        return [_at_line(analysis, match[1], int(match[2]))]
+    if place in (ELSEWHERE, ELSEWHERE.strip("()")):
+        found: list[Found] = [row for row in analysis.diagnoses if not (row.file or row.function)]
+    else:
+        native = [row for row in analysis.functions if row.name and place and place in row.name]
+        found = (
+            [*(row for row in native if row.name == place)]
+            or _in_python_function(analysis, place)
+            or _only_one(place, native)
+        )
+    if not found:
+        raise _unknown(analysis, f"no function named {place!r} did measured work")
+    return found
+
+
+def label(row: Diagnosis) -> str:
+    """What `find` takes for it, unless two files share its name."""
+    return row.function or label_of(row.file, row.line)
+
+
+def _at_line(analysis: Analysis, name: str, line: int) -> Found:
+    files = {row.file for row in analysis.lines if row.file}
+    ending = "/" + os.path.normpath(name)
+    matching = sorted(
+        files & {name, os.path.abspath(name)} or {file for file in files if file.endswith(ending)}
+    )
+    if not matching:
+        raise _unknown(analysis, f"no file named {name!r} did measured work")
+    found = [row for file in matching if (row := _row_at(analysis, file, line))]
+    if not found:
+        raise _unknown(analysis, f"no work or time was measured on line {line} of {name}")
+    if len(found) > 1:
+        paths = _listed(row.file or "" for row in found)
+        raise FloplineError(f"{name} could be any of {paths}; give more of its path")
+    return found[0]
+
+
+def _row_at(analysis: Analysis, file: str, line: int) -> Diagnosis | LineRow | None:
+    for row in analysis.diagnoses:
+        if row.file == file and row.line and row.line <= line <= (row.end_line or row.line):
+            return row
+    return next((row for row in analysis.lines if (row.file, row.line) == (file, line)), None)
+
+
+def _in_python_function(analysis: Analysis, name: str) -> list[Found]:
+    """Its diagnosed statements or, if it has none, its line with most work."""
+    lines = {
+        (frame.file, frame.line)
+        for frame in analysis.profile.frames
+        if frame.user and f".{frame.function}".endswith(f".{name}")
+    }
+    found = [_row_at(analysis, file, line) for file, line in lines]
+    diagnosed: list[Found] = [row for row in analysis.diagnoses if any(row is f for f in found)]
+    minor: list[Found] = [row for row in analysis.lines if (row.file, row.line) in lines]
+    return diagnosed or minor[:1]
+
+
+def _only_one(part: str, rows: list[FunctionRow]) -> list[Found]:
+    """Of the functions whose names hold `part`, those that a sample fell in come first."""
+    rows = [row for row in rows if row.seconds] or rows
+    if len(rows) > 1:
+        names = _listed(row.name or "" for row in sorted(rows, key=lambda row: -(row.seconds or 0)))
+        raise FloplineError(f"{part!r} is in {len(rows):,} names: {names}; give more of one")
+    return [*rows]
+
+
+def _unknown(analysis: Analysis, fault: str) -> FloplineError:
+    statements = [label_of(row.file, row.line) for row in analysis.diagnoses if row.file] or [
+        label_of(row.file, row.line) for row in analysis.lines if row.file
+    ]
+    longest = sorted(analysis.functions, key=lambda row: -(row.seconds or 0))
+    functions = [
+        units.shortened(row.name, 60) for row in longest if row.name and row.library != FLOPLINE
+    ]
+    offers = [
+        f"{title} {_listed(names)}"
+        for title, names in (("statements", statements), ("native functions", functions))
+        if names
+    ]
+    return FloplineError(f"{fault}; this profile has {'; and '.join(offers) or 'nothing to show'}")
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = list(names)
+    shown = ", ".join(units.shortened(name, 200) for name in names[:_LISTED])
+    return shown + f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)

@@ -1,0 +1,278 @@
+"""What `flopline show` says of one statement or native function."""
+
+from collections.abc import Mapping
+
+from flopline import units
+from flopline.analysis import Analysis, places
+from flopline.analysis.attribution import FunctionRow, LineRow, Measures, source_at
+from flopline.analysis.bounds import AT_THE_LIMIT, Point
+from flopline.analysis.diagnosis.causes import Cause, Diagnosis, FunctionWork
+from flopline.analysis.diagnosis.ledger import LEAST_SHARE
+from flopline.profile.bursts import Trace
+from flopline.profile.code import Function
+from flopline.profile.hardware import LEVELS
+from flopline.profile.lines import label_of
+from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell, table_of
+from flopline.report.sections.overview import finding_parts
+from flopline.report.sections.why import findings_at, share_of, source_of
+
+_Parts = list[Paragraph | Table]
+_FUNCTIONS = 8
+_LEAST_LOOP_SHARE = 0.05  # of a statement's CPU time, for a function's loops to be described
+
+
+def close_up_sections(analysis: Analysis, place: str) -> list[Section]:
+    sections = []
+    for found in places.find(analysis, place):
+        if isinstance(found, Diagnosis):
+            sections += _statement(analysis, found)
+        elif isinstance(found, LineRow):
+            sections.append(_minor_line(analysis, found))
+        else:
+            sections += _function(analysis, found)
+    return sections
+
+
+def _statement(analysis: Analysis, row: Diagnosis) -> list[Section]:
+    point = next((point for each, point in analysis.statement_points if each is row), None)
+    opening: _Parts = [Paragraph(line, "code") for line in source_of(analysis, row)]
+    opening += [
+        Paragraph(f"{units.seconds(row.seconds)}, from {row.samples:,} samples"),
+        *_roof(point),
+    ]
+    findings = [
+        part for each in findings_at(analysis, row) for part in finding_parts(analysis, each)
+    ]
+    least = _LEAST_LOOP_SHARE * sum(work.cpu_seconds for work in row.work)
+    works = sorted(row.work, key=lambda work: (-work.cpu_seconds, -(work.measures.flops or 0)))
+    hot = [work.function for work in works if work.function and work.cpu_seconds >= least]
+    named = [(_name(work), work) for work in works if work.cpu_seconds or work.measures.flops]
+    return [
+        Section(places.label(row), 0, opening),
+        Section("Causes", 0, _causes(row)),
+        Section("Findings", 0, findings),
+        *_work_sections("Native functions", "function", named),
+        Section("Hot loops", 0, [part for each in hot for part in _loops(analysis, row, each)]),
+    ]
+
+
+def _function(analysis: Analysis, row: FunctionRow) -> list[Section]:
+    function = Function(row.name or "", row.library or "")
+    opening: _Parts = [Paragraph(f"In {function.library}"), *_measures(row, "of CPU time")]
+    opening += _roof(analysis.function_points.get((row.name, row.library)))
+    uses = [
+        (statement, work)
+        for statement in analysis.diagnoses
+        for work in statement.work
+        if work.function == function and work.cpu_seconds
+    ]
+    uses.sort(key=lambda use: -use[1].cpu_seconds)
+    causes: _Parts = []
+    loops: _Parts = []
+    for statement, work in uses:
+        under = [Paragraph(source_at(analysis, statement.file, statement.line), "code")]
+        under = [Paragraph(f"Under {places.label(statement)}", "heading"), *under]
+        # Without Python lines the function is the statement, and has its waits too.
+        own = statement if statement.function else _as_statement(work)
+        if parts := _causes(own):
+            causes += under * bool(statement.file) + parts
+        if parts := _loops(analysis, statement, function, named=False):
+            loops += under[:1] * bool(statement.file) + parts
+    alone = [each for each in analysis.diagnoses if each.function == row.name]
+    if not uses and alone:
+        causes = _causes(alone[0])
+    if not causes:
+        opening.append(_undiagnosed(analysis, of_a_line=False) if not uses else _NO_OWN_CAUSE)
+    named: list[tuple[Cell, FunctionWork]] = [
+        (Place(each.file, each.line) if each.file else places.label(each), work)
+        for each, work in uses
+    ]
+    return [
+        Section(function.name, 0, opening),
+        Section("Causes", 0, causes),
+        *_work_sections("Work by statement", "statement", named),
+        Section("Hot loops", 0, loops),
+    ]
+
+
+_NO_OWN_CAUSE = Paragraph("It has no cause of its own; show the statements that call it.", "note")
+
+
+def _as_statement(work: FunctionWork) -> Diagnosis:
+    causes = sorted((each for each in work.causes if each.seconds > 0), key=lambda c: -c.seconds)
+    return Diagnosis(None, None, None, _name(work), work.cpu_seconds, work.samples, causes)
+
+
+def _minor_line(analysis: Analysis, row: LineRow) -> Section:
+    source = source_at(analysis, row.file, row.line)
+    parts: _Parts = [Paragraph(source, "code")] if source else []
+    parts += [*_measures(row, "of wall time"), _undiagnosed(analysis, of_a_line=True)]
+    return Section(label_of(row.file, row.line), 0, parts)
+
+
+def _undiagnosed(analysis: Analysis, *, of_a_line: bool) -> Paragraph:
+    if analysis.profile.sampling is None:
+        return Paragraph(
+            "This profile has no samples, so no causes; `flopline run` takes them.", "note"
+        )
+    fault = "It has under" if of_a_line else "Start-up aside, no sample found it under one with"
+    text = f"Only statements with {LEAST_SHARE:.0%} of the run are diagnosed. {fault} that much."
+    return Paragraph(text, "note")
+
+
+def _measures(row: Measures, basis: str) -> _Parts:
+    facts = [f"{units.seconds(row.seconds)} {basis}" if row.seconds else "No sample fell in it"]
+    if row.flops:
+        widths = ", ".join(
+            f"{units.share(flops / row.flops)} {kind.precision} {units.width(kind.width)}"
+            for kind, flops in sorted(row.kinds.items(), key=lambda pair: -pair[1])
+        )
+        facts.append(f"{units.flops(row.flops)} ({widths})")
+    if row.bytes:
+        facts.append(f"{units.size(row.bytes)} loaded and stored")
+    return [Paragraph("; ".join(facts))]
+
+
+def _roof(point: Point | None) -> _Parts:
+    if not point or not point.ceiling:
+        return []
+    text = (
+        f"{units.rate(point.flops_per_second)} while it computes: {units.share(point.fraction)} of "
+        f"its roof of {units.rate(point.ceiling)}"
+    )
+    return [Paragraph(text + f", on {point.threads} threads" * (point.threads > 1))]
+
+
+def _causes(row: Diagnosis) -> _Parts:
+    parts: _Parts = []
+    for cause in row.causes:
+        heading = f"{cause.id}: {units.seconds(cause.seconds)}, {share_of(row, cause, row.seconds)}"
+        if cause.gain_seconds:
+            heading += f"; estimated gain {units.seconds(cause.gain_seconds)}"
+        parts += [Paragraph(heading, "heading"), Paragraph(cause.explanation, "evidence")]
+        parts += _evidence(cause)
+        if cause.at_limit and cause is row.causes[0]:
+            parts.append(Paragraph(AT_THE_LIMIT, "evidence"))
+        if cause.remedy:
+            parts.append(Paragraph(cause.remedy, "remedy"))
+    return parts
+
+
+def _evidence(cause: Cause) -> _Parts:
+    facts = [_fact(key, value) for key, value in cause.evidence.items() if value is not None]
+    return [Paragraph(f"Evidence: {'; '.join(facts)}", "evidence")] if facts else []
+
+
+def _fact(key: str, value: object) -> str:
+    """A number's unit is the last word of its key, as in the summary."""
+    words = key.split("_")
+    if isinstance(value, bool):
+        text = "yes" if value else "no"
+    elif isinstance(value, Mapping):
+        text = f"({', '.join(_fact(str(inner), each) for inner, each in value.items())})"
+    elif isinstance(value, list | tuple):
+        text = ", ".join(map(str, value))
+    elif not isinstance(value, int | float):
+        text = str(value)
+    elif words[-1] in ("seconds", "bytes"):
+        text = (units.seconds if words[-1] == "seconds" else units.size)(value)
+        words = words[:-1] or words
+    else:
+        text = units.scaled(value)
+    return f"{' '.join(words)} {text}"
+
+
+def _name(work: FunctionWork) -> str:
+    return work.function.name if work.function else "(unknown)"
+
+
+def _work_sections(
+    title: str,
+    heading: str,
+    named: list[tuple[Cell, FunctionWork]] | list[tuple[str, FunctionWork]],
+) -> list[Section]:
+    done: list[dict[str, Cell]] = [
+        {
+            heading: name,
+            "CPU time": cell(work.cpu_seconds or None, units.seconds),
+            "FLOPs": cell(work.measures.flops, units.scaled),
+            "mostly": units.main_kind(work.measures.kinds),
+            "cause": max(work.causes, key=lambda each: each.seconds).id if work.causes else "",
+        }
+        for name, work in named
+    ]
+    moved: list[dict[str, Cell]] = [
+        {heading: name} | {level: cell(work.traffic.get(level), units.size) for level in LEVELS}
+        for name, work in named
+        if work.traffic and work.cpu_seconds
+    ]
+    note = Paragraph(
+        "L1 is what vector, floating-point and string instructions loaded and stored. The others "
+        "are estimates of the cache lines that came from that level or beyond.",
+        "note",
+    )
+    return [
+        Section(title, 0, [table_of(done, _FUNCTIONS)] if done else []),
+        Section("Traffic", 0, [table_of(moved, _FUNCTIONS), note] if moved else []),
+    ]
+
+
+def _loops(analysis: Analysis, row: Diagnosis, function: Function, *, named: bool = True) -> _Parts:
+    """What the bursts saw of a function, under the stack of this statement that has most of it."""
+    functions = analysis.profile.functions
+    traces = [
+        trace
+        for each in analysis.statements
+        if (each.file, each.line) == (row.file, row.line)
+        for trace in each.traces
+        if trace.iterations and trace.function is not None and functions[trace.function] == function
+    ]
+    if not traces:
+        return []
+    facts = _loop_facts(max(traces, key=lambda trace: trace.looping))
+    heading: _Parts = [Paragraph(function.name, "heading")] if named else []
+    return heading + [Paragraph(fact, "evidence") for fact in facts]
+
+
+def _loop_facts(trace: Trace) -> list[str]:
+    def per_trip(counts: Mapping[str, float]) -> str:
+        return ", ".join(
+            f"{name.replace('_', ' ')} {count / trace.iterations:.3g}"
+            for name, count in counts.items()
+            if count >= 0.05 * trace.iterations
+        )
+
+    executed = {
+        "in all": trace.looping,
+        "loads": trace.loads,
+        "stores": trace.stores,
+        "arithmetic": sum(trace.arithmetic.values()),
+        "divisions": sum(trace.divisions.values()) + trace.integer_divisions,
+        "roots": sum(trace.roots.values()),
+        "conversions": trace.conversions,
+        "gathers": trace.gathers,
+        "branches": trace.branches,
+        "of them hard to predict": trace.mispredictions,
+    }
+    lines = {
+        "read in order": trace.read_lines,
+        "written in order": trace.written_lines,
+        f"by a stride of {trace.stride:,} bytes"
+        if trace.stride
+        else "strided": trace.strided_lines,
+        "scattered": trace.scattered_lines,
+    }
+    chain = {str(link): count for link, count in trace.chain.items()}
+    bursts = "One burst" if trace.bursts == 1 else f"{trace.bursts:,} bursts"
+    return [
+        f"{bursts} saw {units.count(trace.iterations)} trips of its busiest loop. For each trip:",
+        *(
+            f"{title}: {text}"
+            for title, counts in (
+                ("Instructions", executed),
+                ("New cache lines", lines),
+                ("Links of the longest chain", chain),
+            )
+            if (text := per_trip(counts))
+        ),
+    ]

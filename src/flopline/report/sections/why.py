@@ -1,0 +1,194 @@
+"""The answer on the first screen: the statements with most to gain, and why each takes its time."""
+
+import re
+import shlex
+import textwrap
+
+from flopline import units
+from flopline.analysis import Analysis
+from flopline.analysis.bounds import AT_THE_LIMIT
+from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
+from flopline.analysis.diagnosis.ledger import LEAST_SHARE
+from flopline.analysis.finding import Finding
+from flopline.analysis.places import label
+from flopline.profile.lines import label_of
+from flopline.report.document import Item, Paragraph, Place, Section, Share
+from flopline.report.sections.roofline_tables import noise_warning
+
+_FEW_LINES = 4  # a longer statement is run together, to leave room for its diagnosis
+_MOST_LINES, _MOST_CHARACTERS = 8, 560  # beyond these it would fill the screen alone
+_LONGEST_LABEL = 40
+_LEAST_GAIN = 0.01  # of the run; a statement with less to gain is ranked by its time
+
+
+def why_sections(analysis: Analysis) -> list[Section]:
+    if not has_answer(analysis):
+        return []
+    rows = ranked(analysis)
+    first_advised: dict[str, str] = {}
+    items = [_item(analysis, row, first_advised) for row in rows]
+    pointer = _pointer(analysis, (rows or analysis.diagnoses)[0])
+    return [
+        Section("Where the time goes, and why", 5, [*_start_up(analysis), pointer], items=items)
+    ]
+
+
+def has_answer(analysis: Analysis) -> bool:
+    profile = analysis.profile
+    if profile.kind not in ("run", "attach") or not (profile.sampling and analysis.diagnoses):
+        return False
+    return not profile.exit_status or bool(ranked(analysis))  # a failed start needs no diagnosis
+
+
+def ranked(analysis: Analysis) -> list[Diagnosis]:
+    """By gain and then by time. Those that do little but import or compile are left out."""
+    whole = sum(row.seconds for row in analysis.diagnoses)
+
+    def rank(row: Diagnosis) -> tuple[float, float]:
+        gain = _gain(analysis, row)
+        return gain if gain >= _LEAST_GAIN * whole else 0.0, _seconds(row)
+
+    rows = [
+        row
+        for row in analysis.diagnoses
+        if _causes(row) == row.causes or _seconds(row) >= LEAST_SHARE * whole
+    ]
+    return sorted(rows, key=rank, reverse=True)
+
+
+def roof_remarks(analysis: Analysis) -> list[Paragraph]:
+    profile, remarks = analysis.profile, []
+    if profile.kind != "run" or not profile.ceilings:
+        return []
+    if (program := analysis.program_point) and program.ceiling:
+        text = (
+            f"Without start-up, the program reaches {units.share(program.fraction)} of its roof "
+            f"of {units.rate(program.ceiling)}."
+        )
+        remarks.append(Paragraph(text, "note"))
+    if profile.ceilings.noise:
+        remarks.append(Paragraph(noise_warning(profile.ceilings), "warning"))
+    return remarks
+
+
+def source_of(analysis: Analysis, row: Diagnosis) -> list[str]:
+    """All its lines, without their common indentation; none if the file was not kept."""
+    if not row.file or not row.line:
+        return []
+    lines = analysis.source_lines.get(row.file, [])[row.line - 1 : row.end_line or row.line]
+    return [line for line in textwrap.dedent("\n".join(lines)).split("\n") if line.strip()]
+
+
+def findings_at(analysis: Analysis, row: Diagnosis) -> list[Finding]:
+    lines = range(row.line, (row.end_line or row.line) + 1) if row.line else range(0)
+    return [each for each in analysis.findings if each.file == row.file and each.line in lines]
+
+
+def shares_of(row: Diagnosis, causes: list[Cause]) -> list[Share]:
+    whole = sum(cause.seconds for cause in causes)
+    return [
+        Share(cause.id, cause.seconds / whole, f"{cause.id} {share_of(row, cause, whole)}")
+        for cause in causes
+    ]
+
+
+def share_of(row: Diagnosis, cause: Cause, whole: float) -> str:
+    """As in "85% ±6%"."""
+    error = min(max(row.error_of(cause) / whole, 0.01), 1)
+    return f"{units.share(cause.seconds / whole)} ±{error:.0%}"
+
+
+def _causes(row: Diagnosis) -> list[Cause]:
+    return [cause for cause in row.causes if cause.id is not CauseId.START_UP]
+
+
+def _seconds(row: Diagnosis) -> float:
+    return sum(cause.seconds for cause in _causes(row))
+
+
+def _is_at_the_limit(analysis: Analysis, row: Diagnosis) -> bool:
+    """As its `advice` says, which sets aside a small gain from a lesser cause."""
+    causes = _causes(row)
+    advice = next((point.advice for each, point in analysis.statement_points if each is row), None)
+    nothing_to_gain = not any(cause.gain_seconds for cause in causes)
+    return causes[0].at_limit and (advice == AT_THE_LIMIT or nothing_to_gain)
+
+
+def _cure(analysis: Analysis, row: Diagnosis) -> Cause | None:
+    """The cause whose remedy should save most, unless it is a lesser one within sampling error."""
+    main, *others = _causes(row)
+    certain = [main, *(cause for cause in others if cause.seconds > row.error_of(cause))]
+    curable = [cause for cause in certain if cause.remedy]
+    if not curable or _is_at_the_limit(analysis, row):
+        return None
+    return max(curable, key=lambda cause: cause.gain_seconds or 0)
+
+
+def _gain(analysis: Analysis, row: Diagnosis) -> float:
+    cure = _cure(analysis, row)
+    return (cure and cure.gain_seconds) or 0.0
+
+
+def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> Item:
+    """`first_advised` has the statement at which each remedy was spelled out."""
+    causes, seconds, cure = _causes(row), _seconds(row), _cure(analysis, row)
+    heading = units.seconds(seconds)
+    if gain := _gain(analysis, row):
+        heading += f", estimated gain {units.seconds(gain)}"
+    if found := dict.fromkeys(f"[{finding.id}]" for finding in findings_at(analysis, row)):
+        heading += f"; see {', '.join(found)} below"
+    parts = [
+        Paragraph(f"{units.shortened(row.function, 120)}: {heading}", "heading")
+        if row.function
+        else Paragraph(heading, "heading", Place(row.file, row.line)),
+        *(Paragraph(line, "code") for line in _compact(source_of(analysis, row))),
+    ]
+
+    def explain(cause: Cause) -> Paragraph:
+        text = f"{cause.id} {share_of(row, cause, seconds)}: {cause.explanation}"
+        return Paragraph(text, "evidence")
+
+    parts.append(explain(causes[0]))
+    if _is_at_the_limit(analysis, row):
+        parts.append(Paragraph(AT_THE_LIMIT, "evidence"))
+    elif cure and cure.remedy:
+        if cure is not causes[0]:
+            parts.append(explain(cure))
+        earlier = first_advised.get(cure.remedy)
+        parts.append(Paragraph(f"As for {earlier}." if earlier else cure.remedy, "remedy"))
+        first_advised.setdefault(cure.remedy, units.shortened(label(row), _LONGEST_LABEL))
+    return Item(parts, shares_of(row, causes))
+
+
+def _compact(lines: list[str]) -> list[str]:
+    """A comment would seem to swallow the code that follows it, so lines with one stay apart."""
+    if len(lines) > _FEW_LINES and not any("#" in line for line in lines[:-1]):
+        joined = " ".join(line.strip() for line in lines)
+        lines = [re.sub(r"(?<=[(\[{]) | (?=[)\]}])", "", joined)]
+    shown = [units.shortened(line, _MOST_CHARACTERS) for line in lines[:_MOST_LINES]]
+    return shown + ["…"] * (len(lines) > _MOST_LINES)
+
+
+def _start_up(analysis: Analysis) -> list[Paragraph]:
+    spent = [
+        (sum(sample.seconds for sample in each.starting_up if not sample.worker), each)
+        for each in analysis.statements
+    ]
+    if not (seconds := sum(part for part, _ in spent)):
+        return []
+    text = f"Start-up (imports, compiling): {units.seconds(seconds)}"
+    most, statement = max(spent, key=lambda pair: pair[0])
+    if statement.file:
+        where = f", {units.share(most / seconds)} at {label_of(statement.file, statement.line)}"
+        text += where * (len(text + where) <= 78)  # one row
+    return [Paragraph(text)]
+
+
+def _pointer(analysis: Analysis, first: Diagnosis) -> Paragraph:
+    name = shlex.quote(label(first))
+    if len(name) > _LONGEST_LABEL:
+        name = "FUNCTION" if first.function else "FILE:LINE"
+    text = f"`flopline show {name}` gives the detail."
+    if number := len(analysis.findings):
+        text += " A finding follows." if number == 1 else f" {number:,} findings follow."
+    return Paragraph(text, "note")
