@@ -94,7 +94,8 @@ def test_a_ledger_is_a_stacked_bar_beside_its_statement(scheme, view):
 def test_roofline_marks_lie_where_they_should_and_lead_to_their_lines(view):
     page = view(solver())
     marks = {line: page.locator(f'.chart a[aria-label^="app.py:{line}:"]') for line in (5, 6, 7)}
-    x = {line: (box := mark.bounding_box())["x"] + box["width"] / 2 for line, mark in marks.items()}
+    boxes = {line: mark.locator(".mark").bounding_box() for line, mark in marks.items()}
+    x = {line: box["x"] + box["width"] / 2 for line, box in boxes.items()}
     # Intensities of 2, 1 and 1/12, on a logarithmic axis.
     assert (x[7] - x[6]) / (x[5] - x[7]) == pytest.approx(math.log2(12), rel=0.03)
     marks[6].focus()
