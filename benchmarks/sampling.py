@@ -1,6 +1,7 @@
 """The sample engine's cost and accuracy, and what `flopline run` adds to a target.
 
-Usage: python benchmarks/sampling.py [overhead] [attach] [shares] [rates] [start-up] [torch]
+Usage: python benchmarks/sampling.py [overhead] [attach] [shares] [rates] [true-times]
+                                     [start-up] [torch]
 
 Both sides of each ratio are measured in turn, several times. Slowdowns are wall times with flopline
 and the target on one CPU, so they include all of flopline's work; the two sides take turns of about
@@ -152,6 +153,28 @@ def rates():
         yield show(f"{name}, by a run without flopline", max(ours) / max(apart), 0.95, 1.05)
 
 
+def true_times():
+    print("A line's estimated time over its time under --engine sample (0.85 to 1.15 for 90%)")
+    program = Path(__file__).with_name("varied_lines.py")
+    kinds = {
+        number: text.partition("),  # ")[2]
+        for number, text in enumerate(program.read_text().splitlines(), 1)
+        if "),  # " in text
+    }
+    paths = [Path(FOLDER.name, f"{engine}.json") for engine in ("exact", "sample")]
+    runs = [[*FLOPLINE, "run", "--engine", path.stem, "-o", path, program] for path in paths]
+    take_turns(runs, 25 * len(kinds), os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    counted, native = (
+        {row["line"]: row for row in json.loads(path.read_text())["lines"]} for path in paths
+    )
+    within = []
+    for line, name in kinds.items():
+        truth = native[line]["seconds"]
+        name += f" ({counted[line]['seconds'] / truth:.2f} while counting)"
+        within.append(show(name, counted[line]["estimated_seconds"] / truth, 0.85, 1.15))
+    yield show("share of the lines", sum(within) / len(within), 0.9, 1)
+
+
 def start_up():
     print('`flopline run -c pass` over `python -c "import numpy"` (target: at most 5)')
     ours, theirs = [*FLOPLINE, "run", "-c", "pass"], [PYTHON, "-c", "import numpy"]
@@ -175,7 +198,7 @@ def torch():
 def main(names):
     os.environ["FLOPLINE_CEILINGS"] = "cached"
     compileall.compile_dir(Path(flopline.__file__).parent, quiet=1)  # as an installer would
-    parts = [overhead, attach, shares, rates, start_up, torch]
+    parts = [overhead, attach, shares, rates, true_times, start_up, torch]
     chosen = [part for part in parts if not names or part.__name__.replace("_", "-") in names]
     results = [good for part in chosen for good in part()]
     return not all(results)

@@ -18,7 +18,7 @@ enum Gap {
 
 enum StreamName {
     BYTES, MAPPINGS, PLACES, BLOCKS, COUNTERS, CODES, NODES, EXECS, SYMBOLS, TOTALS,
-    BURSTS, STEPS, STREAMS
+    BURSTS, STEPS, ADDED, STREAMS
 };
 
 typedef struct {
@@ -55,6 +55,14 @@ typedef struct {
     u64 pc;
     u32 cache_offset, mapping;
 } PlaceRecord;
+
+/* A run of instructions that the engine added, in the order of their code. Samples there are not
+ * the program's time. */
+typedef struct {
+    u32 cache_offset;
+    u16 size;
+    u16 transfers; /* it stands in for a return or an indirect branch of the program's */
+} AddedRecord;
 
 enum BlockKind {
     BLOCK_PLAIN,    /* counts executions */

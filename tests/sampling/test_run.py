@@ -27,7 +27,7 @@ def test_the_default_pass_times_lines_and_the_original_functions(flopline_withou
     for state in ("interpreter", "native", "waiting"):
         assert programs.row(summary, "three_lines.py", state)["by_state"][state] > 0
     assert (summary["engine"], summary["totals"]["time_basis"]) == ("exact", "counting")
-    assert "lower bounds" in done.stderr
+    assert "are estimates" in done.stderr
     assert not any("libengine" in (row["library"] or "") for row in summary["functions"])
 
 

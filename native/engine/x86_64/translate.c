@@ -220,6 +220,19 @@ u64 decode_fragment(u64 key, Mapping *mapping) {
     return instructions_end == instructions ? 0 : end_of(instructions_end - 1) - key_pc(key);
 }
 
+/* Probes and lookups run while some register is put aside. A burst's steps are all the engine's. */
+static void record_added_code(const Fragment *fragment) {
+    const RecoveryPoint *point = &cache.points[fragment[-1].points_end];
+    const RecoveryPoint *end = &cache.points[cache.point_count];
+    while (point < end) {
+        u16 first = point->offset, state = 0, spills = RCX_SPILLED | R11_SPILLED;
+        for (; point < end && (point->state & spills || is_stepping()); point++) state |= point->state;
+        u32 last = point < end ? (point++)->offset : cache_offset(out.at) - fragment->start;
+        AddedRecord run = {fragment->start + first, last - first, state & PC_IN_REGISTER};
+        if (state || is_stepping()) record_if_room(ADDED, &run, sizeof run);
+    }
+}
+
 void emit_fragment(Fragment *fragment, Mapping *mapping) {
     const Instruction *end = instructions_end;
     u32 mode = key_mode(fragment->key), region = key_region(fragment->key);
@@ -239,4 +252,5 @@ void emit_fragment(Fragment *fragment, Mapping *mapping) {
     if (!enters_region) emit_body(end);
     else emit_region_entry(region, fragment->verifies ? FLAGS_KEPT : flags_at_entry(end));
     cache.hot = out.at;
+    record_added_code(fragment);
 }

@@ -32,7 +32,7 @@ from flopline.analysis.findings.slow_instructions import (
     find_restricted_sets,
 )
 from flopline.analysis.findings.slower_than_cpu import find_slower_than_cpu
-from flopline.profile.lines import user_lines
+from flopline.profile.lines import set_up_stacks, user_lines
 
 if TYPE_CHECKING:
     from flopline.analysis.attribution import FunctionRow, LineRow, Measures
@@ -118,7 +118,7 @@ class Analysis:
 
     @cached_property
     def set_up_stacks(self) -> set[int]:
-        return selection.set_up_stacks(self.profile)
+        return set_up_stacks(self.profile)
 
     @cached_property
     def whole(self) -> Selection:

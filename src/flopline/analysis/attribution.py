@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeVar
 
 from flopline.analysis.thread_time import (
+    is_engines,
+    knows_true_times,
     recorded_samples,
     usable_cpus,
 )
@@ -43,6 +45,7 @@ class Measures:
     working_seconds: float | None = None  # what rates are over: `seconds` without any sleep
     cpu_seconds: float | None = None  # running time of all threads, workers too
     samples: int = 0  # how many stand behind `seconds`
+    engine_seconds: float | None = None  # an estimate of counting's part of `working_seconds`
     working_samples: int = 0  # and behind `working_seconds`
 
     def add_counts(self, profile: Profile, counts: Iterable[Count]) -> None:
@@ -73,8 +76,11 @@ class Measures:
         """Call it after `add_counts`, which tells how many threads shared the work."""
         if analysis.profile.sampling is None:
             return
-        self.cpu_seconds = 0.0
+        self.cpu_seconds = engines = callers_engines = 0.0
         for sample in samples:
+            if is_engines(analysis.profile, sample):
+                engines += sample.seconds
+                callers_engines += sample.seconds * (not sample.worker)
             running = sample.state != "waiting"
             if running:
                 self.cpu_seconds += sample.seconds
@@ -85,6 +91,10 @@ class Measures:
         # Work that no sample landed on took some time, but not a measured one.
         self.seconds = sum(self.states.values()) if self.states else None
         self.working_seconds = self._working(analysis) if wall else self.seconds
+        if knows_true_times(analysis.profile):
+            # An idle pool that spins beside the line would thin the share out.
+            shared = (self.working_seconds or 0.0) * engines / (self.cpu_seconds or 1)
+            self.engine_seconds = max(shared, callers_engines)
 
     def _working(self, analysis: Analysis) -> float | None:
         """The caller may sleep while its workers run, but they need their CPU time between them."""
@@ -114,6 +124,20 @@ class Measures:
         if self.flops is None or not self.working_seconds or self.working_samples < LEAST_SAMPLES:
             return None
         return self.flops / self.working_seconds
+
+    @property
+    def estimated_seconds(self) -> float | None:
+        """What `seconds` would be without the engine."""
+        if self.seconds is None or self.engine_seconds is None:
+            return None
+        return max(self.seconds - self.engine_seconds, 0.0)
+
+    @property
+    def estimated_flops_per_second(self) -> float | None:
+        rate, working = self.flops_per_second, self.working_seconds or 0.0
+        if rate is None or self.engine_seconds is None or self.engine_seconds >= working:
+            return None
+        return rate * working / (working - self.engine_seconds)
 
     def _split(
         self, key_of: Callable[[FlopKind], str], order: tuple[str, ...]
@@ -178,6 +202,17 @@ def overall_rate(analysis: Analysis) -> float | None:
     return flops / seconds if flops is not None and seconds else None
 
 
+def estimated_wall_seconds(analysis: Analysis) -> float | None:
+    """What the run would take without the engine, and with its CPUs to itself."""
+    seconds, engines = analysis.working_wall_seconds, analysis.totals.engine_seconds
+    return seconds - engines if seconds and engines is not None and engines < seconds else None
+
+
+def estimated_rate(analysis: Analysis) -> float | None:
+    flops, seconds = analysis.totals.flops, estimated_wall_seconds(analysis)
+    return flops / seconds if flops is not None and seconds else None
+
+
 def totals(analysis: Analysis) -> Measures:
     """`seconds` is the capture's wall time; `states` sums the wall time of all calling threads."""
     profile = analysis.profile
@@ -185,6 +220,9 @@ def totals(analysis: Analysis) -> Measures:
     total.add_counts(profile, profile.counts or [])
     total.add_samples(analysis, analysis.samples, wall=True)
     total.seconds = profile.seconds
+    if total.engine_seconds and total.working_seconds and analysis.working_wall_seconds:
+        # Threads that work side by side are delayed side by side.
+        total.engine_seconds *= min(analysis.working_wall_seconds / total.working_seconds, 1)
     total.queued_seconds = _queued(recorded_samples(profile))
     return total
 

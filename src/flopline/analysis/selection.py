@@ -102,13 +102,3 @@ def steady(analysis: Analysis) -> Selection:
     return analysis.whole.split(lambda record: record.stack not in set_up).get(
         True, Selection(analysis)
     )
-
-
-def set_up_stacks(profile: Profile) -> set[int]:
-    """Those whose innermost work is importing or compiling."""
-    marked = [frame.sets_up for frame in profile.frames]
-    found: set[int] = set()
-    for index, stack in enumerate(profile.stacks):
-        if marked[stack.frame] or (stack.parent in found and not profile.frames[stack.frame].user):
-            found.add(index)
-    return found

@@ -15,6 +15,8 @@ from flopline.analysis.attribution import (
     LineRow,
     Measures,
     busiest_first,
+    estimated_rate,
+    estimated_wall_seconds,
     has_attribution,
     overall_rate,
 )
@@ -170,6 +172,8 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
             **_measures(analysis.totals),
             "working_seconds": analysis.working_wall_seconds,
             "flops_per_second": overall_rate(analysis),
+            "estimated_seconds": estimated_wall_seconds(analysis),
+            "estimated_flops_per_second": estimated_rate(analysis),
             "time_basis": profile.time_basis,
             "estimated": profile.estimated,
             **bound_fields(analysis.program_point),
@@ -240,6 +244,8 @@ def _measures(row: Measures) -> dict[str, object]:
         if row.states
         else None,
         "flops_per_second": row.flops_per_second,
+        "estimated_seconds": row.estimated_seconds,
+        "estimated_flops_per_second": row.estimated_flops_per_second,
     }
 
 

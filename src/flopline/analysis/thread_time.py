@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from flopline.profile.code import FLOPLINE
 from flopline.profile.lines import Location, user_lines
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
@@ -56,6 +57,18 @@ def samples_of(analysis: Analysis) -> list[Sample]:
     return (
         _following_counts(analysis.profile, samples) if analysis.has_asynchronous_work else samples
     )
+
+
+def is_engines(profile: Profile, sample: Sample) -> bool:
+    """Whether it fell in the exact engine, or in instructions that the engine added."""
+    function = None if sample.function is None else profile.functions[sample.function]
+    return sample.doing == "counting" or bool(function and function.library == FLOPLINE)
+
+
+def knows_true_times(profile: Profile) -> bool:
+    """Whether its times are true, or the engine's share can be taken out of them."""
+    sampling = profile.sampling
+    return bool(sampling and (profile.time_basis != "counting" or sampling.knows_engine_share))
 
 
 def usable_cpus(profile: Profile) -> float:
@@ -128,15 +141,15 @@ def _following_counts(profile: Profile, samples: list[Sample]) -> list[Sample]:
         if count.work.flops and count.function is not None:
             flops[count.function][count.stack] += sum(count.work.flops.values())
     kept = []
-    pooled: dict[int | None, Sample] = {}
+    pooled: dict[tuple[int | None, str | None], Sample] = {}
     for sample in samples:
-        if not sample.worker or sample.function not in flops or sample.doing:
+        if not sample.worker or sample.function not in flops or sample.doing == "faults":
             kept.append(sample)
         else:
-            total = pooled.setdefault(sample.function, replace(sample, seconds=0.0, samples=0))
-            total.seconds += sample.seconds
-            total.samples += sample.samples
-    for function, total in pooled.items():
+            empty = replace(sample, seconds=0.0, samples=0, threads={})
+            total = pooled.setdefault((sample.function, sample.doing), empty)
+            total.add(sample)
+    for (function, _), total in pooled.items():
         whole = flops[function].total()
         for stack, number in flops[function].items():
             seconds, ticks = total.seconds * number / whole, round(total.samples * number / whole)

@@ -35,3 +35,13 @@ def frames_called(profile: Profile, stack: int | None) -> list[Frame] | None:
         called.append(frame)
         stack = profile.stacks[stack].parent
     return None
+
+
+def set_up_stacks(profile: Profile) -> set[int]:
+    """Those whose innermost work is importing or compiling."""
+    marked = [frame.sets_up for frame in profile.frames]
+    found: set[int] = set()
+    for index, stack in enumerate(profile.stacks):
+        if marked[stack.frame] or (stack.parent in found and not profile.frames[stack.frame].user):
+            found.add(index)
+    return found

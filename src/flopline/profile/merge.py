@@ -188,6 +188,7 @@ class _Records:
         merged = self._merged.sampling = self._merged.sampling or sampling
         if merged is not sampling:
             merged.compilations += sampling.compilations
+            merged.knows_engine_share &= sampling.knows_engine_share
         merged.samples = self._samples.records
         merged.interval = max(merged.interval, sampling.interval)
         merged.libraries = list(dict.fromkeys([*merged.libraries, *sampling.libraries]))

@@ -77,3 +77,4 @@ class Sampling(Struct, omit_defaults=True):
     threads: dict[str, int] = {}
     # How often ticks saw a JIT compiler start, with a row for each process and stack.
     compilations: list[Compilation] = []
+    knows_engine_share: bool = False  # samples in added instructions are `doing` "counting"

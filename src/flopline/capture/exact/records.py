@@ -34,6 +34,7 @@ class Stream(Enum):
     TOTALS = 9, "Q q Q 8x"  # key, count, threads
     BURSTS = 10, "Q Q I I"  # context, first step, steps, whether it met a denormal
     STEPS = 11, "Q Q"  # pc, address
+    ADDED = 12, "I H H"  # cache offset, size, whether it stands in for a branch
 
     def __init__(self, place: int, form: str) -> None:
         self.place = place

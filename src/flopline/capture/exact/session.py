@@ -35,6 +35,10 @@ _PRELOAD_NAME = "flopline-engine.so"
 # Helpers such as multiprocessing's resource tracker end just after the program does.
 _SECONDS_FOR_STRAGGLERS = 2.0
 _IMAGES_KEPT = 8  # in memory; a forked child also keeps its ancestors there
+_LARGEST_FRAGMENT = 65536  # as in native/engine/cache.h
+# The rest of a lookup's time is what the program's own branch would have cost. Calibrated with
+# `benchmarks/sampling.py true-times`.
+_LOOKUP_SHARE = 0.8
 
 
 class _Image:
@@ -55,6 +59,10 @@ class _Image:
     def _places(self) -> range:
         return self.record.own_range(Stream.PLACES)
 
+    @cached_property
+    def _added(self) -> range:
+        return self.record.own_range(Stream.ADDED)
+
     def locate(self, address: int) -> tuple[CodeFile, int] | None:
         offset = address - self.header.cache_start
         at = bisect_right(
@@ -62,8 +70,19 @@ class _Image:
         )
         if not at:
             return self.parent.locate(address) if self.parent else None
-        pc, _, mapping = self.record.entry(Stream.PLACES, self._places[at - 1])
-        return self.blocks.locate(pc, mapping)
+        pc, start, mapping = self.record.entry(Stream.PLACES, self._places[at - 1])
+        in_exits = offset - start >= _LARGEST_FRAGMENT  # they lie far beyond the last fragment
+        return None if in_exits else self.blocks.locate(pc, mapping)
+
+    def added_share(self, address: int) -> float:
+        """A sample names the instruction after the one that took the time. So does a run of added
+        ones: it starts after its first, and ends before the program's next."""
+        offset, runs = address - self.header.cache_start, self._added
+        at = bisect_right(runs, offset, key=lambda index: self.record.entry(Stream.ADDED, index)[0])
+        if not at:
+            return self.parent.added_share(address) if self.parent else 0.0
+        start, size, transfers = self.record.entry(Stream.ADDED, runs[at - 1])
+        return 0.0 if offset >= start + size else _LOOKUP_SHARE if transfers else 1.0
 
 
 class Session:
@@ -145,6 +164,14 @@ class Session:
                 if image.header.cache_start <= address < image.header.cache_end:
                     return image.locate(address)
         return None
+
+    def added_share(self, pid: int, address: int) -> float:
+        """How much of a sample at that address is the engine's time, and not the program's."""
+        with suppress(OSError):
+            for image in self._images_of(pid):
+                if image.header.cache_start <= address < image.header.cache_end:
+                    return image.added_share(address)
+        return 0.0
 
     def generated_function(self, pid: int, address: int) -> Function | None:
         """The name that a compiler published for the generated code at an original address."""

@@ -1,9 +1,12 @@
 """Names the places that the sampler tallied, and turns them into the facts of a profile."""
 
 import os
+import random
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
 
 from flopline.capture.cpython import no_lines_note
 from flopline.capture.sampling.process_tree import WatchedProcess
@@ -24,7 +27,7 @@ from flopline.instructions.classify import classify, classify_in_file
 from flopline.instructions.symbols import CodeFile, PerfMap, function_in
 from flopline.profile.builder import Builder
 from flopline.profile.code import FLOPLINE, JIT, KERNEL, Function
-from flopline.profile.lines import user_lines
+from flopline.profile.lines import set_up_stacks, user_lines
 from flopline.profile.model import Process, Profile
 from flopline.profile.samples import Sample, Sampling, State
 
@@ -36,6 +39,8 @@ class Translator(Protocol):
 
     def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None: ...
 
+    def added_share(self, pid: int, address: int) -> float: ...
+
     def generated_function(self, pid: int, address: int) -> Function | None: ...
 
 
@@ -43,6 +48,7 @@ class Symbol(NamedTuple):
     function: Function | None
     state: State
     instructions: str | None = None
+    added: float = 0.0  # the engine's share of the time there
 
     @property
     def library(self) -> str:
@@ -90,7 +96,8 @@ class Symbolizer:
         state: State = "interpreter" if path in self._process.interpreters else "native"
         # The exact engine's counts tell the instruction sets better.
         instructions = None if self._translator else self._instructions(address, path, offset)
-        return Symbol(self._function(file, offset), state, instructions)
+        added = self._translator.added_share(self._process.pid, address) if self._translator else 0
+        return Symbol(self._function(file, offset), state, instructions, added)
 
     def _file(self, path: str) -> CodeFile:
         return CodeFile(path, self._process.root + path if path.startswith("/") else None)
@@ -143,6 +150,7 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
     threads: dict[str, int] = {}
     own_code = _reaches_own_code(builder.profile)
     line_of = user_lines(builder.profile)
+    starting = set_up_stacks(builder.profile)
     root = sampler.tree.everyone[0]
     for process in sampler.tree.everyone:
         name = Symbolizer(process, translator)
@@ -155,8 +163,9 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
                     continue
                 named = name(seen.place)
                 doing = seen.doing or ("system" if seen.place == IN_KERNEL else None)
-                if doing == "system" and named.function == COUNTING:
-                    named = name(IN_KERNEL)  # the engine makes the program's calls for it
+                # The engine makes the program's calls for it, and its own mostly for new code.
+                if doing == "system" and named.function == COUNTING and seen.stack not in starting:
+                    named = name(IN_KERNEL)
                 stack = _stack_served(seen, named, name)
                 function = builder.function(named.function) if named.function else None
                 faults = thread.faults.get(seen)
@@ -177,8 +186,9 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
                     growth_bytes=faults.growth if faults else 0,
                     **seen.wait._asdict(),
                 )
-                if (known := found.setdefault(sample.key, sample)) is not sample:
-                    known.add(sample)
+                for part in _engine_apart(sample, named.added):
+                    if (known := found.setdefault(part.key, part)) is not part:
+                        known.add(part)
                 if named.function:
                     work[named.library][thread] += seconds
         for library, shares in work.items():
@@ -188,10 +198,26 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
         samples=list(found.values()),
         libraries=sorted({path for each in sampler.tree.everyone for path in each.libraries}),
         threads=threads,
+        knows_engine_share=translator is not None and sampler.source.period is not None,
         compilations=[
             each for process in sampler.tree.everyone for each in process.compilers.compilations()
         ],
     )
+
+
+def _engine_apart(sample: Sample, share: float) -> list[Sample]:
+    """The sample, or the engine's share of it and the program's."""
+    if not share or (sample.doing and (sample.doing, share) != ("faults", 1)):
+        return [sample]
+    engine = _part(sample, share, int(share * sample.samples + random.random()))
+    engine.doing = "counting"
+    own = _part(sample, 1 - share, sample.samples - engine.samples)
+    return [engine, own] if share < 1 else [engine]
+
+
+def _part(sample: Sample, share: float, samples: int) -> Sample:
+    threads = {thread: share * seconds for thread, seconds in sample.threads.items()}
+    return replace(sample, seconds=share * sample.seconds, samples=samples, threads=threads)
 
 
 def _threads(process: WatchedProcess) -> list[Thread]:

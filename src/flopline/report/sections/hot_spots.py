@@ -72,16 +72,17 @@ def _measure_cells(
         part = row.flops if counted else row.seconds
         share = cell(part / whole if whole and part is not None else None, units.share)
         flops = cell(row.flops, units.scaled)
-        seconds = cell(row.seconds, units.seconds)
-        rate = row.flops_per_second or None
-        at_least = "≥" if rate and analysis.profile.time_basis == "counting" else ""
+        seconds = cell(row.estimated_seconds or row.seconds, units.seconds)
+        rate = row.estimated_flops_per_second or row.flops_per_second or None
+        doubt = "~" if row.estimated_flops_per_second else "≥"
+        doubt *= bool(rate) and analysis.profile.time_basis == "counting"
         cells.append(
             {
                 # The share stands beside the column that it is a share of.
                 **({"FLOPs": flops, "share": share} if counted else {}),
                 time: seconds,
                 "share": share,
-                "FLOP/s": Number(at_least + units.scaled(rate), rate),
+                "FLOP/s": Number(doubt + units.scaled(rate), rate),
                 "FLOP/B": cell(row.intensity, units.plain),
                 "mostly": units.main_kind(row.kinds),
                 "bound": bound_of(analysis, row) or "",

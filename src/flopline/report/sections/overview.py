@@ -8,6 +8,8 @@ from flopline.analysis import Analysis
 from flopline.analysis.attribution import (
     Rank,
     busiest_first,
+    estimated_rate,
+    estimated_wall_seconds,
     has_attribution,
     overall_rate,
     ranks,
@@ -15,9 +17,9 @@ from flopline.analysis.attribution import (
 )
 from flopline.analysis.finding import Finding, gaps_of, signal_name
 from flopline.analysis.thread_time import (
+    is_engines,
     recorded_samples,
 )
-from flopline.profile.code import FLOPLINE
 from flopline.profile.model import Process, Profile
 from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, cell, table_of
 from flopline.report.sections.why import has_answer, roof_remarks
@@ -97,6 +99,9 @@ def _headline(analysis: Analysis) -> str:
         return work
     if not rate:
         return f"{work} in {time}"
+    if profile.time_basis == "counting" and (estimate := estimated_rate(analysis)):
+        true_time = units.seconds(estimated_wall_seconds(analysis))
+        return f"{work} in about {true_time} ({time} while counting): about {units.rate(estimate)}"
     if profile.time_basis == "counting":
         return f"{work} in {time} while counting: at least {units.rate(rate)}"
     return f"{work} in {time} of native time: {units.rate(rate)}"
@@ -107,9 +112,8 @@ def _states(profile: Profile) -> dict[str, float]:
     states: dict[str, float] = {}
     for sample in recorded_samples(profile):
         if not sample.worker:
-            function = None if sample.function is None else profile.functions[sample.function]
             state: str = sample.state
-            if function and function.library == FLOPLINE:
+            if is_engines(profile, sample):
                 state = "counting"
             elif sample.queued:
                 state = "waiting for a CPU"
@@ -128,7 +132,10 @@ def _caveats(analysis: Analysis) -> list[str]:
     caveats = []
     if profile.time_basis == "counting" and analysis.totals.flops and profile.kind == "run":
         way = "`flopline.timeit`" if profile.origin == "block" else "`flopline run --time native`"
-        caveats.append(f"Rates are lower bounds; {way} gives true ones.")
+        if estimated_rate(analysis):
+            caveats.append(f"Times and rates are estimates; {way} measures them.")
+        else:
+            caveats.append(f"Rates are lower bounds; {way} gives true ones.")
     lost = (profile.seconds or 0) - (analysis.working_wall_seconds or 0)
     if lost > _BUSY_MACHINE * (profile.seconds or 0):
         caveats.append(
