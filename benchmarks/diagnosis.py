@@ -9,6 +9,7 @@ of its timed part last, and its hot statement has the comment `hot`. Its leading
     Source: ADDRESS    the public report that it follows, if any
     Build: COMMAND     for C and Fortran
 
+The cause named is the one with most seconds over all rows but those of start-up.
 Causes and findings are model-labelled. Gains are measured: the best of two native runs of each
 version, which are kept in the work folder until the program's text changes.
 """
@@ -23,6 +24,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from hashlib import sha256
@@ -126,7 +128,10 @@ def score(program, times, summary):
         if row["causes"] and (row["causes"][0]["id"] != "start-up" or "start-up" in program.causes)
     ]
     largest = max(rows, key=lambda row: row["seconds"], default=None)
-    named = largest["causes"][0]["id"] if largest else None
+    spent = Counter()
+    for cause in (cause for row in rows for cause in row["causes"]):
+        spent[cause["id"]] += cause["seconds"]
+    named = max(spent, key=spent.get, default=None)
     complete = bool(summary.get("complete")) and summary.get("exit_status") == 0
     verdicts = {"complete": complete}
     if program.curable:

@@ -73,7 +73,13 @@ def explain(
         else:
             found.append(_unexplained(analysis, work))
     _advise_fusing(statement, works, cpu_seconds)
-    found += _around_the_loops(analysis, python, brief, cpu_seconds)
+    if task := _task_with_helpers(analysis, found, python, cpu_seconds):
+        helping = sum(each.seconds for each in python) + sum(each.cpu_seconds for each in brief)
+        stretch = 1 + helping / task.seconds
+        task.seconds *= stretch
+        task.gain_seconds = task.gain_seconds and task.gain_seconds * stretch
+    else:
+        found += _around_the_loops(analysis, python, brief, cpu_seconds)
     return _joined(found, division.computing_seconds / cpu_seconds), works
 
 
@@ -210,6 +216,22 @@ def _unexplained(analysis: Analysis, work: FunctionWork) -> Cause:
     return Cause(CauseId.UNEXPLAINED, work.cpu_seconds, f"The time is {where}, but {lack}.")
 
 
+def _task_with_helpers(
+    analysis: Analysis, found: list[Cause], python: list[Sample], whole: float
+) -> Cause | None:
+    """Known work, such as a sort, that calls small functions while next to no bytecode runs."""
+    tasks = [cause for cause in found if cause.id is CauseId.OTHER_WORK]
+    bytecode = sum(each.seconds for each in python if _runs_bytecode(analysis, each))
+    if sum(task.seconds for task in tasks) > max(_SHORT_VISIT * whole, 10 * bytecode):
+        return max(tasks, key=lambda task: task.seconds)
+    return None
+
+
+def _runs_bytecode(analysis: Analysis, sample: Sample) -> bool:
+    function = sample.function
+    return function is None or "EvalFrame" in analysis.profile.functions[function].name
+
+
 def _around_the_loops(
     analysis: Analysis, python: list[Sample], brief: list[FunctionWork], whole: float
 ) -> list[Cause]:
@@ -250,10 +272,9 @@ def _loops_over_objects(analysis: Analysis, python: list[Sample]) -> bool:
     """
     profile, on_line = analysis.profile, Counter[int]()
     for sample in python:
-        if sample.stack is not None and sample.function is not None:
+        if sample.stack is not None and not _runs_bytecode(analysis, sample):
             in_library = not profile.frames[profile.stacks[sample.stack].frame].user
-            if in_library and "EvalFrame" not in profile.functions[sample.function].name:
-                on_line[sample.stack] += sample.samples
+            on_line[sample.stack] += sample.samples * in_library
     return 2 * max(on_line.values(), default=0) > sum(sample.samples for sample in python)
 
 

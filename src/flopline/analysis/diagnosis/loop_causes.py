@@ -2,14 +2,11 @@
 
 from flopline import units
 from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
-from flopline.analysis.diagnosis.loop_model import LINE, LoopModel, lanes_of
+from flopline.analysis.diagnosis.loop_model import LINE, SLACK, LoopModel, lanes_of
 from flopline.analysis.roofs import Roofs
 from flopline.profile.counts import FlopKind
 from flopline.profile.hardware import LEVELS
 
-# Prices are a kernel's best on an idle core. Real code on a shared machine pays up to this much
-# more.
-_SLACK = 2.2
 _SURELY_SLOWER = 1.25
 _NEAR_PEAK = 0.55
 _SHORT_CALL, _FEW_TRIPS = 120, 5  # instructions; iterations
@@ -48,7 +45,7 @@ def streaming(work: FunctionWork, roofs: Roofs, size: int | None, *, strings: bo
     levels = reversed(LEVELS[: LEVELS.index(holding or "DRAM") + 1]) if strings else [holding or ""]
     for level in levels:
         rate = (roofs.bandwidth(level, "updating") or 0) / roofs.threads
-        if rate / _SLACK / (2 if strings else 1) < moved / seconds < 1.3 * rate:
+        if rate / SLACK / (2 if strings else 1) < moved / seconds < 1.3 * rate:
             work.traffic |= dict.fromkeys(LEVELS[: LEVELS.index(level) + 1], moved)
             work.least_cpu_seconds = max(work.least_cpu_seconds or 0, min(moved / rate, seconds))
             speed = f"{units.size(moved / seconds)}/s on each core"
@@ -70,7 +67,7 @@ def causes_of(model: LoopModel) -> list[Cause]:
         )
         evidence: dict[str, object] = {"bursts": bursts, "bursts_with_denormals": met}
         return [Cause(CauseId.DENORMALS, seconds, explanation, evidence, None, seconds - predicted)]
-    explained = min(seconds, predicted * _SLACK)
+    explained = min(seconds, predicted * SLACK)
     stretch = explained / sum(cause.seconds for cause in causes)
     for cause in causes:
         cause.evidence |= {"priced_seconds": cause.seconds, "loop_counted": model.is_counted}
@@ -130,7 +127,8 @@ def _memory(model: LoopModel, others: float) -> list[Cause]:
         CauseId.RANDOM_ACCESS,
         scattered.seconds,
         f"It fetches lines from {scattered.level} in no order, among "
-        f"{units.size(trace.scattered_over)}" + (", each found in the last." if chased else "."),
+        f"{units.size(trace.scattered_over)}"
+        + (", each awaited before the next." if chased else "."),
         {
             "level": scattered.level,
             "spread_bytes": trace.scattered_over,

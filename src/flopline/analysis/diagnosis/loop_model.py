@@ -22,6 +22,9 @@ _PAGE = 4096  # lines a multiple of this apart share their sets in every cache
 # What the cores of the last ten years start in one cycle, near enough.
 _INSTRUCTIONS, _LOADS, _STORES = 4.5, 2.5, 1.2
 _GATHER_CYCLES = 8
+# Prices are a kernel's best on an idle core. Real code on a shared machine pays up to this much
+# more.
+SLACK = 2.2
 _FITS = 1.25  # a cost this far above the measured time disproves its assumption
 _LEAST_COUNTED = 0.04  # of a loop's instructions, for their exact count to tell its length
 _BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
@@ -150,15 +153,21 @@ class LoopModel:
         lines = trace.read_lines + trace.written_lines
         written = trace.written_lines / (lines or 1)
 
-        def cost(level: str) -> float:
-            far = lines - trace.trailing_lines * (level in ("L3", "DRAM"))
-            return far * self.line_in_order(level, written)
+        def from_memory(far_lines: float) -> Traffic:
+            moved = {
+                level: far_lines if level in ("L3", "DRAM") else lines
+                for level in self._levels(self.footprint)
+            }
+            costs = {level: n * self.line_in_order(level, written) for level, n in moved.items()}
+            traffic = self._traffic(lines, costs)
+            traffic.lines = self.scale * moved.get(traffic.level, lines)
+            return traffic
 
-        far_lines = lines - trace.trailing_lines
-        costs = {level: cost(level) for level in self._levels(self.footprint)}
-        traffic = self._traffic(lines, costs)
-        traffic.lines = self.scale * (far_lines if traffic.level in ("L3", "DRAM") else lines)
-        return traffic
+        # Streams that lie close together may be a stencil's rows, which are fetched once, or rows
+        # that are each read once, as in a product of a matrix and a vector. The time tells which.
+        shared, apart = from_memory(lines - trace.trailing_lines), from_memory(lines)
+        too_quick = self.is_counted and SLACK * max(shared.seconds, self.core) < self.seconds
+        return apart if too_quick and apart.seconds > shared.seconds else shared
 
     def line_in_order(self, level: str, written: float = 0.0) -> float:
         """Seconds for a line, of which that share is written too."""
@@ -187,8 +196,12 @@ class LoopModel:
 
     @cached_property
     def chased_lines(self) -> float:
-        """The scattered lines of the bursts that could not be asked for until the last had come."""
-        return min(self.trace.chain.get("miss", 0), self.trace.scattered_lines)
+        """The scattered lines of the bursts that could not be asked for until the last had come.
+
+        Either its contents gave the next address, or it decided a branch that was mispredicted.
+        """
+        trace = self.trace
+        return min(max(trace.chain.get("miss", 0), trace.mispredictions), trace.scattered_lines)
 
     @cached_property
     def scattered(self) -> Traffic:

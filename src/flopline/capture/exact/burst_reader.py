@@ -251,19 +251,21 @@ def _add_scattered(trace: Trace, lines: list[int]) -> None:
 
 def _add_in_order(lines: dict[int, Trace], written: set[int]) -> None:
     """A stencil reads one array at several rows, but only the foremost row comes from afar."""
-    leader = previous = None  # the first line of the run that is being counted; the last line
-    trailing = False
+    runs: list[list[int]] = []
     for line in sorted(lines):
-        trace = lines[line]
-        if previous is None or line - previous > 2:
-            trailing = leader is not None and (line - leader) * _LINE < _NEAR
-            if not trailing:
-                leader = line
-                _keep_address(trace, line * _LINE)
-        previous = line
-        trace.written_lines += line in written
-        trace.read_lines += line not in written
-        trace.trailing_lines += trailing
+        lines[line].written_lines += line in written
+        lines[line].read_lines += line not in written
+        if runs and line - runs[-1][-1] <= 2:
+            runs[-1].append(line)
+        else:
+            runs.append([line])
+    while runs:
+        near = [run for run in runs if (run[0] - runs[0][0]) * _LINE < _NEAR]
+        *trailing, foremost = sorted(near, key=len)
+        _keep_address(lines[foremost[0]], foremost[0] * _LINE)
+        for line in (line for run in trailing for line in run):
+            lines[line].trailing_lines += 1
+        del runs[: len(near)]
 
 
 def _keep_address(trace: Trace, address: int) -> None:
