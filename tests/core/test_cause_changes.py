@@ -55,6 +55,11 @@ def test_time_that_was_unexplained_is_no_change_when_it_is_explained():
     assert real(diff(unknown, known).causes) == real(diff(known, unknown).causes) == {}
 
 
+def test_time_that_both_leave_unexplained_hides_no_change():
+    old = timed(OLD, (1, "native", 5), (3, "interpreter", 1))
+    assert real(diff(old, timed(OLD, (1, "native", 5))).causes) == {"interpreter": "faster"}
+
+
 def test_statements_that_swap_places_or_go_are_followed():
     old = timed(OLD, (1, "waiting", 1), (2, "waiting", 2), (3, "interpreter", 3))
     new = timed("total = sum(\n    x)\nload()\n", (2, "interpreter", 3), (3, "waiting", 1))

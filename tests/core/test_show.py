@@ -10,6 +10,7 @@ from flopline.cli.main import main
 from flopline.profile import cache, store
 from flopline.profile.bursts import Trace
 from flopline.profile.merge import Merger
+from flopline.profile.operands import Operand, Operands
 from flopline.report import text
 from flopline.report.close_up import close_up_sections
 
@@ -62,6 +63,13 @@ def test_a_hot_loop_is_described_trip_by_trip(show):
         shown = show(place, profile)
         assert "100 trips" in shown and "in all 6, loads 2 " in shown
         assert "by a stride of 8,192 bytes 1 " in shown and "chain: add 0.5" in shown
+
+
+def test_the_operands_of_a_statement_are_listed(show):
+    profile = solver()
+    arrays = [Operand("a", "float32", (30, 4), (32, 8), contiguous=False, swapped=True)]
+    profile.operands = [Operands(profile.counts[1].stack, arrays)]
+    assert "a byte-swapped float32 (30, 4) (32, 8) not contiguous" in show("app.py:6", profile)
 
 
 @pytest.mark.parametrize("name", ["dgemm_kernel", "gemm"])

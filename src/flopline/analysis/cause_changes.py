@@ -43,12 +43,14 @@ class _Side(NamedTuple):
 
 def program_changes(old: Analysis, new: Analysis) -> list[CauseChange]:
     """Over all statements, so it holds even where the code was rewritten."""
-
-    def side(analysis: Analysis) -> _Side:
-        rest = _sampled_seconds(analysis) - sum(row.seconds for row in analysis.diagnoses)
-        return _Side(analysis, analysis.diagnoses, max(rest, 0))
-
-    return _changes(side(old), side(new))
+    before, after = (
+        _sampled_seconds(each) - sum(row.seconds for row in each.diagnoses) for each in (old, new)
+    )
+    # A cause may only have moved into statements that are too short to be diagnosed.
+    return _changes(
+        _Side(old, old.diagnoses, max(before - after, 0)),
+        _Side(new, new.diagnoses, max(after - before, 0)),
+    )
 
 
 def statement_changes(
@@ -74,7 +76,8 @@ def _sampled_seconds(analysis: Analysis) -> float:
 def _changes(old: _Side, new: _Side) -> list[CauseChange]:
     changes = []
     for name in dict.fromkeys(cause.id for row in old.rows + new.rows for cause in row.causes):
-        (old_low, old_high), (new_low, new_high) = _range(old, name), _range(new, name)
+        old_low, old_high = _range(old, new, name)
+        new_low, new_high = _range(new, old, name)
         verdict: Verdict = (
             "slower" if new_low > old_high else "faster" if new_high < old_low else "no difference"
         )
@@ -94,11 +97,15 @@ def _amount(side: _Side, names: Collection[CauseId]) -> tuple[float, float]:
     return sum(cause.seconds for _, cause in found), samples
 
 
-def _range(side: _Side, name: CauseId) -> tuple[float, float]:
-    """Unexplained time may be any cause's, so a better diagnosis is not taken for a change."""
-    may_be = list(CauseId) if name is CauseId.UNEXPLAINED else [name, CauseId.UNEXPLAINED]
-    low, _ = time_ranges.of_samples(side.analysis, *_amount(side, [name]))
-    _, high = time_ranges.of_samples(side.analysis, *_amount(side, may_be))
+def _range(side: _Side, other: _Side, name: CauseId) -> tuple[float, float]:
+    """Time that only one side explains is no change: the diagnosis changed, not the program."""
+    seconds, samples = _amount(side, [name])
+    low, high = time_ranges.of_samples(side.analysis, seconds, samples)
+    if name is CauseId.UNEXPLAINED:
+        _, high = time_ranges.of_samples(side.analysis, *_amount(side, list(CauseId)))
+    else:
+        here, there = (_amount(each, [CauseId.UNEXPLAINED])[0] for each in (side, other))
+        high += max(here - there, 0)
     return low, high + side.unseen
 
 

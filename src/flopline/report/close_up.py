@@ -7,7 +7,7 @@ from flopline.analysis import Analysis, places
 from flopline.analysis.attribution import FunctionRow, LineRow, Measures, source_at
 from flopline.analysis.bounds import AT_THE_LIMIT, Point
 from flopline.analysis.diagnosis.causes import Cause, Diagnosis, FunctionWork
-from flopline.analysis.diagnosis.ledger import LEAST_SHARE
+from flopline.analysis.diagnosis.ledger import LEAST_SHARE, Statement
 from flopline.profile.bursts import Trace
 from flopline.profile.code import Function
 from flopline.profile.hardware import LEVELS
@@ -51,6 +51,7 @@ def _statement(analysis: Analysis, row: Diagnosis) -> list[Section]:
         Section(places.label(row), 0, opening),
         Section("Causes", 0, _causes(row)),
         Section("Findings", 0, findings),
+        Section("Operands", 0, _operands(analysis, row)),
         *_work_sections("Native functions", "function", named),
         Section("Hot loops", 0, [part for each in hot for part in _loops(analysis, row, each)]),
     ]
@@ -159,7 +160,9 @@ def _causes(row: Diagnosis) -> _Parts:
 
 
 def _evidence(cause: Cause) -> _Parts:
-    facts = [_fact(key, value) for key, value in cause.evidence.items() if value is not None]
+    """The operands have a table of their own."""
+    measured = {key: value for key, value in cause.evidence.items() if value is not None}
+    facts = [_fact(key, value) for key, value in measured.items() if key != "operands"]
     return [Paragraph(f"Evidence: {'; '.join(facts)}", "evidence")] if facts else []
 
 
@@ -180,6 +183,25 @@ def _fact(key: str, value: object) -> str:
     else:
         text = units.scaled(value)
     return f"{' '.join(words)} {text}"
+
+
+def _recorded(analysis: Analysis, row: Diagnosis) -> list[Statement]:
+    return [each for each in analysis.statements if (each.file, each.line) == (row.file, row.line)]
+
+
+def _operands(analysis: Analysis, row: Diagnosis) -> _Parts:
+    rows: list[dict[str, Cell]] = [
+        {
+            "array": array.name,
+            "dtype": array.type_name,
+            "shape": str(array.shape),
+            "strides in bytes": str(array.strides),
+            "layout": "contiguous" if array.contiguous else "not contiguous",
+        }
+        for statement in _recorded(analysis, row)
+        for array in statement.arrays
+    ]
+    return [table_of(rows)] if rows else []
 
 
 def _name(work: FunctionWork) -> str:
@@ -222,8 +244,7 @@ def _loops(analysis: Analysis, row: Diagnosis, function: Function, *, named: boo
     functions = analysis.profile.functions
     traces = [
         trace
-        for each in analysis.statements
-        if (each.file, each.line) == (row.file, row.line)
+        for each in _recorded(analysis, row)
         for trace in each.traces
         if trace.iterations and trace.function is not None and functions[trace.function] == function
     ]

@@ -106,7 +106,7 @@ def _cause_sections(changes: Diff) -> list[Section]:
         f"{units.seconds(abs((row.new or 0) - (row.old or 0)))}"
         for row in real
     )
-    verdict = f"In the whole program, {said}." if real else "No cause's total changed beyond noise."
+    verdict = f"In the whole program, {said}." if real else "No cause changed beyond doubt."
     totals = Table(["cause", "time", "verdict"], [*map(_cause_cells, changes.causes)], _BRIEF)
     rows = [
         [_statement(row), *_cause_cells(cause)]

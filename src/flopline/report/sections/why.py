@@ -117,8 +117,9 @@ def _is_at_the_limit(analysis: Analysis, row: Diagnosis) -> bool:
 def _cure(analysis: Analysis, row: Diagnosis) -> Cause | None:
     """The cause whose remedy should save most, unless it is a lesser one within sampling error."""
     main, *others = _causes(row)
-    certain = [main, *(cause for cause in others if cause.seconds > row.error_of(cause))]
-    curable = [cause for cause in certain if cause.remedy]
+    # A finding's remedy is for the whole statement, whichever cause carries it.
+    certain = [c for c in others if c.seconds > row.error_of(c) or "finding" in c.evidence]
+    curable = [cause for cause in (main, *certain) if cause.remedy]
     if not curable or _is_at_the_limit(analysis, row):
         return None
     return max(curable, key=lambda cause: cause.gain_seconds or 0)
