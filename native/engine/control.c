@@ -138,11 +138,18 @@ static bool read_settings(char *folder) {
     return got == sizeof settings;
 }
 
-/* Records the strings that have `part` or `other` in them, each with its closing zero. */
-static Text record_strings(char **strings, const char *part, const char *other) {
+/* Covers the variables from which capture/mpi.py tells a rank. */
+static bool tells_rank(const char *variable) {
+    return contains(variable, "RANK") || contains(variable, "WORLD_SIZE") ||
+           contains(variable, "SLURM_PROCID") || contains(variable, "SLURM_STEP_NUM_TASKS") ||
+           contains(variable, "TORCHELASTIC_RUN_ID") || contains(variable, "ALPS_APP_PE");
+}
+
+/* Records all the strings, or those that tell a rank, each with its closing zero. */
+static Text record_strings(char **strings, bool rank_only) {
     Text all = {header->streams[BYTES].used, 0};
     for (; *strings; strings++)
-        if (!part || contains(*strings, part) || contains(*strings, other))
+        if (!rank_only || tells_rank(*strings))
             all.size += record_text(*strings, text_length(*strings) + 1).size;
     return all;
 }
@@ -155,8 +162,8 @@ Entered start_preloaded(int argument_count, char **arguments, char **environment
         !open_engine(path))
         return (Entered){0, NULL};
     preloaded = true;
-    header->command = record_strings(arguments, NULL, NULL);
-    header->rank_variables = record_strings(environment, "RANK", "PROCID");
+    header->command = record_strings(arguments, false);
+    header->rank_variables = record_strings(environment, true);
     long length = SYS(getcwd, path, sizeof path);
     if (length > 0) header->folder = record_text(path, length - 1);
     return (Entered){0, start()};

@@ -3,9 +3,9 @@
 import subprocess
 
 import pytest
-from support import FLOPLINE, run_flopline
+from support import FLOPLINE, needs_exact_engine, run_flopline, summary_from
 
-from flopline.capture.mpi import is_one_of_several, rank_in
+from flopline.capture.mpi import _LAUNCHERS, is_one_of_several, rank_in
 
 TORCHRUN = {"RANK": "5", "WORLD_SIZE": "8", "TORCHELASTIC_RUN_ID": "none"}
 SRUN = {"SLURM_PROCID": "0", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
@@ -24,6 +24,14 @@ SRUN = {"SLURM_PROCID": "0", "SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
 )
 def test_the_innermost_launcher_gives_the_rank(environment, rank, several):
     assert (rank_in(environment), is_one_of_several(environment)) == (rank, several)
+
+
+@needs_exact_engine
+@pytest.mark.parametrize("launcher", _LAUNCHERS, ids=lambda each: f"{each.rank}-{each.proof}")
+def test_a_counted_process_has_the_rank_that_its_launcher_gave(launcher):
+    environment = {launcher.rank: "0"} | ({launcher.proof: "2"} if launcher.proof else {})
+    summary = summary_from("run", "--engine", "exact", "--", "true", env=environment)
+    assert [process["rank"] for process in summary["processes"]] == [0]
 
 
 @pytest.mark.parametrize(

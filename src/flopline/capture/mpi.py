@@ -13,6 +13,7 @@ class _Launcher(NamedTuple):
 
 
 # Innermost first: Slurm may start `mpiexec`, either may start `torchrun`, and all are inherited.
+# The exact engine records only the variables that `tells_rank` in its control.c covers.
 _LAUNCHERS = (
     _Launcher("RANK", "WORLD_SIZE", proof="TORCHELASTIC_RUN_ID"),  # torchrun
     _Launcher("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),  # Open MPI
