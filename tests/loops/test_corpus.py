@@ -17,7 +17,7 @@ QUICK = """
     healthy/numpy_copied_probe healthy/python_lru_cache healthy/python_cache_levels_off
     healthy/python_sawtooth healthy/python_before_collection healthy/ctypes_freed
     healthy/opencl_reset faulty/python_rescan faulty/numpy_append faulty/torch_two_histories
-    faulty/torch_key_value_cache faulty/numpy_reused_parts
+    faulty/torch_key_value_cache faulty/numpy_reused_parts faulty/numpy_stacked_parts
 """.split()  # noqa: SIM905
 
 

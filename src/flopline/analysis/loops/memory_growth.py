@@ -111,10 +111,17 @@ def _share_out(
         for each in (window.survivors if window else [])
         if window
     ]
-    # An array that is joined anew on each iteration grows, but no block of it survives.
+    # An array that is joined anew on each iteration grows, but no block of it survives. It may
+    # also be a temporary, so such arrays get only the growth that the survivors leave.
+    joined = {}
     for line, rate in reused_rates(watched).items():
         known = sum(share for each, _, share in shares if each == line)
-        shares += [(line, arrays, rate - known)] * (rate > known and line not in growth.rates)
+        if rate > known and line not in growth.rates:
+            joined[line] = rate - known
+    left = trend.rate - sum(share for *_, share in shares)
+    if joined and left > 0:
+        scale = min(1, left / sum(joined.values()))
+        shares += [(line, arrays, scale * rate) for line, rate in joined.items()]
     seen = sum(share for *_, share in shares)
     explained = trend.rate if seen >= _ACCOUNTS_FOR * trend.rate else seen
     for line, kind, share in shares if seen else []:
