@@ -156,4 +156,6 @@ def test_names_stay_text_in_other_kinds_of_profile(kind, tmp_path):
         assert "onerror" in content and "\x1b" not in content
     assert "<img src=x" not in (tmp_path / "a.html").read_text()
     for plot in plots_of(Analysis(profile)):
-        xml.fromstring(picture(partial(plot.draw, Analysis(profile)), "svg"))  # ill-formed with an escape
+        xml.fromstring(
+            picture(partial(plot.draw, Analysis(profile)), "svg")
+        )  # ill-formed with an escape

@@ -64,6 +64,17 @@ def test_narrow_vectors_in_a_c_program(tmp_path, flags, width):
         assert "-march=native" in found[0]["remedy"]
 
 
+@needs_exact_engine
+@pytest.mark.usefixtures("avx2")
+def test_narrow_vectors_does_not_give_one_function_the_share_of_two(tmp_path):
+    body = "(double s) { for (int i = 0; i < 20000000; i++) s = s * .5 + 1; return s; }"
+    functions = [f"__attribute__((noipa)) double {name}{body}" for name in ("first", "second")]
+    source = tmp_path / "two.c"
+    source.write_text("\n".join([*functions, "int main() { return first(0) != second(1); }"]))
+    [found] = findings("--", compile_c(source, tmp_path / "two"))
+    assert " and 1 more do " in found["message"]
+
+
 @pytest.mark.parametrize("threads", [1, 4])
 def test_oversubscribed(script, threads):
     setup = f"""

@@ -186,10 +186,13 @@ def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int 
     widths = part.measures.by_width or {}
     width = max(widths, key=widths.__getitem__)
     name = "Generated code" if function.name.startswith("[") else function.name[:80]
+    others = sum(bool(each.measures.flops) for each in functions.values()) - 1
+    subject = f"{name} and {others:,} more do" if others else f"{name} does"
     message = (
-        f"{name} does {units.share(part.flops_share)} of the FLOPs "
+        f"{subject} {units.share(part.flops_share)} of the FLOPs "
         f"{'one at a time' if width == 'scalar' else f'in {width}-bit vectors'}, and memory does "
-        f"not hold it back; this CPU has {FULL_WIDTHS[newest]}-bit {title(newest)}."
+        f"not hold {'them' if others else 'it'} back; "
+        f"this CPU has {FULL_WIDTHS[newest]}-bit {title(newest)}."
     )
     evidence: dict[str, object] = {
         "function": function.name,
