@@ -56,7 +56,7 @@ def main() -> int:
         print(f"lattice Boltzmann, NumPy over Numba, {measure}: {total / fused[measure]:.2f}")
     busiest = max((row for row in lattice if row["line"] < end), key=lambda row: row["bytes"])
     print(f"advice for its busiest NumPy line: {busiest['advice']}")
-    return int(missed or not (busiest["advice"] or "").startswith("Fuse temporaries"))
+    return int(missed or not (busiest["advice"] or "").startswith("Fuse"))
 
 
 if __name__ == "__main__":

@@ -1,16 +1,21 @@
 import argparse
+import ctypes
 import dataclasses
 import dis
+import os
 import subprocess
 import sys
 import sysconfig
 import types
+import zlib
 from pathlib import Path
 
 import pytest
 from support import needs_exact_engine
 
 from flopline.capture.cpython import LAYOUTS, line_numbers
+from flopline.capture.sampling.python_stacks import FrameReader
+from flopline.profile.operands import Operand
 
 
 def test_layout_matches_this_pythons_headers(tmp_path):
@@ -57,3 +62,30 @@ def test_a_python_of_unknown_layout_says_what_is_missing(tmp_path):
     for code in (block, command.format("run"), command.format("isa")):
         done = subprocess.run([sys.executable, "-c", forget + code], capture_output=True, text=True)
         assert "Lines need CPython 3.11 to" in " ".join((done.stdout + done.stderr).split())
+
+
+class Holder:
+    def __init__(self, array):
+        self.number, self.array = 3, array
+
+
+def test_variables_are_read_from_outside():
+    numpy = pytest.importorskip("numpy")
+    array = numpy.zeros((3, 5), numpy.int16).T
+    plain, with_dict = Holder(array), Holder(array)
+    vars(with_dict)["more"] = array
+    (lambda: array)()  # which puts it in a cell
+
+    layout, pid = LAYOUTS[sys.version_info[:2]], os.getpid()
+    runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
+    reader = FrameReader(pid, runtime, layout, lambda *_: 0)
+    variables = reader.variables()
+    frame = ctypes.c_uint64.from_address(id(sys._getframe()) + 24).value  # PyFrameObject.f_frame
+    scope = variables.of_frame(frame)
+    assert (scope["plain"], scope["Holder"]) == (id(plain), id(Holder))
+    assert variables.unwrapped(scope["array"]) == id(array)
+    assert variables.attributes(id(plain)) == {"number": id(3), "array": id(array)}
+    assert variables.attributes(id(with_dict))["more"] == id(array)
+    assert variables.array("a", id(array)) == Operand("a", "int16", (5, 3), (2, 10))
+    assert variables.array("a", id(plain)) is None
+    assert variables.checksum(id(array), 30) == zlib.crc32(bytes(30))

@@ -112,7 +112,7 @@ def function_points(analysis: Analysis) -> dict[tuple[str | None, str | None], P
 def program_point(analysis: Analysis) -> Point | None:
     """The diagnosed statements together, without start-up."""
     rows = [row for row, _ in analysis.statement_points]
-    causes = [cause for row in rows for cause in row.causes if cause.id is not CauseId.START_UP]
+    causes = [cause for row in rows for cause in row.causes]
     if not (seconds := sum(row.computing_seconds for row in rows)):
         return None
     point = _point("whole program", [work for row in rows for work in row.work], causes, seconds)
@@ -158,7 +158,8 @@ def _point(label: str, works: list[FunctionWork], causes: list[Cause], seconds: 
     spent: defaultdict[CauseId, float] = defaultdict(float)
     for cause in causes:
         spent[cause.id] += cause.seconds
-    main = max(causes, key=lambda cause: (spent[cause.id], cause.seconds), default=None)
+    running = [cause for cause in causes if cause.id is not CauseId.START_UP]
+    main = max(running, key=lambda cause: (spent[cause.id], cause.seconds), default=None)
     bound = _BOUNDS.get(main.id) if main else None
     best = max(causes, key=lambda cause: cause.gain_seconds or 0, default=None)
     advice, saving = (

@@ -15,7 +15,7 @@ from flopline.profile.model import Profile
 from flopline.profile.operands import Operand, Operands
 
 _LOOKS = (4, 8, 16, 32, 64, 256)  # a statement is looked at when it was sampled this often
-_SHARE = 0.01  # of the time, that looking may take
+_SHARE, _ADVANCE = 0.01, 0.05  # looking may take this share of the time, and these seconds more
 _MOST_BYTES = 2**25  # of an array whose contents are compared
 _MOST_LINES = 12
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)?")
@@ -37,7 +37,7 @@ class OperandWatch:
         self._seen: Counter[tuple[int, int]] = Counter()
         self._looks: Counter[tuple[int, int]] = Counter()
         self._statements: dict[tuple[int, int], _Statement] = {}
-        self._earliest = 0.0
+        self._earliest = time.monotonic() - _ADVANCE / _SHARE
 
     def __call__(self, charges: list[tuple[WatchedProcess, list[Charge]]]) -> None:
         for process, _ in charges:
@@ -63,15 +63,16 @@ class OperandWatch:
     ) -> None:
         key = process.pid, depths[0][1]
         self._seen[key] += 1
-        looks, started = self._looks[key], time.monotonic()
-        if looks < len(_LOOKS) and self._seen[key] >= _LOOKS[looks] and started > self._earliest:
+        looks = self._looks[key]
+        is_due = looks < len(_LOOKS) and self._seen[key] >= _LOOKS[looks]
+        if is_due and time.monotonic() > self._earliest:
             assert thread.walk and process.reader
             self._looks[key] += 1
             frames = [thread.walk.frames[depth][-1] for depth, _ in depths[:3]]
             spent = time.thread_time()
             with suppress(OSError, ValueError):
                 self._look(key, process.reader.variables(), frames)
-            self._earliest = started + (time.thread_time() - spent) / _SHARE
+            self._earliest += (time.thread_time() - spent) / _SHARE
 
     def _look(self, key: tuple[int, int], variables: Variables, frames: list[int]) -> None:
         text = _statement_at(self._frame(key[1]))

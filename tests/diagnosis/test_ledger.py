@@ -1,0 +1,149 @@
+"""The ledger on made profiles, whose right answers are arithmetic."""
+
+import random
+
+import pytest
+from roofline.test_bounds import FILE, G, profile_of, work
+
+from flopline.analysis import Analysis
+from flopline.profile.bursts import Trace
+from flopline.profile.code import Function
+from flopline.profile.hardware import Prices
+from flopline.profile.operands import Operand, Operands
+
+NS = 1e-9
+LEVELS = {"L1": 1 * NS, "L2": 2 * NS, "L3": 4 * NS, "DRAM": 10 * NS}
+PRICES = Prices(
+    cycle=0.25 * NS,
+    add_latency=1 * NS,
+    multiply_latency=1 * NS,
+    divide_latency=4 * NS,
+    root_latency=5 * NS,
+    integer_divide=3 * NS,
+    misprediction=5 * NS,
+    divide={"f64/scalar": 2 * NS},
+    root={"f64/scalar": 3 * NS},
+    scattered=LEVELS,
+    chased={level: 10 * each for level, each in LEVELS.items()},
+    strided=LEVELS,
+)
+N = 1000  # iterations in the bursts, of a billion in all
+SCALAR, PACKED = {"f64/scalar": N}, {"f64/256": N}
+STREAM = {"arithmetic": PACKED, "loads": N, "read_lines": N / 2}  # 32 GB, at 10 GB/s
+
+
+def traced(*loops, source="", library="/project/libown.so"):
+    """Each loop is its seconds and its evidence, and has four instructions."""
+    lines = [(work(1, 1, 8, kind="f64/scalar"), seconds) for seconds, _ in loops]
+    profile = profile_of(*lines, source=source)
+    profile.ceilings.prices = PRICES
+    profile.ceilings.cache_bytes = {"L1": 2**15, "L2": 2**19, "L3": 2**25}
+    for at, (_, evidence) in enumerate(loops):
+        profile.functions[at] = Function(f"loop{at}", library)
+        usual = {"bursts": 4, "looping": 4 * N, "vector_instructions": N, "iterations": N}
+        profile.traces.append(Trace(at, at, **usual | {"entries": 4} | evidence))
+    return profile
+
+
+def causes_of(profile):
+    return [row.causes[0] for row in sorted(Analysis(profile).diagnoses, key=lambda row: row.line)]
+
+
+@pytest.mark.parametrize(
+    ("cause", "seconds", "evidence"),
+    [
+        ("division", 2, {"divisions": SCALAR}),
+        ("dependency", 1, {"arithmetic": SCALAR, "chain": {"add": N}}),
+        ("branches", 2.5, {"arithmetic": SCALAR, "branches": N, "mispredictions": N / 2}),
+        ("scalar-code", 4 * 0.25 / 4.5, {"arithmetic": SCALAR}),
+        ("bandwidth", 3.2, STREAM),
+        ("stride", 10, {"strided_lines": N, "stride": 8000}),
+        ("random-access", 10, {"scattered_lines": N, "scattered_over": G}),
+        ("random-access", 100, {"scattered_lines": N, "scattered_over": G, "chain": {"miss": N}}),
+    ],
+)
+def test_a_loop_that_takes_the_price_of_a_mechanism_has_that_cause(cause, seconds, evidence):
+    [found] = causes_of(traced((seconds, evidence)))
+    assert found.id == cause
+    assert found.evidence["priced_seconds"] == pytest.approx(seconds)
+
+
+def test_time_that_no_price_covers_is_unexplained_and_has_no_remedy():
+    [found] = causes_of(traced((20, {"divisions": SCALAR})))
+    assert (found.id, found.remedy, found.gain_seconds) == ("unexplained", None, None)
+
+
+def test_subnormal_numbers_are_a_cause_only_where_they_cost_time():
+    loop = {"arithmetic": SCALAR, "chain": {"multiply": N}, "bursts_with_denormals": 4}
+    slowed, unharmed = causes_of(traced((40, loop), (1, loop)))
+    assert (slowed.id, slowed.gain_seconds) == ("denormals", pytest.approx(39))
+    assert unharmed.id == "dependency"
+
+
+def test_the_time_disproves_a_level_that_is_too_slow():
+    [found] = causes_of(traced((32 / 50, STREAM)))
+    assert found.evidence["level"] == "L3"
+
+
+def test_traffic_is_the_lines_that_came_from_each_level_or_beyond():
+    traffic = Analysis(traced((3.2, STREAM))).line_points[FILE, 1].traffic
+    assert traffic == {"L1": 8 * G} | dict.fromkeys(("L2", "L3", "DRAM"), pytest.approx(32 * G))
+
+
+@pytest.mark.parametrize(
+    ("source", "fused"),
+    [
+        ("d = a * b * c\ne = a[i + 1] + b[i - 1]\n", [True, False]),
+        ("for _ in s: t = a + b; u = 0\nv.add_(b, alpha=1 / v[0].item())\n", [False, False]),
+    ],
+)
+def test_one_stream_is_at_the_limit_and_several_are_told_to_fuse(source, fused):
+    profile = traced((3.2, STREAM), (3.2, STREAM), source=source, library="/site-packages/np.so")
+    causes = causes_of(profile)
+    assert [bool(each.gain_seconds) for each in causes] == fused
+    assert [not each.at_limit for each in causes] == fused
+
+
+def test_compiled_loops_that_take_turns_are_told_to_fuse_and_one_after_another_are_not():
+    in_turn, once = STREAM | {"loops": [1, 2, 3, 2, 3]}, STREAM | {"loops": [1, 1, 2, 2, 2]}
+    first, second = causes_of(traced((3.2, in_turn), (3.2, once)))
+    assert (first.gain_seconds, second.gain_seconds) == (pytest.approx(1.6), None)
+
+
+def test_a_library_call_is_never_told_about_compilers():
+    loop = 0.3, {"arithmetic": SCALAR}
+    assert "compiler" in causes_of(traced(loop))[0].remedy
+    assert "compil" not in causes_of(traced(loop, library="/site-packages/np.so"))[0].remedy
+
+
+def test_the_array_with_the_stride_is_named():
+    profile = traced((10, {"strided_lines": N, "stride": 8000}))
+    arrays = [Operand("v", "float64", (9,), (8,)), Operand("m", "float64", (9, 1000), (8000, 8))]
+    profile.operands = [Operands(0, arrays)]
+    assert "8,000 bytes at a time through `m`," in causes_of(profile)[0].explanation
+
+
+def test_without_prices_a_loop_is_unexplained():
+    profile = traced((2, {"divisions": SCALAR}))
+    profile.ceilings.prices = None
+    assert causes_of(profile)[0].id == "unexplained"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_causes_sum_to_their_statement_and_no_gain_exceeds_its_cause(seed):
+    chance = random.Random(seed)
+
+    def some():
+        return N * chance.random() ** 4 * chance.randrange(2)
+
+    def evidence():
+        names = "loads stores read_lines strided_lines scattered_lines mispredictions calls"
+        tables = {name: {"f64/scalar": some() + 1} for name in ("arithmetic", "divisions")}
+        fixed = {"chain": {"add": some()}, "stride": 4096, "branches": N, "scattered_over": G}
+        return {name: some() for name in names.split()} | tables | fixed
+
+    rows = Analysis(traced(*[(chance.uniform(1, 3), evidence()) for _ in range(15)])).diagnoses
+    assert len(rows) == 15
+    for row in rows:
+        assert sum(each.seconds for each in row.causes) == pytest.approx(row.seconds)
+        assert all(0 <= (each.gain_seconds or 0) <= each.seconds * 1.001 for each in row.causes)
