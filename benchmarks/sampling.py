@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from turns import take_turns
 
@@ -163,16 +163,24 @@ def true_times():
     }
     paths = [Path(FOLDER.name, f"{engine}.json") for engine in ("exact", "sample")]
     runs = [[*FLOPLINE, "run", "--engine", path.stem, "-o", path, program] for path in paths]
-    take_turns(runs, 25 * len(kinds), os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    turns = take_turns(runs, 25 * len(kinds), os.environ | {"OPENBLAS_NUM_THREADS": "1"})
     counted, native = (
         {row["line"]: row for row in json.loads(path.read_text())["lines"]} for path in paths
     )
-    within = []
-    for line, name in kinds.items():
-        truth = native[line]["seconds"]
-        name += f" ({counted[line]['seconds'] / truth:.2f} while counting)"
-        within.append(show(name, counted[line]["estimated_seconds"] / truth, 0.85, 1.15))
-    yield show("share of the lines", sum(within) / len(within), 0.9, 1)
+    # A line's time is itself sampled. The turns' own clocks leave only the error of the share.
+    print(f"  {'':<24}{'counted':>10}{'estimated':>10}{'by clocks':>10}")
+    ratios = []
+    for index, (line, name) in enumerate(kinds.items()):
+        row, truth = counted[line], native[line]["seconds"]
+        slow, quick = map(sum, zip(*turns[index :: len(kinds)], strict=True))
+        kept = row["estimated_seconds"] / row["seconds"]
+        ratios.append(
+            (row["seconds"] / truth, row["estimated_seconds"] / truth, kept * slow / quick)
+        )
+        print(f"  {name:<24}" + "".join(f"{ratio:10.2f}" for ratio in ratios[-1]))
+    within = [mean(0.85 <= ratio <= 1.15 for ratio in each) for each in zip(*ratios, strict=True)]
+    print(f"  {'within 15%':<24}" + "".join(f"{share:10.2f}" for share in within))
+    yield show("share of the lines", within[1], 0.9, 1)
 
 
 def start_up():

@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -155,6 +155,7 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
     for process in sampler.tree.everyone:
         name = Symbolizer(process, translator)
         footprints = process.register_samples.footprints(line_of, name.is_native)
+        added = _added_shares(process, name) if translator else {}
         work: defaultdict[str, defaultdict[Thread, float]] = defaultdict(lambda: defaultdict(float))
         for thread in _threads(process):
             for seen, seconds in thread.seconds.items():
@@ -186,7 +187,10 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
                     growth_bytes=faults.growth if faults else 0,
                     **seen.wait._asdict(),
                 )
-                for part in _engine_apart(sample, named.added):
+                share = added.get((seen.stack, named.function), 0.0)
+                if doing:  # the address of a fault is exact
+                    share = float(doing == "faults" and named.added == 1)
+                for part in _engine_apart(sample, share):
                     if (known := found.setdefault(part.key, part)) is not part:
                         known.add(part)
                 if named.function:
@@ -205,9 +209,29 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
     )
 
 
+def _added_shares(
+    process: WatchedProcess, name: Symbolizer
+) -> dict[tuple[int | None, Function | None], float]:
+    """The engine's share of each function under each stack.
+
+    Samples between ticks may be of other lines, but of one function they tell just as much.
+    """
+    seen: Counter[tuple[int | None, Place]] = Counter()
+    for thread in _threads(process):
+        seen.update(thread.unpaired)
+        for state, samples in thread.samples.items():
+            seen[state.stack, state.place] += samples * (not state.doing)
+    added: defaultdict[tuple[int | None, Function | None], float] = defaultdict(float)
+    whole: Counter[tuple[int | None, Function | None]] = Counter()
+    for (stack, place), samples in (+seen).items():
+        added[stack, name(place).function] += samples * name(place).added
+        whole[stack, name(place).function] += samples
+    return {key: added[key] / samples for key, samples in whole.items()}
+
+
 def _engine_apart(sample: Sample, share: float) -> list[Sample]:
     """The sample, or the engine's share of it and the program's."""
-    if not share or (sample.doing and (sample.doing, share) != ("faults", 1)):
+    if not share:
         return [sample]
     engine = _part(sample, share, int(share * sample.samples + random.random()))
     engine.doing = "counting"

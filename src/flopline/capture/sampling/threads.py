@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -74,6 +74,7 @@ class Thread:
         self.seconds: defaultdict[ThreadState, float] = defaultdict(float)
         self.samples: defaultdict[ThreadState, int] = defaultdict(int)
         self.faults: dict[ThreadState, Faults] = {}
+        self.unpaired: Counter[tuple[int | None, Place]] = Counter()  # by the next tick's stack
         self.cpus: set[int] = set()  # its affinity, as last seen
 
         self.fresh: list[Place] = []  # sampled since the last tick
@@ -173,6 +174,7 @@ class Thread:
         used = self._decide()
         if self.fresh:
             self._unsampled = 0.0
+            self.unpaired.update((self.stack, place) for place in self.fresh[:-1])
             self.fresh.clear()
         if self.running:
             overdue = since is None or (self.sampled_at or 0.0) < since
