@@ -119,8 +119,9 @@ def test_compile_still_compiles_and_its_time_is_apart(rows, here):
 @pytest.mark.parametrize(
     ("expression", "size"),
     [
-        ("wide.contiguous()", 2 * 4800),
-        ("wide.reshape(-1)", 2 * 4800),
+        ("wide.contiguous()", 4800),  # a copy counts once
+        ("wide.reshape(-1)", 4800),
+        ("wide.flatten()", 4800),
         ("tall[[0, 1, 1]]", 3 * 120),
         ("tall[numpy.arange(3)]", 3 * 120),
         ("functional.embedding(ids, tall)", 16 + 2 * 2 * 120),
@@ -146,9 +147,7 @@ def test_bytes_are_of_what_is_touched(expression, size, mode, rows):
     with mode(), flopline.ops() as block:
         exec(expression, names)
     moved = sum(row["bytes"] for row in rows(block).where(library="torch"))
-    # Outside inference mode, PyTorch makes these two of a copy, which counts once.
-    is_copy = mode is torch.no_grad and expression.startswith("wide")
-    assert moved == (size // 2 if is_copy else size)
+    assert moved == size
 
 
 def test_any_accelerator_is_a_device():

@@ -253,6 +253,9 @@ class TorchHooks(GpuHooks):
             call.destination = result
         if call.operands and not call.kernel:
             call.is_view = self._moves_nothing(call)
+            may_be_view = getattr(call.function, "is_view", False) and call.source is None
+            if may_be_view and not call.is_view and call.name != "astype":
+                call.name = "copy"  # as PyTorch itself reports it outside `inference_mode`
             if not call.is_view and call.name.startswith(_PARTLY_USED):
                 call.bytes = self._bytes_of_part(call)
         return super().complete(call)
