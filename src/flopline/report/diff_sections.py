@@ -109,7 +109,7 @@ def _table(rows: list[Change], labels: list[_Label]) -> Table:
         [label(row) for _, label in labels] + [c for each in measures for c in _cells(row, each)]
         for row in rows
     ]
-    return Table(columns, body, _BRIEF, optional=("range",))
+    return Table(columns, body, _BRIEF, optional=("range",) if len(measures) > 1 else ())
 
 
 def _cells(row: Change, measure: str) -> list[Cell]:
