@@ -17,6 +17,7 @@ from flopline.errors import FloplineError
 from flopline.profile import cache, store
 from flopline.profile.model import Profile
 
+PYTHON = os.path.basename(sys.executable)
 ADDS = "x = 0.0\nfor _ in range(5000):\n    x += 1.5\n"
 
 
@@ -56,7 +57,7 @@ def test_report_finishes_a_run_that_a_signal_stopped(folders, number):
         used = sum(path.lstat().st_blocks * 512 for path in captures.rglob("*"))
         assert used < 50e6  # the records stay sparse
     done = run_flopline("report", check=True)
-    assert "finishing the latest capture: `python adds.py` at 20" in done.stderr
+    assert f"finishing the latest capture: `{PYTHON} adds.py` at 20" in done.stderr
     with open("summary.json") as file:
         summary = json.load(file)
     assert (summary["lines"][0]["line"], summary["lines"][0]["flops"]) == (3, 5000)
@@ -105,7 +106,7 @@ def test_report_says_that_the_latest_is_still_running(folders):
         latest, shown = run_flopline("report", check=True).stderr.splitlines()
         process.communicate(b"\n")
     assert "input()" in latest and latest.endswith("is still running")
-    assert "showing an earlier capture: `python adds.py` at 20" in shown
+    assert f"showing an earlier capture: `{PYTHON} adds.py` at 20" in shown
     assert process.returncode == 0
 
 
