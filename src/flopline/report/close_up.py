@@ -122,7 +122,8 @@ def _undiagnosed(analysis: Analysis, *, of_a_line: bool) -> Paragraph:
 
 
 def _measures(row: Measures, basis: str) -> _Parts:
-    facts = [f"{units.seconds(row.seconds)} {basis}" if row.seconds else "No sample fell in it"]
+    time = "about " * bool(row.engine_seconds) + units.seconds(row.estimated_seconds or row.seconds)
+    facts = [f"{time} {basis}" if row.seconds else "No sample fell in it"]
     if row.flops:
         widths = ", ".join(
             f"{units.share(flops / row.flops)} {kind.precision} {units.width(kind.width)}"

@@ -1,9 +1,11 @@
 """Where a roofline's axes and roofs lie, in intensity and FLOP/s, for pictures and pages."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from flopline import units
+from flopline.analysis import Analysis
+from flopline.analysis.attribution import estimated_rate
 from flopline.analysis.roofline import Roofline, level_points, position
 
 _LABEL_ROOM = 0.04  # of the height; the label of a roof this near to the last one moves aside
@@ -43,6 +45,13 @@ class Layout(NamedTuple):
     x: Decades
     y: Decades
     segments: list[Segment]
+
+
+def rate_doubt(analysis: Analysis) -> Literal["about", "at least"] | None:
+    """What a point's rate is, if it was timed while counting."""
+    if analysis.profile.time_basis != "counting":
+        return None
+    return "about" if estimated_rate(analysis) else "at least"
 
 
 def layout_of(model: Roofline) -> Layout:

@@ -10,9 +10,8 @@ from flopline.analysis.bounds import Point
 from flopline.analysis.roofline import level_intensities, level_points, position
 from flopline.profile.code import is_importer
 from flopline.profile.lines import Location
-from flopline.profile.model import Profile
 from flopline.report.document import printable
-from flopline.report.roofline_layout import Segment, layout_of
+from flopline.report.roofline_layout import Segment, layout_of, rate_doubt
 
 LEFT, RIGHT, TOP, BOTTOM = 70, 880, 15, 465
 _MOST_POINTS = 200
@@ -42,7 +41,7 @@ class Dot:
 @dataclass(frozen=True)
 class Chart:
     threads: int
-    counting: bool  # the times were taken while counting
+    doubt: str | None  # see `rate_doubt`
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     roofs: list[Line]
@@ -58,7 +57,7 @@ def roofline_chart(analysis: Analysis) -> Chart | None:
     if not model or not model.points:
         return None
     points = model.points[:_MOST_POINTS]
-    layout = layout_of(model)
+    layout, doubt = layout_of(model), rate_doubt(analysis)
 
     def x(intensity: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * layout.x.fraction(intensity), 1)
@@ -75,13 +74,13 @@ def roofline_chart(analysis: Analysis) -> Chart | None:
     def dot(point: Point) -> Dot:
         intensity, rate = position(point)
         radius = 5 + 13 * math.sqrt(min(point.seconds / points[0].seconds, 1))
-        description, ceiling = _describe(analysis.profile, point), y(point.ceiling or rate)
+        description, ceiling = _describe(point, doubt), y(point.ceiling or rate)
         levels = [(x(each.intensity), ", ".join(each.levels)) for each in level_points(point)]
         return Dot(point, x(intensity), y(rate), round(radius, 1), description, ceiling, levels)
 
     return Chart(
         threads=model.threads,
-        counting=analysis.profile.time_basis == "counting",
+        doubt=doubt,
         x_ticks=[(x(value), f"{value:g}") for value in layout.x.ticks],
         y_ticks=[
             (y(value), units.scaled(value).replace(".00", "").replace(".0", ""))
@@ -93,8 +92,8 @@ def roofline_chart(analysis: Analysis) -> Chart | None:
     )
 
 
-def _describe(profile: Profile, point: Point) -> str:
-    at_least = "at least " * (profile.time_basis == "counting")
+def _describe(point: Point, doubt: str | None) -> str:
+    about = f"{doubt} " if doubt else ""
     intensity = f" at {units.plain(point.intensity)} FLOP per byte" if point.intensity else ""
     levels = ", ".join(
         f"{level} {units.plain(value)}"
@@ -103,7 +102,7 @@ def _describe(profile: Profile, point: Point) -> str:
     )
     levels = levels and f"Estimated FLOPs per byte from each level or beyond: {levels}. "
     return (
-        f"{point.label}: {units.seconds(point.seconds)}, {at_least}"
+        f"{point.label}: {units.seconds(point.seconds)}, {about}"
         f"{units.rate(point.flops_per_second)}{intensity}, {units.share(point.fraction)} of its "
         f"roof; bound: {point.bound_name}. {levels}{point.advice or ''}"
     )

@@ -9,7 +9,7 @@ from flopline.analysis.bounds import Point
 from flopline.analysis.roofline import MOST_INTENSITY, Roofline, level_points, position
 from flopline.report.document import plot_text
 from flopline.report.pictures import Plot
-from flopline.report.roofline_layout import Layout, layout_of
+from flopline.report.roofline_layout import Layout, layout_of, rate_doubt
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +45,8 @@ def draw(analysis: Analysis) -> "Figure":
     if model.points:
         _draw_points(axes, model)
     axes.set_xlabel("FLOPs per byte (large points: loaded or stored)")
-    axes.set_ylabel("FLOP/s" + " (timed while counting)" * (profile.time_basis == "counting"))
+    basis = {"about": " (estimated)", "at least": " (timed while counting)", None: ""}
+    axes.set_ylabel("FLOP/s" + basis[rate_doubt(analysis)])
     axes.xaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_major_formatter(lambda value, _: units.scaled(value))
     axes.grid(alpha=0.2)
