@@ -8,7 +8,7 @@ import pytest
 from support import run_flopline
 
 from flopline.capture.ceilings import add_ceilings
-from flopline.hardware import measure
+from flopline.hardware import measure, prices
 from flopline.hardware.ceiling_cache import ceilings_of
 from flopline.hardware.host import cpu_quota, describe_host
 from flopline.hardware.measure import Cache, caches_of, sustained, window_rates, working_sets
@@ -33,6 +33,7 @@ def measurements(empty_cache, monkeypatch):
         return made[-1]
 
     monkeypatch.setattr(measure, "measure_ceilings", instead)
+    monkeypatch.setattr(prices, "measure_prices", lambda host: None)
     monkeypatch.delenv("FLOPLINE_CEILINGS", raising=False)
     return made
 
