@@ -10,9 +10,11 @@ import argparse
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 from statistics import median
 
+from completeness import require_complete
 from turns import take_turns
 
 TARGETS = {
@@ -32,7 +34,9 @@ USUAL_SLICES = 50
 WORKLOADS = Path(__file__).with_name("overhead_workloads.py")
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "FLOPLINE_CEILINGS": "cached"}
 NATIVE = [sys.executable]
-COUNTED = [sys.executable, "-m", "flopline", "run", "--engine", "exact"]
+FOLDER = tempfile.TemporaryDirectory()
+SUMMARY = Path(FOLDER.name, "summary.json")
+COUNTED = [sys.executable, "-m", "flopline", "run", "--engine", "exact", "-o", SUMMARY]
 VALGRIND = ["valgrind", "--tool=none", "--quiet", sys.executable]
 
 
@@ -40,6 +44,9 @@ def pair(runner, name, most_slices=USUAL_SLICES):
     """The native seconds of a slice, and the ratio."""
     slices = min(SLICES.get(name, USUAL_SLICES), most_slices)
     turns = take_turns([[*each, WORKLOADS, name] for each in (NATIVE, runner)], slices, ENVIRONMENT)
+    if runner is COUNTED:
+        require_complete(SUMMARY)
+        SUMMARY.unlink()
     return median(native for native, _ in turns), median(other / native for native, other in turns)
 
 

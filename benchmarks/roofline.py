@@ -12,6 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from completeness import require_complete
+
 ROOT = Path(__file__).resolve().parent.parent
 KNOWN = ROOT / "benchmarks" / "four_bounds.py"
 LATTICE = ROOT / "examples" / "lattice_boltzmann.py"
@@ -25,6 +27,7 @@ def flopline(*arguments: object) -> None:
 def profile(program: Path, folder: str) -> tuple[list[dict], float]:
     """The program's own lines, each with its text, and the highest point's share of its roof."""
     flopline("run", "-o", output := Path(folder, "run.json"), program)
+    require_complete(output)
     summary, source = json.loads(output.read_text()), program.read_text().splitlines()
     rows = [*summary["lines"], *summary["functions"], summary["totals"]]
     own = [row for row in summary["lines"] if row["file"] == str(program)]

@@ -19,6 +19,7 @@ import time
 from pathlib import Path
 from statistics import mean, median
 
+from completeness import require_complete
 from turns import take_turns
 
 import flopline
@@ -80,6 +81,8 @@ def summary(*arguments):
     """What the target printed, and flopline's summary."""
     path = Path(FOLDER.name, "summary.json")
     printed = output(*FLOPLINE, "run", "-o", path, *arguments)
+    if "sample" not in arguments:
+        require_complete(path)
     return printed, json.loads(path.read_text())
 
 
@@ -164,6 +167,7 @@ def true_times():
     paths = [Path(FOLDER.name, f"{engine}.json") for engine in ("exact", "sample")]
     runs = [[*FLOPLINE, "run", "--engine", path.stem, "-o", path, program] for path in paths]
     turns = take_turns(runs, 25 * len(kinds), os.environ | {"OPENBLAS_NUM_THREADS": "1"})
+    require_complete(paths[0])
     counted, native = (
         {row["line"]: row for row in json.loads(path.read_text())["lines"]} for path in paths
     )

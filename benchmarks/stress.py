@@ -17,6 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from completeness import uncounted
+
 PATIENCE = 300  # seconds after which a run counts as hung
 
 SPIN = """
@@ -117,6 +119,8 @@ def run(program, *arguments, counting=True, patience=PATIENCE):
                     os.killpg(process.pid, signal.SIGKILL)
         if process.returncode:
             raise Failure(f"exit status {process.returncode}\n{errors[-2000:]}")
+        if counting and (gaps := uncounted(Path(folder, "summary.json"))):
+            raise Failure(" ".join(gaps))
         return printed, json.loads(Path(folder, "summary.json").read_text()) if counting else None
 
 
@@ -128,10 +132,9 @@ def exactly(program, flops, processes, threads):
         if row["line"] == SPIN_LINE and row["file"].endswith("program.py")
     ]
     found = spun, len(summary["processes"]), max(p["threads"] for p in summary["processes"])
-    if found != ([flops], processes, threads) or not summary["complete"]:
+    if found != ([flops], processes, threads):
         raise Failure(
-            f"FLOPs, processes and threads are {found}, not {([flops], processes, threads)}; "
-            f"findings: {summary['findings']}"
+            f"FLOPs, processes and threads are {found}, not {([flops], processes, threads)}"
         )
 
 

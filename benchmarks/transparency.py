@@ -3,12 +3,15 @@
 Usage: python benchmarks/transparency.py [SUITE...]
 
 A name selects every suite that starts with it: `numpy`, `cpython-signal`, `quick`. By default all
-but the quick ones run, which takes tens of minutes. NumPy's tests need hypothesis, CPython's need
+but the quick and the whole ones run, which takes tens of minutes.
+NumPy's tests need hypothesis, CPython's need
 its `test` package, and `distilgpt2` needs transformers and downloads the model from Hugging Face.
-Exits with 1 if any outcome differs, or a suite cannot run.
+Exits with 1 if any outcome differs, a suite cannot run, or a process left the engine for a reason
+that is not in `EXCUSED`.
 """
 
 import json
+import re
 import subprocess
 import sys
 import sysconfig
@@ -18,7 +21,11 @@ from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-REPORT = "outcomes.xml"
+from completeness import uncounted
+
+REPORT, SUMMARY = "outcomes.xml", "summary.json"
+# By suite: a pattern for what flopline says of a process that left the engine, and why it may.
+EXCUSED = {}
 
 
 def under_pytest(*modules, select=""):
@@ -38,6 +45,8 @@ SUITES = {
     "numpy-linalg": under_pytest("numpy.linalg"),
     "scipy-linalg": under_pytest("scipy.linalg"),
     "scipy-special": under_pytest("scipy.special"),
+    "whole-numpy": under_pytest("numpy"),
+    "whole-scipy": under_pytest("scipy"),
     "cpython-signal": under_regrtest("test_signal"),
     "cpython-threading": under_regrtest("test_threading"),
     "cpython-subprocess": under_regrtest("test_subprocess"),
@@ -67,7 +76,7 @@ print(hashlib.sha256(logits.numpy().tobytes()).hexdigest())
 
 def run(arguments, folder, counting):
     """Gives the finished process and its seconds."""
-    flopline = ["-m", "flopline", "run", "--engine", "exact", "-o", "summary.json"]
+    flopline = ["-m", "flopline", "run", "--engine", "exact", "-o", SUMMARY]
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, *(flopline if counting else []), *arguments],
@@ -81,12 +90,13 @@ def run(arguments, folder, counting):
 
 
 def outcomes(arguments, counting):
-    """Each test's outcome and message, by name; and the seconds."""
+    """Each test's outcome and message, by name; the seconds; and what ran uncounted."""
     with tempfile.TemporaryDirectory() as folder:
         done, seconds = run(arguments, folder, counting)
+        gaps = uncounted(Path(folder, SUMMARY)) if counting else []
         if not (report := Path(folder, REPORT)).exists():
             print(done.stdout[-2000:], done.stderr[-2000:], f"exit status {done.returncode}")
-            return {}, seconds
+            return {}, seconds, gaps
         cases = ElementTree.parse(report).iter("testcase")
     found, seen = {}, Counter()
     for case in cases:
@@ -95,16 +105,25 @@ def outcomes(arguments, counting):
         marks = [each for each in case if each.tag in ("failure", "error", "skipped")]
         outcome = (marks[0].tag, marks[0].get("message", "")) if marks else ("passed", "")
         found[name if seen[name] == 1 else f"{name} #{seen[name]}"] = outcome
-    return found, seconds
+    return found, seconds, gaps
+
+
+def stayed_in_engine(name, gaps):
+    unexcused = 0
+    for gap in gaps:
+        reasons = [why for words, why in EXCUSED.get(name, {}).items() if re.search(words, gap)]
+        print(f"  {f'excused, since {reasons[0]}' if reasons else 'LEFT THE ENGINE'}: {gap}")
+        unexcused += not reasons
+    return not unexcused
 
 
 def compare_suite(name):
-    native, native_seconds = outcomes(SUITES[name], counting=False)
+    native, native_seconds, _ = outcomes(SUITES[name], counting=False)
     tally = Counter(outcome for outcome, _ in native.values())
     if not tally["passed"]:
         print(f"{name}: NOT COMPARED, because no test passes natively. Does this Python have it?")
         return False
-    counted, counted_seconds = outcomes(SUITES[name], counting=True)
+    counted, counted_seconds, gaps = outcomes(SUITES[name], counting=True)
     absent = ("absent", "")
     pairs = {
         test: (native.get(test, absent), counted.get(test, absent)) for test in native | counted
@@ -117,7 +136,7 @@ def compare_suite(name):
     )
     for test, (before, after) in list(differing.items())[:50]:
         print(f"  {test}: {before[0]} natively, {after[0]} counted. {after[1]:.200}")
-    return not differing
+    return stayed_in_engine(name, gaps) and not differing
 
 
 def compare_distilgpt2():
@@ -126,7 +145,8 @@ def compare_distilgpt2():
         if native.returncode or counted.returncode:
             print("distilgpt2 failed:", native.stderr[-2000:], counted.stderr[-2000:])
             return False
-        flops = json.loads(Path(folder, "summary.json").read_text())["totals"]["flops"]
+        flops = json.loads(Path(folder, SUMMARY).read_text())["totals"]["flops"]
+        gaps = uncounted(Path(folder, SUMMARY))
     layers, width, vocabulary = 6, 768, 50257
     weights = layers * 12 * width**2 + vocabulary * width
     formula = 2 * TOKENS * weights + layers * 4 * TOKENS**2 * width
@@ -135,7 +155,7 @@ def compare_distilgpt2():
         f"distilgpt2: logits {'identical' if same else 'DIFFER'}; "
         f"{flops:,} FLOPs, {flops / formula:.3f} of the formula"
     )
-    return same and abs(flops / formula - 1) <= 0.1
+    return stayed_in_engine("distilgpt2", gaps) and same and abs(flops / formula - 1) <= 0.1
 
 
 def main(prefixes):

@@ -68,3 +68,12 @@ def test_other_projects_tests_pass_and_fail_as_natively(suite):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert " 0 differ" in done.stdout
+
+
+@needs("scipy")
+def test_the_comparison_fails_if_the_engine_gave_up(monkeypatch):
+    monkeypatch.setenv("FLOPLINE_SHRINK", "10")
+    command = [sys.executable, ROOT / "benchmarks" / "transparency.py", "quick-scipy"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert " 0 differ" in done.stdout and "LEFT THE ENGINE" in done.stdout
