@@ -117,6 +117,7 @@ def torch_step():
 if __name__ == "__main__":
     one_slice = globals()[sys.argv[1]]()
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # the cores of a VM differ in speed
+    clock = time.perf_counter if "wall" in sys.argv else time.process_time
     print("ready", flush=True)
     for _ in sys.stdin:
-        print(timeit.timeit(one_slice, "gc.enable()", time.process_time, 1), flush=True)
+        print(timeit.timeit(one_slice, "gc.enable()", clock, 1), flush=True)

@@ -56,10 +56,17 @@ def test_a_walk_in_order_meets_a_line_for_each_eight_doubles(trace_of):
     assert trace.strided_lines == trace.scattered_lines == trace.trailing_lines == 0
 
 
-def test_a_stride_of_integer_loads_is_measured_in_bytes(trace_of):
-    trace = trace_of("strided")
+def test_a_stencil_fetches_only_its_foremost_row_from_afar(trace_of):
+    trace = trace_of("stencil")
+    foremost = trace.read_lines - trace.trailing_lines
+    assert foremost == pytest.approx(trace.iterations / 16, rel=0.1)
+
+
+@pytest.mark.parametrize(("name", "loads"), [("strided", 1), ("unrolled", 2)])
+def test_a_stride_of_integer_loads_is_measured_in_bytes(trace_of, name, loads):
+    trace = trace_of(name)
     assert trace.stride == 4000
-    assert trace.strided_lines == pytest.approx(trace.iterations, rel=0.02)
+    assert trace.strided_lines == pytest.approx(loads * trace.iterations, rel=0.02)
 
 
 def test_a_gather_is_scattered_over_its_array_and_only_a_chase_waits_for_each_line(trace_of):

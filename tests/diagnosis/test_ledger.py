@@ -3,11 +3,13 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 from roofline.test_bounds import FILE, G, profile_of, work
 
 from flopline.analysis import Analysis
-from flopline.profile.bursts import Trace
-from flopline.profile.code import Function
+from flopline.analysis.diagnosis.remedies import author_of
+from flopline.profile.bursts import Trace, spread
+from flopline.profile.code import JIT, Function
 from flopline.profile.hardware import Prices
 from flopline.profile.operands import Operand, Operands
 
@@ -71,6 +73,44 @@ def test_a_loop_that_takes_the_price_of_a_mechanism_has_that_cause(cause, second
 def test_time_that_no_price_covers_is_unexplained_and_has_no_remedy():
     [found] = causes_of(traced((20, {"divisions": SCALAR})))
     assert (found.id, found.remedy, found.gain_seconds) == ("unexplained", None, None)
+
+
+def test_a_stride_that_takes_between_the_prices_of_two_levels_has_all_the_time():
+    profile = traced((6, {"strided_lines": N, "stride": 8000}))
+    profile.ceilings.prices = replace(PRICES, strided={"L1": NS, "L2": NS, "DRAM": 10 * NS})
+    [found] = causes_of(profile)
+    assert (found.id, found.seconds) == ("stride", pytest.approx(6))
+
+
+def test_lines_scattered_over_a_gigabyte_come_from_no_cache_however_quickly():
+    [found] = causes_of(traced((4, {"scattered_lines": N, "scattered_over": G})))
+    assert (found.id, found.evidence["level"]) == ("random-access", "DRAM")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_large_array_is_seen_beside_a_small_one(seed):
+    rng = random.Random(seed)
+    small = [rng.randrange(16_000) for _ in range(40)]
+    large = [G + rng.randrange(32_000_000) for _ in range(30)]
+    size, share = spread(small + large)
+    assert 32_000_000 / 2 < size < 32_000_000 * 2
+    assert share == pytest.approx(3 / 7, rel=0.35)
+
+
+@pytest.mark.parametrize(
+    ("name", "author"),
+    [("__main__.relax", "NUMBA"), ("<Numba parallel loop 3>", "NUMBA"), ("fusion.3", "LIBRARY")],
+)
+def test_numba_functions_are_told_from_other_generated_code(name, author):
+    libraries = ["/site-packages/llvmlite/binding/libllvmlite.so"]
+    assert author_of(Function(name, JIT), libraries).name == author
+
+
+def test_a_sample_goes_to_the_line_that_ran_its_function():
+    profile = traced((2, {"divisions": SCALAR}), (1, {"arithmetic": SCALAR, "chain": {"add": N}}))
+    first, second = profile.sampling.samples
+    profile.sampling.samples.append(replace(first, stack=second.stack, seconds=0.5))
+    assert {row.line: row.seconds for row in Analysis(profile).diagnoses} == {1: 2.5, 2: 1}
 
 
 def test_subnormal_numbers_are_a_cause_only_where_they_cost_time():

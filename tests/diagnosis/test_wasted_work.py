@@ -24,7 +24,8 @@ def analysis(tmp_path_factory):
 
 def test_each_wasteful_call_is_found_and_its_healthy_twin_is_not(analysis):
     labels = {number: text.partition("  # ")[2] for number, text in LINES.items()}
-    found = {(each.line, each.id) for each in analysis.findings if each.line in LINES}
+    wasted = [each for each in analysis.findings if each.id in ("slow-path", "repeated-work")]
+    found = {(each.line, each.id) for each in wasted if each.line in LINES}
     assert found == {(line, label) for line, label in labels.items() if label not in ("", "None")}
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # PoCL and XLA, as in native/engine/workers.c.
 _ASYNCHRONOUS = re.compile(r"/(libpocl|libjax_common|xla_extension)[^/]*$")
+_MOST_STACKS = 8  # among which one sample is shared
 
 
 def recorded_samples(profile: Profile) -> list[Sample]:
@@ -53,7 +54,7 @@ def python_threads(analysis: Analysis) -> dict[int, float]:
 
 def samples_of(analysis: Analysis) -> list[Sample]:
     """The samples that every table is made from. None of them is `queued`."""
-    samples = _without_queueing(analysis.profile)
+    samples = _where_it_ran(analysis.profile, _without_queueing(analysis.profile))
     return (
         _following_counts(analysis.profile, samples) if analysis.has_asynchronous_work else samples
     )
@@ -125,6 +126,51 @@ def _without_queueing(profile: Profile) -> list[Sample]:
     return kept
 
 
+def _where_it_ran(profile: Profile, samples: list[Sample]) -> list[Sample]:
+    """An address is sampled some microseconds before its stack is read, maybe a line earlier.
+
+    Where neither counts nor bursts found a native function on a line, its time there goes to the
+    lines of the same Python function that have its counts.
+    """
+    if not profile.counts or not profile.traces or profile.gaps:
+        return samples
+    line_of = user_lines(profile)
+    first_line = {(frame.file, frame.line): frame.first_line for frame in profile.frames}
+    movable = {each.function for each in samples if _is_callers_own(each)}
+    found = {(line_of[each.stack], each.function) for each in profile.traces}
+    ran: defaultdict[object, Counter[int | None]] = defaultdict(Counter)
+    for count in profile.counts:
+        if count.function in movable and (line := line_of[count.stack]) in first_line:
+            found.add((line, count.function))
+            instructions = sum(count.work.instructions.values())
+            ran[line[0], first_line[line], count.function][count.stack] += instructions
+    kept = []
+    for sample in samples:
+        line = line_of[sample.stack]
+        elsewhere = line in first_line and ran.get((line[0], first_line[line], sample.function))
+        if not elsewhere or (line, sample.function) in found or not _is_callers_own(sample):
+            kept.append(sample)
+        else:
+            kept += _shared(sample, dict((+elsewhere).most_common(_MOST_STACKS))) or [sample]
+    return kept
+
+
+def _is_callers_own(sample: Sample) -> bool:
+    return sample.state == "native" and not sample.worker and sample.doing in (None, "counting")
+
+
+def _shared(sample: Sample, weights: Mapping[int | None, int]) -> list[Sample]:
+    """Among stacks."""
+    whole = sum(weights.values())
+    shares = ((stack, weight / whole) for stack, weight in weights.items())
+    return [
+        replace(
+            sample, stack=at, seconds=share * sample.seconds, samples=round(share * sample.samples)
+        )
+        for at, share in shares
+    ]
+
+
 def has_asynchronous_work(profile: Profile) -> bool:
     """Whether the exact engine counted beside a library that works after its calls return."""
     libraries = profile.sampling.libraries if profile.sampling else []
@@ -150,8 +196,5 @@ def _following_counts(profile: Profile, samples: list[Sample]) -> list[Sample]:
             total = pooled.setdefault((sample.function, sample.doing), empty)
             total.add(sample)
     for (function, _), total in pooled.items():
-        whole = flops[function].total()
-        for stack, number in flops[function].items():
-            seconds, ticks = total.seconds * number / whole, round(total.samples * number / whole)
-            kept.append(replace(total, stack=stack, seconds=seconds, samples=ticks))
+        kept += _shared(total, flops[function])
     return kept

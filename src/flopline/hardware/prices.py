@@ -40,8 +40,6 @@ def _lines(host: Host, kernels: dict[str, Kernel]) -> dict[str, dict[str, float]
     """For each way of reaching a cache line, its cost by the level that holds it."""
     caches = caches_of(sorted(os.sched_getaffinity(0)))
     sizes = working_sets(caches, host.allowed_cpus, 1, spare_memory())
-    if "L3" in sizes:  # most lines must miss L2, in whatever order they come
-        sizes["L3"] = max(min(16 * caches["L2"].size, caches["L3"].size // 2), sizes["L3"])
     if "DRAM" in sizes:
         sizes["DRAM"] = min(
             sizes["DRAM"], max(_LARGEST_SET, 4 * max(c.size for c in caches.values()))

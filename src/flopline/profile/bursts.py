@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
 _FEWEST_GAPS = 5
 _BETWEEN_REGIONS = 2**36  # as from the heap to the mappings
-_QUANTILE = 0.6
+_QUANTILE, _LOW_QUANTILE = 0.6, 0.3
 
 Number = Annotated[float, Meta(ge=0, le=1e30)]
 
@@ -58,11 +58,12 @@ class Trace(Struct, omit_defaults=True):
     scattered_lines: Number = 0
     stride: int | None = None  # in bytes, of most of the strided lines
     stride_run: int | None = None  # how many lines such a walk takes before it comes back
+    stride_size: int | None = None  # the bytes that it uses at each step
     scattered_over: int | None = None  # an estimate of the bytes among which those lines lie
     addresses: list[int] = []  # some of those that were walked in order or by a stride
 
 
-def footprint(addresses: Iterable[int]) -> int | None:
+def footprint(addresses: Iterable[int], quantile: float = _QUANTILE) -> int | None:
     """n random points in F bytes have gaps that are exponential, with a mean of F / n.
 
     A quantile of the gaps is unmoved by the few huge ones that lie between arrays.
@@ -70,4 +71,20 @@ def footprint(addresses: Iterable[int]) -> int | None:
     gaps = sorted(b - a for a, b in pairwise(sorted(addresses)) if b - a < _BETWEEN_REGIONS)
     if len(gaps) < _FEWEST_GAPS:
         return None
-    return round((len(gaps) + 1) * gaps[int(_QUANTILE * len(gaps))] / -math.log(1 - _QUANTILE))
+    return round((len(gaps) + 1) * gaps[int(quantile * len(gaps))] / -math.log(1 - quantile))
+
+
+class Spread(NamedTuple):
+    bytes: int | None
+    share: float  # of the addresses, that lie in the large arrays
+
+
+def spread(addresses: Iterable[int]) -> Spread:
+    """As `footprint`, which sees only the small array where half the points lie in one."""
+    points = sorted(set(addresses))
+    small = footprint(points, _LOW_QUANTILE) or 0
+    gaps = [math.inf, *(b - a for a, b in pairwise(points)), math.inf]
+    lonely = [at for at, around in zip(points, pairwise(gaps), strict=False) if min(around) > small]
+    if small and len(lonely) > len(points) / 5 and (large := footprint(lonely)):
+        return Spread(small + large, len(lonely) / len(points))
+    return Spread(footprint(points), 1.0)

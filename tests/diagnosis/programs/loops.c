@@ -17,6 +17,14 @@ LOOP strided(void) {
     for (int i = 0; i < 4000; i++) hits += links[i * 1000];
 }
 
+LOOP unrolled(void) {
+    for (int i = 0; i < 4000; i += 2) hits += links[i * 1000] ^ links[(i + 1) * 1000];
+}
+
+LOOP stencil(void) {
+    for (int i = 200; i < STEPS; i++) hits += links[i - 200] ^ links[i] ^ links[i + 200];
+}
+
 LOOP gather(void) {
     for (int i = 0; i < STEPS; i++) total += data[order[i]];
 }
@@ -72,4 +80,5 @@ int main(void) {
     RUN(in_order) RUN(strided) RUN(gather) RUN(chase) RUN(chain) RUN(divide)
     printf("sum %.0f\n", total);
     RUN(random_branch) RUN(periodic_branch) RUN(short_rows) RUN(subnormal)
+    RUN(unrolled) RUN(stencil)
 }

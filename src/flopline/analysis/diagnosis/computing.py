@@ -35,8 +35,8 @@ _LEAST_LOOPING = 300  # instructions in the bursts of one function
 _MANY_CALLS = 0.08  # of a statement's time in the interpreter, which few large calls never take
 _LIBRARY_BYTECODE = 0.25  # with less native time for each second of it, the library loops in Python
 _SHORT_VISIT = 0.15  # of a statement's time, for a function that no burst happened to meet
-# The share of a cause's seconds that its remedy saves where no model says more. These are the
-# medians, rounded, of the timed cures in benchmarks/diagnosis.
+# The share of a cause's seconds that its remedy is taken to save where no model says more.
+# benchmarks/diagnosis.py checks these against timed cures.
 _USUAL_GAIN = {
     CauseId.INTERPRETER: 0.95,
     CauseId.CALL_OVERHEAD: 0.9,
@@ -45,6 +45,8 @@ _USUAL_GAIN = {
     CauseId.OTHER_WORK: 0.7,
 }
 _FUSING_GAIN = 0.65
+_NARROW_BITS = 192  # a library's loop that is wider on average is vectorised as far as it goes
+_COSTS_OF_CALLING = (CauseId.CALL_OVERHEAD, CauseId.SCALAR_CODE, CauseId.DEPENDENCY)
 
 
 def explain(
@@ -55,7 +57,7 @@ def explain(
     if not cpu_seconds:
         return [Cause(CauseId.UNEXPLAINED, division.computing_seconds, "No sample fell in it.")], []
     groups = split(statement.counts, division.computing, lambda each: each.function)
-    works, found, python, brief = [], [], [], []
+    works, found, python, brief, traced = [], [], [], [], []
     for index, (counts, samples) in groups.items():
         traces = [trace for trace in statement.traces if trace.function == index]
         works.append(work := _work(analysis, index, counts, samples))
@@ -68,11 +70,13 @@ def explain(
         elif causes := _native_causes(analysis, statement, work, traces):
             work.causes = [_with_remedy(analysis, statement, work, cause) for cause in causes]
             found += work.causes
+            traced.append((work, summed(traces)))
         elif work.function and (traces or work.cpu_seconds < _SHORT_VISIT * cpu_seconds):
             brief.append(work)
         else:
             found.append(_unexplained(analysis, work))
     _advise_fusing(statement, works, cpu_seconds)
+    _charge_callers(traced)
     if task := _task_with_helpers(analysis, found, python, cpu_seconds):
         helping = sum(each.seconds for each in python) + sum(each.cpu_seconds for each in brief)
         stretch = 1 + helping / task.seconds
@@ -135,9 +139,13 @@ def _native_causes(
 def _add_traffic(work: FunctionWork, model: LoopModel) -> None:
     if not model.is_counted:
         return
-    for traffic in (model.in_order, model.strided, model.scattered):
-        for level in LEVELS[1 : LEVELS.index(traffic.level) + 1]:
-            work.traffic[level] = work.traffic.get(level, 0) + LINE * traffic.lines
+    for at, level in enumerate(LEVELS[1:], 1):
+        in_order, strided, first_visits, scattered = (
+            traffic.lines * (LEVELS.index(traffic.level) >= at)
+            for traffic in (model.in_order, model.strided, model.first_visits, model.scattered)
+        )
+        if lines := in_order + max(strided, first_visits) + scattered:
+            work.traffic[level] = LINE * lines
     streaming = min(model.in_order.seconds, work.cpu_seconds)
     work.least_cpu_seconds = max(work.least_cpu_seconds or 0, streaming)
 
@@ -152,16 +160,32 @@ def _with_remedy(
     cause.remedy = remedy_for(cause.id, author, "".join(profile.sources.values()))
     if cause.id is CauseId.OTHER_WORK:
         cause.remedy = OTHER_WORK.get(str(cause.evidence["kind"]))
-    elif cause.id is CauseId.SCALAR_CODE and author is Author.LIBRARY and cause.gain_seconds:
-        # Another routine will do the work, so only the roofline holds it back.
-        least = (work.least_cpu_seconds or 0) / work.cpu_seconds
-        cause.gain_seconds = max(cause.gain_seconds, min(1 - least, 0.8) * cause.seconds)
+    elif cause.id is CauseId.SCALAR_CODE and author is Author.LIBRARY:
+        _widen_library(analysis, statement, work, cause)
     _name_operands(cause, statement.arrays)
     if not cause.remedy:
         cause.gain_seconds = None
     elif cause.gain_seconds is None and cause.id in _USUAL_GAIN:
         cause.gain_seconds = _USUAL_GAIN[cause.id] * cause.seconds
     return cause
+
+
+def _widen_library(
+    analysis: Analysis, statement: Statement, work: FunctionWork, cause: Cause
+) -> None:
+    """A library's loop gets wider only by a switch, by other operands, or by another routine."""
+    for restriction in analysis.restrictions:
+        if work.function and work.function.library in restriction.use.library.files:
+            cause.remedy = restriction.remedy
+            return
+    if float(str(cause.evidence["bits"])) > _NARROW_BITS:
+        cause.remedy = None
+        return
+    if gapped := [each.name for each in statement.arrays if not each.contiguous]:
+        cause.remedy = f"This routine is not vectorised for `{gapped[0]}`. Keep it contiguous."
+    # Another routine will do the work, so only the roofline holds it back.
+    least = (work.least_cpu_seconds or 0) / work.cpu_seconds
+    cause.gain_seconds = max(cause.gain_seconds or 0, min(1 - least, 0.8) * cause.seconds)
 
 
 def _name_operands(cause: Cause, arrays: list[Operand]) -> None:
@@ -195,6 +219,21 @@ def _advise_fusing(statement: Statement, works: list[FunctionWork], whole: float
     for _, cause in streams if passes > 1 else ():
         cause.remedy, cause.at_limit, cause.evidence["passes"] = FUSING, False, passes
         cause.gain_seconds = min(1 - 1 / passes, _FUSING_GAIN) * cause.seconds
+
+
+def _charge_callers(traced: list[tuple[FunctionWork, Trace]]) -> None:
+    """A loop that calls `exp` or a cast in each trip is scalar, and spills, for that call."""
+    for callee, called in traced:
+        if (known := callee.causes[0]).id not in (CauseId.MATH_FUNCTION, CauseId.CONVERSION):
+            continue
+        for caller, loop in traced:
+            if caller is not callee and called.calls > loop.iterations / 2 > loop.entries:
+                for cause in caller.causes:
+                    if cause.id in _COSTS_OF_CALLING:
+                        share = (known.gain_seconds or 0) / known.seconds
+                        cause.id, cause.explanation = known.id, known.explanation
+                        cause.evidence, cause.remedy = known.evidence, known.remedy
+                        cause.gain_seconds = share * cause.seconds
 
 
 def _alternating_loops(traces: list[Trace]) -> int:

@@ -30,7 +30,7 @@ _TABLE = (
     KnownWork(
         CauseId.MATH_FUNCTION,
         "exp, pow, sin and their like",
-        rf"/libm(vec)?[.-]|/scipy/special/| __svml_| Sleef_| npy_({_FUNCTIONS})f?$"
+        rf"/libm(vec)?[.-]\S* (?!_*fe)|/scipy/special/| __svml_| Sleef_| npy_({_FUNCTIONS})f?$"
         rf"| ({_TYPES})_({_FUNCTIONS})(_|$)|simd_(exp|log|sincos|tanh)|(exp|log)_(FLOAT|DOUBLE)"
         rf"| (mkl_vml_kernel_|vm[sd])\w*(Exp|Ln|Log|Sin|Cos|Tan|Erf|Pow)",
     ),
@@ -71,7 +71,7 @@ _TABLE = (
 @cache
 def known_work(function: Function) -> KnownWork | None:
     """The user's own functions are judged by what they did, not by what they are called."""
-    if not is_installed(function.library):
+    if not is_installed(function.library) and not function.name.startswith("numba."):
         return None
     text = f"{function.library} {function.name}"
     return next((row for row in _TABLE if re.search(row.pattern, text)), None)

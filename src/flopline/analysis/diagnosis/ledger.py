@@ -13,7 +13,7 @@ from flopline.analysis.attribution import target_samples
 from flopline.analysis.diagnosis import computing, teams, waits, wasted_work
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
 from flopline.analysis.statements import SourceStatement, statements_by_line
-from flopline.profile.bursts import Trace, footprint
+from flopline.profile.bursts import Trace, spread
 from flopline.profile.counts import Count
 from flopline.profile.operands import Operand, Operands
 from flopline.profile.samples import Sample
@@ -110,8 +110,9 @@ def _add_neighbours(analysis: Analysis, found: list[Statement]) -> None:
 
 
 def _footprint(statement: Statement) -> int | None:
-    sampled = max((sample.footprint or 0 for sample in statement.samples), default=0)
-    return sampled or footprint({each for trace in statement.traces for each in trace.addresses})
+    """Samples may all catch one small operand, and bursts may be too few."""
+    traced = spread(each for trace in statement.traces for each in trace.addresses).bytes
+    return max(traced or 0, *(sample.footprint or 0 for sample in statement.samples), 0) or None
 
 
 def _before_script(sample: Sample) -> bool:

@@ -7,13 +7,13 @@ branch stops them all.
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from msgspec.structs import fields
 
 from flopline.analysis.roofs import Roofs
-from flopline.profile.bursts import Link, Trace
+from flopline.profile.bursts import Link, Trace, spread
 from flopline.profile.counts import FlopKind
 from flopline.profile.hardware import LEVELS, Prices
 
@@ -27,6 +27,7 @@ _GATHER_CYCLES = 8
 SLACK = 2.2
 _FITS = 1.25  # a cost this far above the measured time disproves its assumption
 _LEAST_COUNTED = 0.04  # of a loop's instructions, for their exact count to tell its length
+_NOT_SUMMED = ("stack", "function", "stride", "stride_run", "stride_size", "scattered_over")
 _BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
 
 
@@ -35,7 +36,7 @@ def summed(traces: Iterable[Trace]) -> Trace:
     for trace in sorted(traces, key=lambda each: each.instructions):
         for name in (field.name for field in fields(Trace)):
             known, new = getattr(total, name), getattr(trace, name)
-            if name in ("stack", "function", "stride", "stride_run", "scattered_over"):
+            if name in _NOT_SUMMED:
                 setattr(total, name, known if new is None else new)  # the largest trace's stands
             elif isinstance(new, dict):
                 setattr(total, name, dict(Counter(known) + Counter(new)))
@@ -165,7 +166,11 @@ class LoopModel:
 
         # Streams that lie close together may be a stencil's rows, which are fetched once, or rows
         # that are each read once, as in a product of a matrix and a vector. The time tells which.
-        shared, apart = from_memory(lines - trace.trailing_lines), from_memory(lines)
+        large = spread(trace.addresses).share
+        shared, apart = (
+            from_memory(min(lines - trace.trailing_lines, large * lines)),
+            from_memory(large * lines),
+        )
         too_quick = self.is_counted and SLACK * max(shared.seconds, self.core) < self.seconds
         return apart if too_quick and apart.seconds > shared.seconds else shared
 
@@ -195,6 +200,14 @@ class LoopModel:
         return self._traffic(lines, {level: lines * each for level, each in costs.items()})
 
     @cached_property
+    def first_visits(self) -> Traffic:
+        """A strided walk that comes back to its lines still fetches each from afar once."""
+        trace = self.trace
+        lines = trace.strided_lines * (trace.stride_size or 0) / LINE if trace.stride_run else 0
+        levels = self._levels(self.footprint)
+        return self._traffic(lines, {each: lines * self.line_in_order(each) for each in levels})
+
+    @cached_property
     def chased_lines(self) -> float:
         """The scattered lines of the bursts that could not be asked for until the last had come.
 
@@ -205,11 +218,13 @@ class LoopModel:
 
     @cached_property
     def scattered(self) -> Traffic:
-        lines, prices = self.trace.scattered_lines, self.prices
+        lines, prices, size = self.trace.scattered_lines, self.prices, self.trace.scattered_over
+        # A cache that holds a small part of the data serves as small a part of such accesses.
+        capacity = self.roofs.ceilings.cache_bytes
         costs = {
             level: max(lines * prices.scattered[level], self.chased_lines * prices.chased[level])
-            for level in self._levels(self.trace.scattered_over)
-            if level in prices.scattered
+            for level in self._levels(size)
+            if level in prices.scattered and 3 * capacity.get(level, math.inf) > (size or 0)
         }
         return self._traffic(lines, costs)
 
@@ -225,13 +240,18 @@ class LoopModel:
 
     def _traffic(self, lines: float, costs: dict[str, float]) -> Traffic:
         """From the farthest of the levels that the measured time allows."""
-        allowed = self._allowed(costs) or [*costs, "L1"][:1]
-        return Traffic(self.scale * lines, allowed[-1], self.scale * costs.get(allowed[-1], 0.0))
-
-    def _allowed(self, costs: dict[str, float]) -> list[str]:
-        if not self.is_counted:
-            return list(costs)
-        return [level for level, cost in costs.items() if self.scale * cost <= _FITS * self.seconds]
+        priced = [Traffic(self.scale * lines, at, self.scale * cost) for at, cost in costs.items()]
+        if not priced or not self.is_counted:
+            return priced[-1] if priced else Traffic(self.scale * lines, "L1", 0.0)
+        allowed = [each for each in priced if each.seconds <= _FITS * self.seconds]
+        left = max(self.seconds - self.branches, 0)
+        if not allowed:
+            return replace(priced[0], seconds=left)
+        near, far = allowed[-1], next((each for each in priced if each not in allowed), None)
+        # Where nothing else explains the time, some of the lines came from the next level.
+        if far and SLACK * max(near.seconds, self.core, self.division, self.dependency) < left:
+            return replace(far if left**2 > near.seconds * far.seconds else near, seconds=left)
+        return near
 
 
 class _Unscaled(LoopModel):

@@ -1,9 +1,12 @@
 """What to do about each cause in computing, in the terms of the code that has it."""
 
+import re
 from enum import Enum, auto
 
 from flopline.analysis.diagnosis.causes import CauseId
 from flopline.profile.code import Function, is_installed
+
+_NUMBAS = re.compile(r"<Numba |[\w<>]+\.[^\d]")  # its functions have their Python names, with dots
 
 
 class Author(Enum):
@@ -17,8 +20,8 @@ class Author(Enum):
 def author_of(function: Function, libraries: list[str]) -> Author:
     if function.library.startswith("/"):
         return Author.LIBRARY if is_installed(function.library) else Author.COMPILED
-    by_numba = "::" in function.name and any("/llvmlite/" in each for each in libraries)
-    return Author.NUMBA if by_numba else Author.LIBRARY
+    has_numba = any("/llvmlite/" in each for each in libraries)
+    return Author.NUMBA if has_numba and _NUMBAS.match(function.name) else Author.LIBRARY
 
 
 _OWN_LOOP = {
@@ -42,13 +45,11 @@ _OWN_LOOP = {
 }
 _LIBRARY_CALL = {
     CauseId.INTERPRETER: "Work on whole arrays of a numeric dtype, in a few large calls, "
-    "or compile "
-    "the loop with Numba.",
+    "or compile the loop with Numba.",
     CauseId.CALL_OVERHEAD: "Make fewer, larger calls: stack the small arrays and treat "
-    "them at once, "
-    "with the long axis last in memory.",
-    CauseId.SCALAR_CODE: "This routine is not vectorised for these operands. Make them contiguous "
-    "floats, or express the work with one that is, such as `@`.",
+    "them at once, with the long axis last in memory.",
+    CauseId.SCALAR_CODE: "This routine is not vectorised for these operands. Express the work with "
+    "one that is, such as a product of floats, or in a Numba loop.",
     CauseId.DIVISION: "Divide less: multiply by a reciprocal, compare squares instead of roots, or "
     "mask instead of `%` by a power of two. A reciprocal rounds differently.",
     CauseId.DEPENDENCY: "Each element waits for the one before. Use a routine that need not keep "
@@ -56,8 +57,7 @@ _LIBRARY_CALL = {
     CauseId.BRANCHES: "Replace the selection by arithmetic, such as `maximum`, `clip` or a product "
     "with the mask; or sort the data first.",
     CauseId.STRIDE: "Keep the data contiguous along the axis that is walked. If rows are a "
-    "power of "
-    "two long, pad them.",
+    "power of two long, pad them.",
     CauseId.RANDOM_ACCESS: "Sort the indices, or renumber the data so that neighbours lie "
     "together.",
     CauseId.DENORMALS: "Set negligible values to zero first, or add a tiny offset. Results change "

@@ -60,10 +60,12 @@ class _Seen:
         def matches(stack: int | None, function: int | None) -> bool:
             native = profile.functions[function] if function is not None else None
             names = [f"{native.library}:{native.name}"] if native else []
-            while (
-                stack is not None and not (each := profile.frames[profile.stacks[stack].frame]).user
-            ):
-                names.append(f"{each.file}:{each.function}")
+            while stack is not None:
+                each = profile.frames[profile.stacks[stack].frame]
+                if not each.user:
+                    names.append(f"{each.file}:{each.function}")
+                elif not each.function.endswith("<lambda>"):  # which is part of the statement
+                    break
                 stack = profile.stacks[stack].parent
             return any(re.search(pattern, name) for name in names)
 

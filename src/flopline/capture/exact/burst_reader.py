@@ -13,6 +13,7 @@ _LOOPING = 3  # executions in one burst
 _LINE = 64
 _FAR = 512  # bytes; no loop is unrolled to cover as long a step
 _NEAR = 1 << 18  # bytes behind an access, within which its lines are still in L2
+_STEADY = 0.9  # a single stream meets about as many new lines in each half of a burst
 _CHAIN_STEPS = 1200
 _MOST_BRANCHES = 1500
 _HISTORIES = (0, 3, 10)  # lengths, in branches
@@ -154,10 +155,14 @@ class _Burst:
         first_by: dict[int, int] = {}  # for each line, the instruction that fetched it
         used: defaultdict[int, int] = defaultdict(int)  # and the bytes that were accessed in it
         written = set()
-        for pc, address in zip(self.pcs, self.addresses, strict=True):
+        first_at: dict[int, int] = {}  # the steps at which it was accessed first and last
+        last_at: dict[int, int] = {}
+        for step, (pc, address) in enumerate(zip(self.pcs, self.addresses, strict=True)):
             if flow := sized.get(pc):
                 walks[pc].append(address := address + flow.displacement)
                 first_by.setdefault(line := address // _LINE, pc)
+                first_at.setdefault(line, step)
+                last_at[line] = step
                 used[line] += flow.size
                 if flow.stores:
                     written.add(line)
@@ -166,6 +171,7 @@ class _Burst:
             fetched[pc].append(line)
         scattered: set[int] = set()
         in_order: dict[int, Trace] = {}
+        strided: defaultdict[int, list[int]] = defaultdict(list)  # instructions, by their stride
         for pc, lines in fetched.items():
             trace, walk = self.traces[pc], walks[pc]
             steps = list(map(sub, walk[1:], walk))
@@ -176,13 +182,18 @@ class _Burst:
             sparse = median_low(used[line] for line in lines) < _LINE // 2
             beside = sum(line + 1 in used or line - 1 in used for line in lines) * 2 > len(lines)
             if regular and stride and (sparse or (far and not beside)):
-                _add_strided(trace, abs(stride), walk, len(lines))
+                strided[abs(stride)].append(pc)
             elif far and not regular and (sparse or not beside):
                 _add_scattered(trace, lines)
                 scattered.update(lines)
             else:
                 in_order |= dict.fromkeys(lines, trace)
-        _add_in_order(in_order, written)
+        for stride, alike in strided.items():
+            copies = _unrolling(stride, [walks[pc][0] for pc in alike])
+            for pc in alike:
+                walk, new_lines = walks[pc], len(fetched[pc])
+                _add_strided(self.traces[pc], stride, copies, sized[pc].size, walk, new_lines)
+        _add_in_order(in_order, written, first_at, last_at)
         # A second load from such a line, as of a node's link after its value, waits for it too.
         return {
             pc
@@ -233,12 +244,26 @@ class _Burst:
             last = last[3]
 
 
-def _add_strided(trace: Trace, stride: int, walk: list[int], new_lines: int) -> None:
+def _unrolling(stride: int, starts: list[int]) -> int:
+    """How many instructions share one walk: they start at even steps within the stride of each."""
+    steps = Counter(b - a for a, b in pairwise(sorted(starts)) if _LINE // 2 <= b - a < stride)
+    fitting = (
+        stride // step
+        for step, times in steps.items()
+        if stride % step == 0 and (times + 1) * step >= stride
+    )
+    return max(fitting, default=1)
+
+
+def _add_strided(
+    trace: Trace, stride: int, copies: int, size: int, walk: list[int], new_lines: int
+) -> None:
     """Lines far apart are fetched again at each return, unless they all fit in the cache's sets."""
     lines = len(walk) if stride >= _FAR else new_lines
     if 2 * lines > trace.strided_lines / max(trace.bursts, 1):
-        trace.stride = stride
-        trace.stride_run = new_lines if new_lines < 0.9 * len(walk) and stride >= _FAR else None
+        trace.stride, trace.stride_size = stride // copies, size
+        returns = new_lines < 0.9 * len(walk) and stride >= _FAR
+        trace.stride_run = copies * new_lines if returns else None
     trace.strided_lines += lines
     _keep_address(trace, walk[0])
 
@@ -249,7 +274,9 @@ def _add_scattered(trace: Trace, lines: list[int]) -> None:
     trace.scattered_over = max(trace.scattered_over or 0, spread or 0) or None
 
 
-def _add_in_order(lines: dict[int, Trace], written: set[int]) -> None:
+def _add_in_order(
+    lines: dict[int, Trace], written: set[int], first_at: dict[int, int], last_at: dict[int, int]
+) -> None:
     """A stencil reads one array at several rows, but only the foremost row comes from afar."""
     runs: list[list[int]] = []
     for line in sorted(lines):
@@ -262,9 +289,17 @@ def _add_in_order(lines: dict[int, Trace], written: set[int]) -> None:
     while runs:
         near = [run for run in runs if (run[0] - runs[0][0]) * _LINE < _NEAR]
         *trailing, foremost = sorted(near, key=len)
-        _keep_address(lines[foremost[0]], foremost[0] * _LINE)
+        trace = lines[foremost[0]]
+        _keep_address(trace, foremost[0] * _LINE)
         for line in (line for run in trailing for line in run):
             lines[line].trailing_lines += 1
+        # Short rows join into one run. Only the foremost still meets new lines later in the burst.
+        middle = (
+            min(map(first_at.__getitem__, foremost)) + max(map(last_at.__getitem__, foremost))
+        ) / 2
+        advance = 2 * sum(first_at[line] > middle for line in foremost)
+        if advance < _STEADY * len(foremost):
+            trace.trailing_lines += len(foremost) - advance
         del runs[: len(near)]
 
 

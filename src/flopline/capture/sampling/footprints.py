@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from flopline.capture.sampling.address_space import read_memory
 from flopline.capture.sampling.threads import Place
-from flopline.profile.bursts import footprint
+from flopline.profile.bursts import spread
 from flopline.profile.lines import Location
 
 _CODE_BYTES = 64  # after a sampled instruction, in which to look for an operand
@@ -48,4 +48,4 @@ class RegisterSamples:
             for place, code, registers in kept:
                 if is_native(place) and (data := next_address(code, array("Q", registers))):
                     addresses[line_of[stack]].append(data)
-        return {line: footprint(each) for line, each in addresses.items()}
+        return {line: spread(each).bytes for line, each in addresses.items()}

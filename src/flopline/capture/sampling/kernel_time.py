@@ -15,8 +15,8 @@ _MINOR, _MAJOR, _SYSTEM, _RESIDENT = 7, 9, 12, 21  # in /proc/PID/stat, counting
 _MOST_OWED = 0.1  # seconds that may be carried over to later ticks
 # Kernel time goes to memory only as far as faults and unmapping can have taken that long. These
 # prices are some times the usual ones, since a hypervisor can have faults of its own to serve.
-_FAULT_SECONDS, _BYTE_SECONDS, _FREED_BYTE_SECONDS = 8e-6, 1e-9, 2e-10
-_USUAL = 0.15  # of those: for faults inside a system call, whose other work must not be hidden
+_FAULT_SECONDS, _BYTE_SECONDS, _FREED_BYTE_SECONDS = 1.6e-5, 5e-9, 2e-10
+_USUAL = 0.05  # of those: for faults inside a system call, whose other work must not be hidden
 _RECENT = 0.01  # seconds for which a fault still explains kernel time
 
 
