@@ -92,9 +92,7 @@ def test_a_large_array_is_seen_beside_a_small_one(seed):
     rng = random.Random(seed)
     small = [rng.randrange(16_000) for _ in range(40)]
     large = [G + rng.randrange(32_000_000) for _ in range(30)]
-    size, share = spread(small + large)
-    assert 32_000_000 / 2 < size < 32_000_000 * 2
-    assert share == pytest.approx(3 / 7, rel=0.35)
+    assert 32_000_000 / 2 < spread(small + large) < 32_000_000 * 2
 
 
 @pytest.mark.parametrize(
@@ -142,6 +140,23 @@ def test_one_stream_is_at_the_limit_and_several_are_told_to_fuse(source, fused):
     causes = causes_of(profile)
     assert [bool(each.gain_seconds) for each in causes] == fused
     assert [not each.at_limit for each in causes] == fused
+
+
+@pytest.mark.parametrize(
+    ("source", "shared"),
+    [
+        ("s = [table @ q for q in queries]", True),
+        ("for i in range(9): s[i] = table @ queries[i]", True),
+        ("for _ in range(9): s = table @ q", False),
+        ("for i in range(9): q = table @ (q + i)", False),
+        ("for i in range(9): table += i", False),
+    ],
+)
+def test_a_table_that_is_read_again_for_each_item_could_be_read_once(source, shared):
+    profile = traced((3.2, STREAM), source=source, library="/site-packages/numpy/core.so")
+    profile.operands = [Operands(0, [Operand("table", "float64", (10**7,), (8,))])]
+    [found] = causes_of(profile)
+    assert (found.at_limit, "`table`" in (found.remedy or "")) == (not shared, shared)
 
 
 def test_compiled_loops_that_take_turns_are_told_to_fuse_and_one_after_another_are_not():

@@ -3,7 +3,10 @@
 import ast
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+
+_PLACES = (ast.Name, ast.Attribute, ast.Subscript)
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class SourceStatement:
     reads: set[str] = field(default_factory=set)  # names, such as "x" or "self.x"
     writes: set[str] = field(default_factory=set)
     repeats: int = 1  # how often it has its commonest operator
+    # The names that it reads anew for each item of a loop, where no item needs the one before.
+    rereads: set[str] = field(default_factory=set)
 
     def is_linked_to(self, other: "SourceStatement") -> bool:
         """Whether they are in one loop, and one of the two uses what the other makes."""
@@ -35,17 +40,17 @@ def statements_in(source: str) -> list[ast.stmt]:
 
 def statements_by_line(source: str) -> dict[int, SourceStatement]:
     found: dict[int, SourceStatement] = {}
-    loops: dict[int, int] = {}
+    loops: dict[int, ast.For | ast.While] = {}
     for node in statements_in(source):
         statement = _describe(node, loops.get(node.lineno))
         found |= dict.fromkeys(range(node.lineno, statement.end_line + 1), statement)
         if isinstance(node, ast.For | ast.While):
-            loops |= dict.fromkeys(range(node.lineno, (node.end_lineno or 0) + 1), node.lineno)
+            loops |= dict.fromkeys(range(node.lineno, (node.end_lineno or 0) + 1), node)
     return found
 
 
-def _describe(statement: ast.stmt, loop: int | None) -> SourceStatement:
-    first = statement.lineno
+def _describe(statement: ast.stmt, around: ast.For | ast.While | None) -> SourceStatement:
+    first, loop = statement.lineno, around.lineno if around else None
     if body := getattr(statement, "body", None) or getattr(statement, "cases", None):
         inner = body[0].pattern if isinstance(statement, ast.Match) else body[0]
         header = getattr(statement, "iter", None) or getattr(statement, "test", None)
@@ -67,7 +72,40 @@ def _describe(statement: ast.stmt, loop: int | None) -> SourceStatement:
         if not isinstance(node, ast.Subscript):  # whose arithmetic is on indices
             pending += ast.iter_child_nodes(node)
     last, repeats = statement.end_lineno or first, max(operators.values(), default=1)
-    return SourceStatement(first, last, statement, loop, reads - {""}, writes - {""}, repeats)
+    reads, writes = reads - {""}, writes - {""}
+    rereads = reads - writes if _treats_items_apart(statement, around) else set()
+    return SourceStatement(first, last, statement, loop, reads, writes, repeats, rereads)
+
+
+def _treats_items_apart(statement: ast.stmt, around: ast.For | ast.While | None) -> bool:
+    """Whether it uses its loop's variable, and nothing else that the loop changes."""
+    nodes = list(ast.walk(statement))
+    used = _loaded(statement) - {""}
+    if inner := [node for node in nodes if isinstance(node, ast.comprehension)]:
+        return bool(used & _assigned(each.target for each in inner))
+    if not isinstance(around, ast.For) or not used & _assigned([around.target]):
+        return False
+    return not used & _assigned(around.body) - _assigned([statement]) and not any(
+        isinstance(node, ast.Assign) and _assigned(node.targets) & _loaded(node.value)
+        for node in nodes
+    )
+
+
+def _assigned(trees: Iterable[ast.AST]) -> set[str]:
+    nodes = (node for tree in trees for node in ast.walk(tree))
+    return {
+        _name(node)
+        for node in nodes
+        if isinstance(node, _PLACES) and isinstance(node.ctx, ast.Store)
+    }
+
+
+def _loaded(tree: ast.AST) -> set[str]:
+    return {
+        _name(node)
+        for node in ast.walk(tree)
+        if isinstance(node, _PLACES) and isinstance(node.ctx, ast.Load)
+    }
 
 
 def _name(node: ast.expr) -> str:

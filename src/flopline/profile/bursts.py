@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -74,17 +74,12 @@ def footprint(addresses: Iterable[int], quantile: float = _QUANTILE) -> int | No
     return round((len(gaps) + 1) * gaps[int(quantile * len(gaps))] / -math.log(1 - quantile))
 
 
-class Spread(NamedTuple):
-    bytes: int | None
-    share: float  # of the addresses, that lie in the large arrays
-
-
-def spread(addresses: Iterable[int]) -> Spread:
+def spread(addresses: Iterable[int]) -> int | None:
     """As `footprint`, which sees only the small array where half the points lie in one."""
     points = sorted(set(addresses))
     small = footprint(points, _LOW_QUANTILE) or 0
     gaps = [math.inf, *(b - a for a, b in pairwise(points)), math.inf]
     lonely = [at for at, around in zip(points, pairwise(gaps), strict=False) if min(around) > small]
     if small and len(lonely) > len(points) / 5 and (large := footprint(lonely)):
-        return Spread(small + large, len(lonely) / len(points))
-    return Spread(footprint(points), 1.0)
+        return small + large
+    return footprint(points)

@@ -70,7 +70,7 @@ class Diagnosis:
     causes: list[Cause]  # largest first, and summing to `seconds`
     computing_seconds: float = 0.0  # without waiting, the kernel and start-up
     work: list[FunctionWork] = field(default_factory=list)
-    waste: Finding | None = None  # a slow path or repeated work, whose remedy a cause has too
+    waste: list[Finding] = field(default_factory=list)  # a cause has the first one's remedy too
 
     @property
     def best_remedy(self) -> Cause | None:

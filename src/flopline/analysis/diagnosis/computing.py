@@ -16,7 +16,14 @@ from flopline.analysis.diagnosis import loop_causes
 from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
 from flopline.analysis.diagnosis.known_work import known_work
 from flopline.analysis.diagnosis.loop_model import LINE, LoopModel, summed
-from flopline.analysis.diagnosis.remedies import FUSING, OTHER_WORK, Author, author_of, remedy_for
+from flopline.analysis.diagnosis.remedies import (
+    FUSING,
+    OTHER_WORK,
+    SHARING,
+    Author,
+    author_of,
+    remedy_for,
+)
 from flopline.analysis.roofs import Roofs
 from flopline.analysis.thread_time import usable_cpus
 from flopline.profile.bursts import Trace
@@ -45,6 +52,7 @@ _USUAL_GAIN = {
     CauseId.OTHER_WORK: 0.7,
 }
 _FUSING_GAIN = 0.65
+_BLOCK_BYTES = 1 << 21  # a smaller array is a cache-sized block already
 _NARROW_BITS = 192  # a library's loop that is wider on average is vectorised as far as it goes
 _COSTS_OF_CALLING = (CauseId.CALL_OVERHEAD, CauseId.SCALAR_CODE, CauseId.DEPENDENCY)
 
@@ -219,6 +227,19 @@ def _advise_fusing(statement: Statement, works: list[FunctionWork], whole: float
     for _, cause in streams if passes > 1 else ():
         cause.remedy, cause.at_limit, cause.evidence["passes"] = FUSING, False, passes
         cause.gain_seconds = min(1 - 1 / passes, _FUSING_GAIN) * cause.seconds
+    if reread := _reread_array(statement):
+        for _, cause in streams:
+            cause.remedy, cause.at_limit = SHARING.format(reread.name), False
+            cause.gain_seconds = _FUSING_GAIN * cause.seconds
+
+
+def _reread_array(statement: Statement) -> Operand | None:
+    """Most of its data, if the loop goes through all of that once more for each of its items."""
+    sizes = {each: each.size * min(map(abs, each.strides), default=0) for each in statement.arrays}
+    largest = max(sizes, key=sizes.__getitem__, default=None)
+    if not largest or not statement.source or largest.name not in statement.source.rereads:
+        return None
+    return largest if sizes[largest] > max(0.7 * sum(sizes.values()), _BLOCK_BYTES) else None
 
 
 def _charge_callers(traced: list[tuple[FunctionWork, Trace]]) -> None:

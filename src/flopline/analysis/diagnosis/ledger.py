@@ -111,7 +111,7 @@ def _add_neighbours(analysis: Analysis, found: list[Statement]) -> None:
 
 def _footprint(statement: Statement) -> int | None:
     """Samples may all catch one small operand, and bursts may be too few."""
-    traced = spread(each for trace in statement.traces for each in trace.addresses).bytes
+    traced = spread(each for trace in statement.traces for each in trace.addresses)
     return max(traced or 0, *(sample.footprint or 0 for sample in statement.samples), 0) or None
 
 

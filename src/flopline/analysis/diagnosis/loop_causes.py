@@ -90,7 +90,10 @@ def _dearest(model: LoopModel) -> list[Cause]:
     """With their priced seconds. Of two that are close, memory wins: it is the harder limit."""
     divider_links = sum(model.links.get(each, 0) for each in ("divide", "root", "integer_divide"))
     others = max(model.core, model.division, model.dependency)
-    if model.memory >= 0.8 * others and model.memory:
+    # The level that holds the data is inferred, and full-width arithmetic is counted.
+    used, offered = _bits(model)
+    computes = model.arithmetic >= 0.9 * others and 1.5 * used > offered
+    if model.memory >= (1.5 if computes else 0.8) * others and model.memory:
         return _memory(model, others)
     if model.division >= 0.8 * others or 2 * divider_links > others:
         return [_division(model, others)]

@@ -13,7 +13,7 @@ from functools import cached_property
 from msgspec.structs import fields
 
 from flopline.analysis.roofs import Roofs
-from flopline.profile.bursts import Link, Trace, spread
+from flopline.profile.bursts import Link, Trace
 from flopline.profile.counts import FlopKind
 from flopline.profile.hardware import LEVELS, Prices
 
@@ -166,12 +166,8 @@ class LoopModel:
 
         # Streams that lie close together may be a stencil's rows, which are fetched once, or rows
         # that are each read once, as in a product of a matrix and a vector. The time tells which.
-        large = spread(trace.addresses).share
-        shared, apart = (
-            from_memory(min(lines - trace.trailing_lines, large * lines)),
-            from_memory(large * lines),
-        )
-        too_quick = self.is_counted and SLACK * max(shared.seconds, self.core) < self.seconds
+        shared, apart = from_memory(lines - trace.trailing_lines), from_memory(lines)
+        too_quick = self.is_counted and self._leaves_time(shared)
         return apart if too_quick and apart.seconds > shared.seconds else shared
 
     def line_in_order(self, level: str, written: float = 0.0) -> float:
@@ -238,6 +234,11 @@ class LoopModel:
                 return known[: at + 1]
         return known
 
+    def _leaves_time(self, traffic: Traffic) -> bool:
+        """Whether neither it nor the core's work can have taken as long as the loop did."""
+        dearest = max(traffic.seconds, self.core, self.division, self.dependency)
+        return SLACK * dearest + self.branches < self.seconds
+
     def _traffic(self, lines: float, costs: dict[str, float]) -> Traffic:
         """From the farthest of the levels that the measured time allows."""
         priced = [Traffic(self.scale * lines, at, self.scale * cost) for at, cost in costs.items()]
@@ -249,7 +250,7 @@ class LoopModel:
             return replace(priced[0], seconds=left)
         near, far = allowed[-1], next((each for each in priced if each not in allowed), None)
         # Where nothing else explains the time, some of the lines came from the next level.
-        if far and SLACK * max(near.seconds, self.core, self.division, self.dependency) < left:
+        if far and self._leaves_time(near):
             return replace(far if left**2 > near.seconds * far.seconds else near, seconds=left)
         return near
 

@@ -81,6 +81,10 @@ FUSING = (
     "Fuse the passes: compute it all on one cache-sized block at a time, or in one compiled loop "
     "(from Python: Numba, numexpr or torch.compile)."
 )
+SHARING = (
+    "All of `{}` is read again for each item. Treat all the items at once, as one matrix product "
+    "does, or on one cache-sized block of it at a time."
+)
 
 
 def remedy_for(cause: CauseId, author: Author, sources: str) -> str | None:

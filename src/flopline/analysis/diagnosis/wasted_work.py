@@ -270,27 +270,31 @@ _COSTLY = {
 
 def find_wasted_work(analysis: Analysis) -> list[Finding]:
     """Products without BLAS have a finding of their own."""
-    return [row.waste for row in analysis.diagnoses if row.waste and row.waste.id != "no-blas"]
+    return [each for row in analysis.diagnoses for each in row.waste if each.id != "no-blas"]
 
 
-def find_in(analysis: Analysis, statement: Statement, diagnosis: Diagnosis) -> Finding | None:
-    """The remedy and gain of what is found go to the statement's largest cause."""
+def find_in(analysis: Analysis, statement: Statement, diagnosis: Diagnosis) -> list[Finding]:
+    """The remedy and gain of the first go to the statement's largest cause.
+
+    A slow path comes first, since the loop around it may repeat the call only to time it.
+    """
     causes = [each for each in diagnosis.causes if each.id is not CauseId.START_UP]
     seconds = sum(cause.seconds for cause in causes)
     if not statement.node or seconds < _LEAST_SECONDS:
-        return None
-    seen = _Seen(analysis, statement, diagnosis)
-    if not (found := _repeated(seen) or _slow_path(seen) or _product(seen)):
-        return None
-    kind, what, remedy, share = found
-    evidence: dict[str, object] = {"seconds": seconds, "gain_seconds": share * seconds}
-    if explained := [each for each in causes if each.id is not CauseId.UNEXPLAINED]:
-        cause = explained[0]
-        cause.remedy, cause.gain_seconds, cause.at_limit = remedy, share * seconds, False
-        cause.explanation = f"{what}."
-        cause.evidence["finding"] = kind
-    message = f"{what}. The cure should save about {units.seconds(share * seconds)}."
-    return Finding(kind, message, remedy, statement.file, statement.line, evidence)
+        return []
+    seen, findings = _Seen(analysis, statement, diagnosis), list[Finding]()
+    cause = next((each for each in causes if each.id is not CauseId.UNEXPLAINED), None)
+    for kind, what, remedy, share in filter(
+        None, [_slow_path(seen) or _product(seen), _repeated(seen)]
+    ):
+        if cause and not findings:
+            cause.remedy, cause.gain_seconds, cause.at_limit = remedy, share * seconds, False
+            cause.explanation = f"{what}."
+            cause.evidence["finding"] = kind
+        evidence: dict[str, object] = {"seconds": seconds, "gain_seconds": share * seconds}
+        message = f"{what}. The cure should save about {units.seconds(share * seconds)}."
+        findings.append(Finding(kind, message, remedy, statement.file, statement.line, evidence))
+    return findings
 
 
 _Found = tuple[str, str, str, float]  # the finding's id, what was seen, the remedy, the share saved

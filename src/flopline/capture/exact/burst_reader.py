@@ -30,6 +30,11 @@ _Chain = tuple[int, int, tuple[Link, ...], "_Chain | None"]  # cycles, pc, links
 class Traces(dict[tuple[int | None, int], Trace]):
     """By stack and function."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        # The lines walked in order in each stack's last burst.
+        self._last_lines: dict[int | None, set[int]] = {}
+
     def add_burst(
         self,
         stack: int | None,
@@ -56,7 +61,7 @@ class Traces(dict[tuple[int | None, int], Trace]):
             burst = _Burst(pcs, addresses, executions, flows, traces)
             burst.add_loops()
             burst.add_branches()
-            burst.add_chain(missing=burst.add_accesses())
+            burst.add_chain(missing=burst.add_accesses(self._last_lines.setdefault(stack, set())))
 
 
 def _add_executions(trace: Trace, flow: Dataflow, times: int) -> None:
@@ -148,8 +153,8 @@ class _Burst:
         places = [at for at, taken in enumerate(outcomes) if taken == rare]
         return len(set(map(sub, places[1:], places))) <= 1
 
-    def add_accesses(self) -> set[int]:
-        """Gives the instructions that load scattered lines."""
+    def add_accesses(self, last_lines: set[int]) -> set[int]:
+        """Gives the instructions that load scattered lines, and renews `last_lines`."""
         sized = {pc: flow for pc, flow in self.flows.items() if flow.size}
         walks: defaultdict[int, list[int]] = defaultdict(list)
         first_by: dict[int, int] = {}  # for each line, the instruction that fetched it
@@ -193,7 +198,9 @@ class _Burst:
             for pc in alike:
                 walk, new_lines = walks[pc], len(fetched[pc])
                 _add_strided(self.traces[pc], stride, copies, sized[pc].size, walk, new_lines)
-        _add_in_order(in_order, written, first_at, last_at)
+        _add_in_order(in_order, written, first_at, last_at, last_lines)
+        last_lines.clear()
+        last_lines.update(in_order)
         # A second load from such a line, as of a node's link after its value, waits for it too.
         return {
             pc
@@ -275,9 +282,16 @@ def _add_scattered(trace: Trace, lines: list[int]) -> None:
 
 
 def _add_in_order(
-    lines: dict[int, Trace], written: set[int], first_at: dict[int, int], last_at: dict[int, int]
+    lines: dict[int, Trace],
+    written: set[int],
+    first_at: dict[int, int],
+    last_at: dict[int, int],
+    last_lines: set[int],
 ) -> None:
-    """A stencil reads one array at several rows, but only the foremost row comes from afar."""
+    """A stencil reads one array at several rows, but only the foremost row comes from afar.
+
+    An array that two bursts in a row meet at the same lines is a small one, and stays near.
+    """
     runs: list[list[int]] = []
     for line in sorted(lines):
         lines[line].written_lines += line in written
@@ -298,6 +312,7 @@ def _add_in_order(
             min(map(first_at.__getitem__, foremost)) + max(map(last_at.__getitem__, foremost))
         ) / 2
         advance = 2 * sum(first_at[line] > middle for line in foremost)
+        advance = min(advance, sum(line not in last_lines for line in foremost))
         if advance < _STEADY * len(foremost):
             trace.trailing_lines += len(foremost) - advance
         del runs[: len(near)]

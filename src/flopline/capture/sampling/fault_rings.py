@@ -10,10 +10,10 @@ import os
 from collections import Counter
 
 from flopline.capture import perf
+from flopline.capture.sampling.kernel_time import FAULT_PERIOD
 from flopline.capture.sampling.process_tree import ProcessTree
 
 _MINOR_FAULTS = 5  # unlike the event of all faults, it comes once the page is there
-_PERIOD = 31  # a prime, so as not to keep step with the pages of an array
 _FIELDS = 0b111 | 1 << 22  # address, thread, time; the size of the page, from Linux 5.11
 _WORDS, _RECORD_BYTES = 5, 40
 _RING_BYTES = max(1 << 14, mmap.PAGESIZE)
@@ -44,7 +44,7 @@ class FaultRings:
             flags,
             thread=thread,
             cpu=cpu,
-            period=_PERIOD,
+            period=FAULT_PERIOD,
             sample_type=_FIELDS,
         )
         self._descriptors.append(descriptor)
@@ -69,7 +69,7 @@ class FaultRings:
         huge: Counter[int] = Counter()
         if max(sizes, default=0) > mmap.PAGESIZE:
             for (thread, size), number in Counter(zip(threads, sizes, strict=False)).items():
-                huge[thread] += _PERIOD * number * max(size - mmap.PAGESIZE, 0)
+                huge[thread] += FAULT_PERIOD * number * max(size - mmap.PAGESIZE, 0)
         for thread, last in dict(zip(threads, range(0, len(words), _WORDS), strict=False)).items():
             tid, pid = divmod(thread, 1 << 32)
             self._tree.faulted(pid, tid, words[last + 1], words[last + 3] * 1e-9, huge[thread])

@@ -48,4 +48,4 @@ class RegisterSamples:
             for place, code, registers in kept:
                 if is_native(place) and (data := next_address(code, array("Q", registers))):
                     addresses[line_of[stack]].append(data)
-        return {line: spread(each).bytes for line, each in addresses.items()}
+        return {line: spread(each) for line, each in addresses.items()}

@@ -10,6 +10,7 @@ import operator
 import os
 from typing import NamedTuple
 
+FAULT_PERIOD = 31  # a prime, so as not to keep step with the pages of an array
 _STAT_TICK = 1 / os.sysconf("SC_CLK_TCK")  # seconds; /proc is up to one behind
 _MINOR, _MAJOR, _SYSTEM, _RESIDENT = 7, 9, 12, 21  # in /proc/PID/stat, counting from the state
 _MOST_OWED = 0.1  # seconds that may be carried over to later ticks
@@ -36,6 +37,7 @@ class KernelTime:
         self.in_call = False  # its latest faults were inside system calls
         self._counts: tuple[int, int, int] | None = None
         self._read_at = 0.0
+        self._unsampled = 0  # faults since the last that was sampled
         self._owed = 0.0  # seconds in the kernel that no tick has been charged with
         self._memory = 0.0  # the most seconds that recent faults and unmapping can explain
         self._faults = Faults()
@@ -56,8 +58,9 @@ class KernelTime:
         self._owed = min(self._owed, _MOST_OWED) + max(ticks, 0) * _STAT_TICK
         self._memory *= math.exp((self._read_at - now) / _RECENT)
         self._memory += max(-grown, 0) * _FREED_BYTE_SECONDS
-        # The event sees only the faults of user code.
-        self.in_call = 0 < self.faulted_at < self._read_at - _RECENT
+        # The event sees only the faults of user code, and one in FAULT_PERIOD of those.
+        self._unsampled = 0 if self.faulted_at > self._read_at else self._unsampled + faults
+        self.in_call = self.faulted_at > 0 and self._unsampled > 2 * FAULT_PERIOD
         self._read_at = now
         growth = max(counts[2] - max(self._largest, before[2]), 0)
         self._largest = max(self._largest, counts[2])
@@ -65,9 +68,8 @@ class KernelTime:
             faults = max(faults, 0)
             fresh = faults * mmap.PAGESIZE + self.huge_bytes
             self._faults = self._faults.plus(Faults(faults, fresh, growth))
-            # Where faults are not sampled, only the growth of the process shows the huge ones.
-            known = max(fresh, grown) if self.in_call or self.faulted_at < 0 else fresh
-            most = faults * _FAULT_SECONDS + known * _BYTE_SECONDS
+            # Between sampled faults, only the growth of the process shows the huge ones.
+            most = faults * _FAULT_SECONDS + max(fresh, grown) * _BYTE_SECONDS
             self._memory += _USUAL * most if self.in_call else most
         self.huge_bytes = 0
 
