@@ -23,6 +23,12 @@ class SourceStatement:
     # The names that it reads anew for each item of a loop, where no item needs the one before.
     rereads: set[str] = field(default_factory=set)
 
+    @property
+    def is_repeated(self) -> bool:
+        """By a loop around it, or a comprehension in it."""
+        nodes = ast.walk(self.node) if self.node else ()
+        return bool(self.loop) or any(isinstance(node, ast.comprehension) for node in nodes)
+
     def is_linked_to(self, other: "SourceStatement") -> bool:
         """Whether they are in one loop, and one of the two uses what the other makes."""
         hands_on = self.reads & other.writes or self.writes & other.reads

@@ -1,6 +1,7 @@
 """The line of the user's own code that each stack's work is charged to."""
 
 import os
+from itertools import groupby
 
 from flopline.profile.code import Frame
 from flopline.profile.model import Profile
@@ -35,6 +36,15 @@ def frames_called(profile: Profile, stack: int | None) -> list[Frame] | None:
         called.append(frame)
         stack = profile.stacks[stack].parent
     return None
+
+
+def is_called_back(profile: Profile, stack: int | None) -> bool:
+    """Whether a library that the user's code called has called the innermost line of the user's."""
+    owners = []
+    while stack is not None:
+        owners.append(profile.frames[profile.stacks[stack].frame].user)
+        stack = profile.stacks[stack].parent
+    return sum(user for user, _ in groupby(owners)) > 1
 
 
 def set_up_stacks(profile: Profile) -> set[int]:

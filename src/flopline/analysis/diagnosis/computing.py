@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import groupby
@@ -24,12 +25,14 @@ from flopline.analysis.diagnosis.remedies import (
     author_of,
     remedy_for,
 )
+from flopline.analysis.diagnosis.teams import seconds_of
 from flopline.analysis.roofs import Roofs
 from flopline.analysis.thread_time import usable_cpus
 from flopline.profile.bursts import Trace
 from flopline.profile.code import is_installed
 from flopline.profile.counts import Count
 from flopline.profile.hardware import LEVELS
+from flopline.profile.lines import is_called_back
 from flopline.profile.operands import Operand
 from flopline.profile.samples import Sample
 
@@ -52,8 +55,10 @@ _USUAL_GAIN = {
     CauseId.OTHER_WORK: 0.7,
 }
 _FUSING_GAIN = 0.65
+_PASS = 0.15  # of a statement's time, which a neighbour that goes through as much data must take
 _BLOCK_BYTES = 1 << 21  # a smaller array is a cache-sized block already
 _NARROW_BITS = 192  # a library's loop that is wider on average is vectorised as far as it goes
+_FLAG_CHECKS = re.compile(r"fe(test|clear)except|floatstatus")
 _COSTS_OF_CALLING = (CauseId.CALL_OVERHEAD, CauseId.SCALAR_CODE, CauseId.DEPENDENCY)
 
 
@@ -91,7 +96,7 @@ def explain(
         task.seconds *= stretch
         task.gain_seconds = task.gain_seconds and task.gain_seconds * stretch
     else:
-        found += _around_the_loops(analysis, python, brief, cpu_seconds)
+        found += _around_the_loops(analysis, statement, python, brief, cpu_seconds)
     return _joined(found, division.computing_seconds / cpu_seconds), works
 
 
@@ -223,7 +228,7 @@ def _advise_fusing(statement: Statement, works: list[FunctionWork], whole: float
     passes = max(_alternating_loops(statement.traces), 1)
     if any(work.function and is_installed(work.function.library) for work, _ in streams):
         passes = max(len(streams), statement.source.repeats if statement.source else 1)
-        passes += len(statement.linked)
+        passes += sum(seconds_of(each.samples) > _PASS * whole for each in statement.linked)
     for _, cause in streams if passes > 1 else ():
         cause.remedy, cause.at_limit, cause.evidence["passes"] = FUSING, False, passes
         cause.gain_seconds = min(1 - 1 / passes, _FUSING_GAIN) * cause.seconds
@@ -293,7 +298,11 @@ def _runs_bytecode(analysis: Analysis, sample: Sample) -> bool:
 
 
 def _around_the_loops(
-    analysis: Analysis, python: list[Sample], brief: list[FunctionWork], whole: float
+    analysis: Analysis,
+    statement: Statement,
+    python: list[Sample],
+    brief: list[FunctionWork],
+    whole: float,
 ) -> list[Cause]:
     """The interpreter, and the native functions that are left as soon as they are entered.
 
@@ -312,8 +321,10 @@ def _around_the_loops(
     if own + wrapping + elements < _MANY_CALLS * whole:
         unknown = [_unexplained(analysis, work) for work in brief]
         return [*unknown, _interpreter(own + wrapping + elements, elements, whole)]
-    few_calls = entering < _MANY_CALLS * own + _LIBRARY_BYTECODE * wrapping
-    if few_calls or elements > entering / 2 or _loops_over_objects(analysis, python):
+    # Arithmetic on a single element checks the floating-point flags, just as an array call does.
+    calling = sum(work.cpu_seconds for work in brief if not _checks_flags(work))
+    few_calls = calling < _MANY_CALLS * own + _native_share(analysis, statement) * wrapping
+    if few_calls or elements > calling / 2 or _loops_over_objects(analysis, python):
         return [_interpreter(own + wrapping + elements + entering, elements, whole)]
     overhead = entering + wrapping + elements
     explanation = (
@@ -323,6 +334,23 @@ def _around_the_loops(
     evidence: dict[str, object] = {"native_seconds": entering, "python_seconds": wrapping}
     cause = Cause(CauseId.CALL_OVERHEAD, overhead, explanation, evidence)
     return [_usual(cause), _interpreter(own, 0.0, whole)]
+
+
+def _checks_flags(work: FunctionWork) -> bool:
+    return bool(work.function and _FLAG_CHECKS.search(work.function.name))
+
+
+def _native_share(analysis: Analysis, statement: Statement) -> float:
+    """Native seconds for each second of a library's bytecode, above which its calls are small.
+
+    Below that, the library itself loops in Python. The source and the stacks often say who loops.
+    """
+    called_back = (
+        each for each in statement.samples if is_called_back(analysis.profile, each.stack)
+    )
+    if seconds_of(called_back) > _SHORT_VISIT * seconds_of(statement.samples):
+        return 2 * _LIBRARY_BYTECODE
+    return _MANY_CALLS if statement.source and statement.source.is_repeated else _LIBRARY_BYTECODE
 
 
 def _loops_over_objects(analysis: Analysis, python: list[Sample]) -> bool:

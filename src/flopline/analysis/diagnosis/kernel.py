@@ -49,7 +49,8 @@ def _system_calls(samples: list[Sample], seconds: float) -> Cause:
         seconds,
         f"The kernel ran system calls for {units.seconds(seconds)}, apart from page faults.",
         {"kind": "system calls", "kernel_seconds": sum(each.seconds for each in samples)},
-        "Make fewer, larger calls: buffer reads and writes, keep files open, and read data once.",
+        "Make fewer, larger system calls; `strace -c` shows which they are. For files: buffer "
+        "reads and writes, and read data once.",
         seconds / 2,  # between calls that copy much, and calls that do next to nothing
     )
 

@@ -25,7 +25,8 @@ _TABLE = (
         r" (OBJECT_|PyUFunc_On_Om|\w*_to_OBJECT|\w+_(get|set)item$|array_item|array_subscript"
         r"|array_assign_subscript|PyArray_Scalar|PyArray_Pack|\w+_arrtype_|scalar_value"
         r"|(double|float|long|int|longlong|cdouble)_(add|subtract|multiply|true_divide|richcompare)$"
-        r"|convert_to_(double|float|long)$|arrayiter_next|prepare_index|get_item_pointer)",
+        r"|convert_to_(double|float|long)$|arrayiter_next|prepare_index|get_item_pointer"
+        r"|gentype_(alloc|dealloc|free)|\w+_copyswap$)",
     ),
     KnownWork(
         CauseId.MATH_FUNCTION,
@@ -54,7 +55,8 @@ _TABLE = (
     KnownWork(
         CauseId.OTHER_WORK,
         "random numbers",
-        r"/numpy/random/|mt19937|CPUGeneratorImpl|numba.*(random|rnd)| (random(_r)?|rand|drand48)$",
+        r"/numpy/random/|mt19937|CPUGeneratorImpl|numba.*(random|rnd)"
+        r"| (random|rand|[dejlmn]rand48)(_r)?$|drand48_iterate|_gfortran_a?random",
     ),
     KnownWork(
         CauseId.OTHER_WORK, "hashing", r"/pandas/_libs/hashtable|/libcrypto|/_(sha\d*|md5|blake2)\."

@@ -78,7 +78,10 @@ def statements(analysis: Analysis) -> list[Statement]:
     for sample in samples if has_lines else teams.with_waits_at_the_work(analysis, samples):
         statement = of(sample.stack, sample.function)
         starts_up = sample.stack in set_up or (has_lines and _before_script(sample))
-        (statement.starting_up if starts_up else statement.samples).append(sample)
+        if not starts_up:
+            statement.samples.append(sample)
+        elif sample.doing != "counting":
+            statement.starting_up.append(sample)
     sampled = list(found)
     for count in profile.counts or []:
         if count.stack not in set_up:
@@ -179,4 +182,6 @@ def _start_up(analysis: Analysis, statement: Statement) -> list[Cause]:
             "it between runs (in Numba, `cache=True`)."
         )
         cause.gain_seconds = 0.7 * spent[most]
+    elif most == "importing":
+        cause.remedy = "Import only what this run uses, or give each process more work to do."
     return [cause]

@@ -36,6 +36,7 @@ _RUNTIMES = {
     "Numba": r"/numba/np/ufunc/(workqueue|omppool|tbbpool)",
     "a thread pool": r" (__)?(sched_yield|pthread_(spin_lock|barrier_wait)|lll_lock_)",
 }
+_LOCKS = re.compile(r"(?i)(GOMP|kmpc)_(end_)?(critical|atomic)|omp_(un)?set_(nest_)?lock|spin_lock")
 _SPREADING = {
     "MPI": "Give each rank the same amount of work between two exchanges.",
     "OpenMP": "Give each thread the same amount of work: deal out the iterations in small chunks, "
@@ -230,12 +231,28 @@ def _overhead(
             f"{runtime} waited for each other; they spun for {units.seconds(seconds_of(spinning))}."
         )
         remedy = f"Keep all pools together within the CPUs: {fewer}."
+    elif seconds_of(s for s in spinning if _is_locking(analysis, s)) > _REAL_SHARE * seconds_of(
+        spinning
+    ):
+        evidence["kind"] = "lock"
+        explanation = (
+            f"The threads of {runtime} spent {units.seconds(seconds)} taking turns at a lock."
+        )
+        remedy = (
+            "Give each thread data of its own and combine it at the end, as a `reduction` does, "
+            "instead of a critical section for each step."
+        )
     else:
         evidence["kind"] = "thread pool"
         explanation = f"The caller waited {units.seconds(seconds)} for the threads of {runtime} "
         explanation += "to start and to meet again."
         remedy = f"Make the parallel pieces fewer and larger, or {fewer}."
     return Cause(CauseId.SYNCHRONISATION, seconds, explanation, evidence, remedy, 0.8 * seconds)
+
+
+def _is_locking(analysis: Analysis, sample: Sample) -> bool:
+    index = sample.function
+    return index is not None and bool(_LOCKS.search(analysis.profile.functions[index].name))
 
 
 def _between_ranks(analysis: Analysis, samples: list[Sample]) -> Cause:

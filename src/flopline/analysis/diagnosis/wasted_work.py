@@ -135,6 +135,8 @@ def _full_basis(seen: _Seen) -> str | None:
 
 
 _LAPACK = r"blas|lapack|mkl|/linalg/"
+_FIRST_FEW = r"sort\(.*\[(:, )?(:-?\w+|-\w+:)\]"
+_SORTED_FOR_FEW = "Everything is sorted to take the first or last few"
 _TABLE = (
     SlowPath(
         r"fft",
@@ -187,9 +189,23 @@ _TABLE = (
         "Use scipy.signal.fftconvolve, which rounds differently.",
     ),
     SlowPath(
-        r"sort\(.*\[(:, )?(:-?\w+|-\w+:)\]",
+        _FIRST_FEW,
+        r"libtorch.*sort",
+        _SORTED_FOR_FEW,
+        "Use `topk`.",
+        0.75,
+    ),
+    SlowPath(
+        r"sort_values\(.*\.(head|tail)\(",
         r"sort",
-        "Everything is sorted to take the first or last few",
+        _SORTED_FOR_FEW,
+        "Use `nsmallest` or `nlargest`.",
+        0.75,
+    ),
+    SlowPath(
+        _FIRST_FEW,
+        r"sort",
+        _SORTED_FOR_FEW,
         "Use `partition` or `argpartition`, and sort only those.",
         0.75,
     ),

@@ -91,7 +91,8 @@ def _sampled(analysis: Analysis) -> list[Finding]:
         seconds = sum(
             each.seconds
             for each in analysis.samples
-            if each.stack in inside and line_at[each.stack] == line and not each.worker
+            if each.stack in inside and line_at[each.stack] == line
+            if not each.worker and each.doing != "counting"
         )
         if seconds >= _SAMPLED_SHARE_OF_RUN * (analysis.working_wall_seconds or math.inf):
             message = (

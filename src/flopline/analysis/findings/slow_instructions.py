@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from flopline import units
 from flopline.analysis.attribution import source_at
+from flopline.analysis.diagnosis.causes import CauseId
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import Use, libraries_of
 from flopline.analysis.selection import Selection
@@ -133,6 +134,7 @@ _LEAST_FLOPS = 10_000_000
 _NARROW_SHARE = 0.8
 # At this many FLOPs a byte, scalar code cannot keep up with even the slowest memory.
 _COMPUTE_INTENSITY = 0.5
+_NOT_THE_WIDTH = (CauseId.BANDWIDTH, CauseId.STRIDE, CauseId.RANDOM_ACCESS, CauseId.CALL_OVERHEAD)
 _OPENCL_KERNEL = "_pocl_kernel_"
 
 
@@ -172,6 +174,8 @@ def _is_narrow(analysis: Analysis, use: Use, function: Function, part: Selection
     narrow = widths.get("scalar", 0) + (0 if installed else widths.get("128", 0))
     if narrow < _NARROW_SHARE * measures.flops:
         return False
+    if _has_another_cause(analysis, function):
+        return False
     point = analysis.function_points.get((function.name, function.library))
     if point and point.bound == "compute":
         return True
@@ -179,6 +183,16 @@ def _is_narrow(analysis: Analysis, use: Use, function: Function, part: Selection
     if point and point.bound == "latency" and not installed:
         return True
     return measures.flops >= _COMPUTE_INTENSITY * (measures.bytes or 0)
+
+
+def _has_another_cause(analysis: Analysis, function: Function) -> bool:
+    """Wider vectors would not cure it, or the call itself can be left out."""
+    spent, other = 0.0, 0.0
+    for row in analysis.diagnoses:
+        for cause in (c for work in row.work if work.function == function for c in work.causes):
+            spent += cause.seconds
+            other += cause.seconds * (cause.id in _NOT_THE_WIDTH or bool(row.waste))
+    return 2 * other > spent
 
 
 def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int | None) -> Finding:

@@ -38,6 +38,7 @@ class KernelTime:
         self._counts: tuple[int, int, int] | None = None
         self._read_at = 0.0
         self._unsampled = 0  # faults since the last that was sampled
+        self._page_bytes = 0.0  # beyond a small page, in the last fault that was sampled
         self._owed = 0.0  # seconds in the kernel that no tick has been charged with
         self._memory = 0.0  # the most seconds that recent faults and unmapping can explain
         self._faults = Faults()
@@ -59,7 +60,9 @@ class KernelTime:
         self._memory *= math.exp((self._read_at - now) / _RECENT)
         self._memory += max(-grown, 0) * _FREED_BYTE_SECONDS
         # The event sees only the faults of user code, and one in FAULT_PERIOD of those.
-        self._unsampled = 0 if self.faulted_at > self._read_at else self._unsampled + faults
+        self._unsampled += faults
+        if self.faulted_at > self._read_at:
+            self._unsampled, self._page_bytes = 0, self.huge_bytes / FAULT_PERIOD
         self.in_call = self.faulted_at > 0 and self._unsampled > 2 * FAULT_PERIOD
         self._read_at = now
         growth = max(counts[2] - max(self._largest, before[2]), 0)
@@ -68,8 +71,9 @@ class KernelTime:
             faults = max(faults, 0)
             fresh = faults * mmap.PAGESIZE + self.huge_bytes
             self._faults = self._faults.plus(Faults(faults, fresh, growth))
-            # Between sampled faults, only the growth of the process shows the huge ones.
-            most = faults * _FAULT_SECONDS + max(fresh, grown) * _BYTE_SECONDS
+            # Huge pages show in sampled faults and in the process's size, and both move in leaps.
+            mapped = max(fresh, grown, faults * self._page_bytes * (not self.in_call))
+            most = faults * _FAULT_SECONDS + mapped * _BYTE_SECONDS
             self._memory += _USUAL * most if self.in_call else most
         self.huge_bytes = 0
 
