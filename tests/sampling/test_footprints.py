@@ -4,7 +4,7 @@ from statistics import median
 import pytest
 from support import needs_exact_engine, needs_perf
 
-from flopline.capture.sampling.footprints import footprint
+from flopline.profile.bursts import footprint
 from flopline.profile.lines import user_lines
 
 

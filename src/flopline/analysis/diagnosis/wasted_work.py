@@ -70,7 +70,14 @@ class _Seen:
             return any(re.search(pattern, name) for name in names)
 
         inside = sum(each.seconds for each in samples if matches(each.stack, each.function))
-        return inside / (sum(each.seconds for each in samples) or 1)
+        # Known work, such as a sort, has been charged with the small functions that it calls.
+        with_helpers = sum(
+            cause.seconds
+            for work in self.diagnosis.work
+            if work.function and re.search(pattern, f"{work.function.library}:{work.function.name}")
+            for cause in work.causes
+        )
+        return min(max(inside, with_helpers) / (sum(each.seconds for each in samples) or 1), 1)
 
 
 def _text(node: ast.AST) -> str:
