@@ -82,6 +82,13 @@ def test_a_stride_that_takes_between_the_prices_of_two_levels_has_all_the_time()
     assert (found.id, found.seconds) == ("stride", pytest.approx(6))
 
 
+@pytest.mark.parametrize(("run", "cause"), [(2000, "stride"), (200, "unexplained")])
+def test_a_walk_that_fits_in_a_cache_is_slow_only_over_many_pages(run, cause):
+    walk = {"loads": N, "strided_lines": N, "stride": 16_064, "stride_run": run, "stride_size": 8}
+    [found] = causes_of(traced((10, walk | {"arithmetic": SCALAR})))
+    assert found.id == cause
+
+
 def test_lines_scattered_over_a_gigabyte_come_from_no_cache_however_quickly():
     [found] = causes_of(traced((4, {"scattered_lines": N, "scattered_over": G})))
     assert (found.id, found.evidence["level"]) == ("random-access", "DRAM")

@@ -287,7 +287,7 @@ def _task_with_helpers(
     """Known work, such as a sort, that calls small functions while next to no bytecode runs."""
     tasks = [cause for cause in found if cause.id is CauseId.OTHER_WORK]
     bytecode = sum(each.seconds for each in python if _runs_bytecode(analysis, each))
-    if sum(task.seconds for task in tasks) > max(_SHORT_VISIT * whole, 10 * bytecode):
+    if sum(task.seconds for task in tasks) > max(_SHORT_VISIT * whole, 4 * bytecode):
         return max(tasks, key=lambda task: task.seconds)
     return None
 

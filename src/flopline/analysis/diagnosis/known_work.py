@@ -64,6 +64,11 @@ _TABLE = (
     KnownWork(CauseId.OTHER_WORK, "compression", r"/lib(z|zstd|lzma|bz2|lz4|snappy|blosc\d?)[.-]"),
     KnownWork(
         CauseId.OTHER_WORK,
+        "dates",
+        r"/pandas/_libs/(pandas_datetime|tslibs/(strptime|parsing))|iso_8601|strptime|strftime",
+    ),
+    KnownWork(
+        CauseId.OTHER_WORK,
         "text",
         r"/pandas/_libs/(pandas_)?parser|/_(json|csv|pickle)\.|strto[dfl]|printf|[Dd]ragon4",
     ),

@@ -117,12 +117,14 @@ def _memory(model: LoopModel, others: float) -> list[Cause]:
         {"level": ordered.level, "lines": round(ordered.lines)},
         at_limit=True,
     )
-    conflicts = (trace.stride or 1) % 1024 == 0
+    besides = ", each on another page" if model.walks_many_pages else ""
+    if (trace.stride or 1) % 1024 == 0:
+        besides = "; such lines share a cache's few sets"
     stride = Cause(
         CauseId.STRIDE,
         strided.seconds,
         f"It steps {trace.stride or 0:,} bytes at a time, and fetches a line from {strided.level} "
-        "for each step" + ("; such lines share a cache's few sets." if conflicts else "."),
+        f"for each step{besides}.",
         {"level": strided.level, "stride_bytes": trace.stride, "lines": round(strided.lines)},
     )
     chased = 2 * model.chased_lines > trace.scattered_lines

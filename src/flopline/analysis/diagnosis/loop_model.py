@@ -22,6 +22,7 @@ _PAGE = 4096  # lines a multiple of this apart share their sets in every cache
 # What the cores of the last ten years start in one cycle, near enough.
 _INSTRUCTIONS, _LOADS, _STORES = 4.5, 2.5, 1.2
 _GATHER_CYCLES = 8
+_LEAST_KEPT_PAGES = 512  # half of the smallest second-level TLB
 # Prices are a kernel's best on an idle core. Real code on a shared machine pays up to this much
 # more.
 SLACK = 2.2
@@ -188,12 +189,26 @@ class LoopModel:
         else:
             # Each line of a walk takes as much of a cache as its share of the sets that it can use.
             room = max(math.gcd(stride, _PAGE), LINE)
-            levels = self._levels(trace.stride_run * room if trace.stride_run else self.footprint)
+            size = trace.stride_run * room if trace.stride_run else self.footprint
+            if not trace.stride_run and (size or 0) < room * trace.strided_lines / trace.bursts:
+                size = None  # one burst alone walked farther than that
+            levels = self._levels(size)
             costs = {
                 each: self.prices.strided[each] for each in levels if each in self.prices.strided
             }
         lines = trace.strided_lines
-        return self._traffic(lines, {level: lines * each for level, each in costs.items()})
+        traffic = self._traffic(lines, {level: lines * each for level, each in costs.items()})
+        if self.walks_many_pages and self.is_counted and self._leaves_time(traffic):
+            # Looking a page up is a load from afar, wherever the line itself is.
+            most = traffic.lines * max(self.prices.strided.values())
+            traffic.seconds = max(min(most, self.seconds - self.in_order.seconds), traffic.seconds)
+        return traffic
+
+    @property
+    def walks_many_pages(self) -> bool:
+        """More small pages than the CPU may keep the addresses of."""
+        run, stride = self.trace.stride_run or 0, self.trace.stride or 0
+        return run * min(stride / _PAGE, 1) > _LEAST_KEPT_PAGES
 
     @cached_property
     def first_visits(self) -> Traffic:

@@ -75,6 +75,7 @@ OTHER_WORK = {
     "float32. The numbers change.",
     "hashing": "Hash each key once: keep integer codes, as a categorical column does.",
     "compression": "Use a lower level or a faster codec, or store the data uncompressed.",
+    "dates": "Convert the dates once, and keep them as datetime64.",
     "text": "Keep the numbers in a binary format, such as .npy or Parquet.",
 }
 FUSING = (

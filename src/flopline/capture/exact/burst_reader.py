@@ -268,9 +268,11 @@ def _add_strided(
     """Lines far apart are fetched again at each return, unless they all fit in the cache's sets."""
     lines = len(walk) if stride >= _FAR else new_lines
     if 2 * lines > trace.strided_lines / max(trace.bursts, 1):
+        # A return to the next line of each row looks like none, so another burst's run stands.
+        known = trace.stride_run if trace.stride == stride // copies else None
         trace.stride, trace.stride_size = stride // copies, size
         returns = new_lines < 0.9 * len(walk) and stride >= _FAR
-        trace.stride_run = copies * new_lines if returns else None
+        trace.stride_run = copies * new_lines if returns else known
     trace.strided_lines += lines
     _keep_address(trace, walk[0])
 
