@@ -10,7 +10,7 @@ from flopline.analysis import Analysis
 from flopline.analysis.diagnosis.remedies import author_of
 from flopline.profile.bursts import Trace, spread
 from flopline.profile.code import JIT, Function
-from flopline.profile.hardware import Prices
+from flopline.profile.hardware import Host, Prices
 from flopline.profile.operands import Operand, Operands
 
 NS = 1e-9
@@ -147,6 +147,26 @@ def test_one_stream_is_at_the_limit_and_several_are_told_to_fuse(source, fused):
     causes = causes_of(profile)
     assert [bool(each.gain_seconds) for each in causes] == fused
     assert [not each.at_limit for each in causes] == fused
+
+
+@pytest.mark.parametrize(("seconds", "fused"), [(3.2, True), (0.1, False)])
+def test_only_a_neighbour_that_takes_time_is_another_pass(seconds, fused):
+    source = "for _ in s:\n c = a @ b\n a[:n] += c\n"
+    loops = (0.01, {}), (3.2, STREAM), (seconds, STREAM)
+    profile = traced(*loops, source=source, library="/site-packages/np.so")
+    for sample in profile.sampling.samples:
+        sample.footprint = G
+    assert bool(causes_of(profile)[0].gain_seconds) == fused
+
+
+def test_a_scalar_loop_that_waits_for_memory_is_not_told_to_use_wider_vectors():
+    gather = {"loads": N, "scattered_lines": N, "scattered_over": 10**9, "arithmetic": SCALAR}
+    found = []
+    for loop in ((10, gather), (0.25, {"arithmetic": SCALAR})):
+        profile = traced(loop)
+        profile.host = Host("a CPU", "x86_64", ["sse", "avx", "avx2"], 4)
+        found.append([each.id for each in Analysis(profile).findings])
+    assert found == [[], ["narrow-vectors"]]
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,9 @@ def test_what_was_not_measured_is_null():
         return Result(profile).summary()["lines"][0]["bound"]
 
     assert bound(profile_of((MATMUL, 1))) == "compute"
-    assert bound(profile_of((MATMUL, 1), samples=9)) is None
+    assert bound(profile_of((MATMUL, 1), samples=1)) is None
+    brief = Analysis(profile_of((MATMUL, 1), samples=9)).line_points[FILE, 1]
+    assert (brief.bound, brief.flops_per_second, brief.fraction) == ("compute", None, None)
     assert bound(profile_of((ADD, 1, "waiting"))) is None
     assert bound(profile_of((work(0, 0, 0.001), 1))) is None  # integer work, such as sorting
     without = profile_of((MATMUL, 1))

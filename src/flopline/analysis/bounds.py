@@ -77,9 +77,12 @@ def statement_points(analysis: Analysis) -> list[tuple[Diagnosis, Point]]:
     """Longest first."""
     points = []
     for row in analysis.diagnoses:
-        if row.samples >= LEAST_SAMPLES and (row.file or row.function):
+        is_clear = row.causes[0].seconds - row.error_of(row.causes[0]) > row.seconds / 3
+        if (is_clear or row.samples >= LEAST_SAMPLES) and (row.file or row.function):
             label = row.function or label_of(row.file, row.line)
             point = _point(label, row.work, row.causes, row.computing_seconds)
+            if row.samples < LEAST_SAMPLES:  # its time is too coarse for a rate
+                point = replace(point, flops_per_second=None, fraction=None)
             points.append((row, replace(point, file=row.file, line=row.line)))
     return points
 
@@ -111,7 +114,7 @@ def function_points(analysis: Analysis) -> dict[tuple[str | None, str | None], P
 
 def program_point(analysis: Analysis) -> Point | None:
     """The diagnosed statements together, without start-up."""
-    rows = [row for row, _ in analysis.statement_points]
+    rows = [row for row, _ in analysis.statement_points if row.samples >= LEAST_SAMPLES]
     causes = [cause for row in rows for cause in row.causes]
     if not (seconds := sum(row.computing_seconds for row in rows)):
         return None

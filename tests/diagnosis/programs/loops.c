@@ -74,7 +74,7 @@ int main(void) {
     {                                                                                             \
         long calls = 0;                                                                           \
         for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;)                          \
-            for (int i = 0; i < 10; i++) loop(), calls++;                                         \
+            for (int i = 0; i < 40; i++) loop(), calls++;                                         \
         printf(#loop " %ld\n", calls);                                                            \
     }
     RUN(in_order) RUN(strided) RUN(gather) RUN(chase) RUN(chain) RUN(divide)

@@ -84,5 +84,7 @@ class Diagnosis:
 
     def error_of(self, cause: Cause) -> float:
         """The sampling error of a cause's seconds, at 95% confidence."""
-        share = (cause.seconds / self.seconds * self.samples + 2) / (self.samples + 4)
-        return 2 * self.seconds * math.sqrt(share * (1 - share) / (self.samples + 4))
+        seen = cause.seconds / self.seconds
+        share = (seen * self.samples + 2) / (self.samples + 4)  # the middle of the interval
+        half = 2 * math.sqrt(share * (1 - share) / (self.samples + 4))
+        return self.seconds * (half + abs(share - seen))

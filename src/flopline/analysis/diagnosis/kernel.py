@@ -60,6 +60,8 @@ def _page_faults(analysis: Analysis, samples: list[Sample], seconds: float) -> C
     sizes = [each.fresh_bytes for each in samples if each.fresh_bytes is not None]
     fresh = sum(sizes) if sizes else None
     growth = sum(each.growth_bytes for each in samples)
+    if fresh and growth > 2 * fresh:  # huge pages that no sampled fault showed
+        fresh = None
     # With no sizes, each fault stands for a small page at least.
     recycled = 1 - min(growth / max(fresh or 4096 * faults, 1), 1)
     mapped = f" for about {units.size(fresh)} of fresh memory" if fresh else ""
@@ -75,6 +77,8 @@ def _page_faults(analysis: Analysis, samples: list[Sample], seconds: float) -> C
     if not faults:
         explanation = f"The kernel took {units.seconds(cpu_seconds)} to take memory back."
         return Cause(CauseId.PAGE_FAULTS, seconds, explanation, evidence)
+    if growth > 2 * (fresh or 4096 * faults):  # so it is unknown how much was freed
+        return Cause(CauseId.PAGE_FAULTS, seconds, f"{explanation}.", evidence)
     if recycled < _LEAST_RECYCLED:
         explanation += ", which the program keeps: only using less would help."
         return Cause(CauseId.PAGE_FAULTS, seconds, explanation, evidence)

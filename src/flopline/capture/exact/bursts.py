@@ -14,11 +14,15 @@ from pathlib import Path
 from flopline.capture.exact.records import Record, file_reader, thread_areas
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.ptrace import PtraceReader, Registers
+from flopline.capture.sampling.threads import Thread
 
 # A place gets a burst when it has been sampled this often, and then ever more seldom.
-_FIRST, _GROWTH = 3, 1.3
-_LEAST_PAUSE = 0.015  # seconds between bursts, which take under a millisecond
-_CODE_BITS = 11  # addresses that differ only in so many bits are one place
+_FIRST = 3
+# Under one stack, a place is the addresses that differ only in so many bits: all, a function's or
+# a loop's. Each has the factor by which its samples must grow before the next burst.
+_GROWTH = {64: 1.3, 11: 1.3, 7: 4.0}
+_PAUSE = 0.015  # mean seconds between bursts, which take under a millisecond
+_EAGER = 30  # bursts for stacks that are still new, with no pause: a short run has nothing else
 
 # Places in a Thread, as in native/engine/thread.c and x86_64/offsets.h.
 _TID, _IN_GATE, _STOP_COMING, _NEXT = 88, 92, 93, 0x118
@@ -32,6 +36,7 @@ class Bursts:
         self._seen: Counter[object] = Counter()
         self._due: dict[object, float] = {}
         self._earliest = 0.0
+        self._eager = _EAGER
 
     def consider(self, processes: Iterable[WatchedProcess]) -> None:
         """Call it at each tick, with the processes that ran."""
@@ -40,36 +45,45 @@ class Bursts:
                 if not thread.place or not thread.sampled_now:
                     continue
                 address, mapping = thread.place
-                if mapping and not mapping.on_disk:  # as the engine's cache is
-                    caller = process.pid, thread.stack
-                    places = caller, (*caller, address >> _CODE_BITS)
-                    self._seen.update(places)
-                    due = [
-                        each for each in places if self._seen[each] >= self._due.get(each, _FIRST)
-                    ]
-                    if due and time.monotonic() > self._earliest and not self._ptrace.forbidden:
-                        self._due |= {each: self._seen[each] * _GROWTH + 1 for each in due}
-                        with suppress(OSError):
-                            self._start(process.pid, thread.tid, address)
-                        self._earliest = time.monotonic() + _LEAST_PAUSE
+                if not mapping or mapping.on_disk:  # the engine's cache is not
+                    continue
+                if not self._ptrace.forbidden:
+                    with suppress(OSError):
+                        self._consider(process.pid, thread, address)
 
-    def _start(self, pid: int, tid: int, sampled: int) -> None:
-        number = 1
+    def _consider(self, pid: int, thread: Thread, address: int) -> None:
+        caller = pid, thread.stack
+        places = {(caller, bits, address >> bits): growth for bits, growth in _GROWTH.items()}
+        self._seen.update({caller: 1} | dict.fromkeys(places, thread.sampled_now))
+        due = [each for each in places if self._seen[each] >= self._due.get(each, _FIRST)]
+        if due and time.monotonic() > self._earliest:
+            self._earliest = time.monotonic() + _PAUSE
+            # On a busy machine a thread often waits for a CPU in a system call. It stays due.
+            if self._start(pid, thread.tid, address):
+                self._due |= {each: self._seen[each] * places[each] + 1 for each in due}
+        elif self._eager and self._seen[caller] <= _FIRST:
+            self._eager -= 1
+            self._start(pid, thread.tid, address)
+
+    def _start(self, pid: int, tid: int, sampled: int) -> bool:
+        """Whether a burst began."""
+        number, began = 1, False
         while (self._records / f"{pid}-{number + 1}").exists():
             number += 1
         header = Record(read := file_reader(path := self._records / f"{pid}-{number}")).header
         cache, own = range(header.cache_start, header.cache_end), tid.to_bytes(4, "little")
         area = next((each for each in thread_areas(header) if read(each + _TID, 4) == own), None)
         if area is None or sampled not in cache:
-            return
+            return False
 
         def redirect(registers: Registers) -> bool:
+            nonlocal began
             if registers[_RIP] not in cache:
                 return False
             if not self._ptrace.poke(tid, registers[_GS_BASE] + _NEXT, registers[_RIP]):
                 return False
             registers[_RIP] = header.burst_entry
-            return True
+            return (began := True)
 
         with open(path, "r+b", buffering=0) as record:
             os.pwrite(record.fileno(), b"\1", area + _STOP_COMING)
@@ -79,3 +93,4 @@ class Bursts:
                         self._ptrace.of(pid, tid, redirect)
             finally:
                 os.pwrite(record.fileno(), b"\0", area + _STOP_COMING)
+        return began

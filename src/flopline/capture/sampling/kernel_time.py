@@ -12,12 +12,15 @@ from typing import NamedTuple
 
 FAULT_PERIOD = 31  # a prime, so as not to keep step with the pages of an array
 _STAT_TICK = 1 / os.sysconf("SC_CLK_TCK")  # seconds; /proc is up to one behind
-_MINOR, _MAJOR, _SYSTEM, _RESIDENT = 7, 9, 12, 21  # in /proc/PID/stat, counting from the state
+# In /proc/PID/stat, counting from the state.
+_MINOR, _MAJOR, _SYSTEM, _MAPPED, _RESIDENT = 7, 9, 12, 20, 21
+_HUGE_PAGE = 1 << 21
 _MOST_OWED = 0.1  # seconds that may be carried over to later ticks
 # Kernel time goes to memory only as far as faults and unmapping can have taken that long. These
 # prices are some times the usual ones, since a hypervisor can have faults of its own to serve.
 _FAULT_SECONDS, _BYTE_SECONDS, _FREED_BYTE_SECONDS = 1.6e-5, 5e-9, 2e-10
 _USUAL = 0.05  # of those: for faults inside a system call, whose other work must not be hidden
+_NEW = 0.05  # seconds for which the faults after a new mapping may be huge ones
 _RECENT = 0.01  # seconds for which a fault still explains kernel time
 
 
@@ -35,8 +38,10 @@ class KernelTime:
         self.huge_bytes = 0  # beyond one small page each, in the faults sampled since `read`
         self.faulted_at = -math.inf  # the last fault that was sampled
         self.in_call = False  # its latest faults were inside system calls
-        self._counts: tuple[int, int, int] | None = None
+        self._counts: tuple[int, int, int, int] | None = None
+        self._newly_mapped = 0.0  # bytes
         self._read_at = 0.0
+        self._known_fault = -math.inf  # `faulted_at`, at the last reading
         self._unsampled = 0  # faults since the last that was sampled
         self._page_bytes = 0.0  # beyond a small page, in the last fault that was sampled
         self._owed = 0.0  # seconds in the kernel that no tick has been charged with
@@ -53,17 +58,21 @@ class KernelTime:
             int(fields[_MINOR]) + int(fields[_MAJOR]),
             int(fields[_SYSTEM]),
             int(fields[_RESIDENT]) * mmap.PAGESIZE,
+            int(fields[_MAPPED]),
         )
         before, self._counts = self._counts or counts, counts
         faults, ticks, grown = counts[0] - before[0], counts[1] - before[1], counts[2] - before[2]
         self._owed = min(self._owed, _MOST_OWED) + max(ticks, 0) * _STAT_TICK
         self._memory *= math.exp((self._read_at - now) / _RECENT)
+        self._newly_mapped *= math.exp((self._read_at - now) / _NEW)
+        self._newly_mapped = max(self._newly_mapped + counts[3] - before[3], 0)
         self._memory += max(-grown, 0) * _FREED_BYTE_SECONDS
-        # The event sees only the faults of user code, and one in FAULT_PERIOD of those.
-        self._unsampled += faults
-        if self.faulted_at > self._read_at:
+        # The event sees only the faults of user code, one in FAULT_PERIOD, and a reading late.
+        if self.faulted_at > self._known_fault:
+            self._known_fault = self.faulted_at
             self._unsampled, self._page_bytes = 0, self.huge_bytes / FAULT_PERIOD
         self.in_call = self.faulted_at > 0 and self._unsampled > 2 * FAULT_PERIOD
+        self._unsampled += faults
         self._read_at = now
         growth = max(counts[2] - max(self._largest, before[2]), 0)
         self._largest = max(self._largest, counts[2])
@@ -71,8 +80,10 @@ class KernelTime:
             faults = max(faults, 0)
             fresh = faults * mmap.PAGESIZE + self.huge_bytes
             self._faults = self._faults.plus(Faults(faults, fresh, growth))
-            # Huge pages show in sampled faults and in the process's size, and both move in leaps.
-            mapped = max(fresh, grown, faults * self._page_bytes * (not self.in_call))
+            # Sampled faults and the process's size tell of huge pages late, and in leaps.
+            filled = min(faults * _HUGE_PAGE, self._newly_mapped)
+            unseen = 0 if self.in_call else max(filled, faults * self._page_bytes)
+            mapped = max(fresh, grown, unseen)
             most = faults * _FAULT_SECONDS + mapped * _BYTE_SECONDS
             self._memory += _USUAL * most if self.in_call else most
         self.huge_bytes = 0

@@ -241,7 +241,7 @@ class WatchedProcess:
         """
         charges = []
         for thread in self.threads.values():
-            thread.sampled_now = bool(thread.fresh)
+            thread.sampled_now = len(thread.fresh)
         visited = {mapping for thread in self._callers for _, mapping in thread.fresh}
         for thread in self._callers:
             self.compilers.see(thread.tid, thread.stack)

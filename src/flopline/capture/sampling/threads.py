@@ -84,7 +84,7 @@ class Thread:
         self.fault_place: Place | None = None  # of the fault that was sampled last
         self.blocked = Blocked(None)
         self.wait = Wait()
-        self.sampled_now = False  # between the last two ticks
+        self.sampled_now = 0  # times, between the last two ticks
         self.registers = b""  # at that sample, if they were asked for
         self.walk: Walk | None = None
         self.running = True  # or runnable
