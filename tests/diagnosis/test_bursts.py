@@ -63,6 +63,12 @@ def test_a_stencil_fetches_only_its_foremost_row_from_afar(trace_of):
     assert foremost == pytest.approx(trace.iterations / 16, rel=0.4)  # all rows are 3 times that
 
 
+def test_a_stencil_down_a_column_fetches_each_line_once_and_never_returns(trace_of):
+    trace = trace_of("column_stencil")
+    assert (trace.stride, trace.stride_run) == (4000, None)
+    assert trace.strided_lines == pytest.approx(trace.iterations, rel=0.05)
+
+
 @pytest.mark.parametrize(("name", "loads"), [("strided", 1), ("unrolled", 2)])
 def test_a_stride_of_integer_loads_is_measured_in_bytes(trace_of, name, loads):
     trace = trace_of(name)

@@ -13,6 +13,8 @@ a, small = np.ones(100_000), np.ones(3)
 for _ in a_while(): sum(a)
 for _ in a_while(): [np.cross(small, small) for _ in range(100)]
 for _ in a_while(): np.vectorize(lambda x: x if x > 0 else -x)(a)
+objects = a.astype(object)
+for _ in a_while(): objects * objects
 """
 
 
@@ -27,6 +29,11 @@ def summary():
 def test_the_largest_cause_follows_who_loops(summary, line, cause):
     [row] = [each for each in summary["diagnoses"] if each["line"] == line]
     assert row["causes"][0]["id"] == cause
+
+
+def test_only_arrays_of_objects_are_told_to_change_their_dtype(summary):
+    remedies = {row["line"]: row["causes"][0]["remedy"] or "" for row in summary["diagnoses"]}
+    assert ["`object`" in remedies[line] for line in (6, 7, 10)] == [False, False, True]
 
 
 def test_start_up_leaves_the_engines_share_out(summary):

@@ -198,6 +198,22 @@ def test_a_library_call_is_never_told_about_compilers():
     assert "compil" not in causes_of(traced(loop, library="/site-packages/np.so"))[0].remedy
 
 
+@pytest.mark.parametrize(
+    ("package", "curable"),
+    [("numpy/_core", True), ("scipy/sparse", True), ("scipy/ndimage", False), ("sklearn", False)],
+)
+def test_no_gain_is_promised_inside_a_librarys_algorithm(package, curable):
+    loop = 2.5, {"arithmetic": SCALAR, "branches": N, "mispredictions": N / 2}
+    [found] = causes_of(traced(loop, library=f"/venv/site-packages/{package}/loops.so"))
+    assert (found.id, bool(found.gain_seconds)) == ("branches", curable)
+    assert ("own algorithm" in found.remedy) != curable
+
+
+def test_scalar_divisions_in_the_users_loop_are_told_to_vectorise():
+    [found] = causes_of(traced((2, {"divisions": SCALAR, "arithmetic": SCALAR})))
+    assert found.id == "division" and "vectorised" in found.remedy
+
+
 def test_the_array_with_the_stride_is_named():
     profile = traced((10, {"strided_lines": N, "stride": 8000}))
     arrays = [Operand("v", "float64", (9,), (8,)), Operand("m", "float64", (9, 1000), (8000, 8))]

@@ -97,7 +97,7 @@ def test_drawing_random_numbers_is_not_taken_for_memory_traffic():
     profile = profile_of((work(0.08, 0.3, 1.5, 0.6, "f64/scalar"), 1))
     profile.functions[0] = Function("fill", "/site-packages/numpy/random/mtrand.so")
     point = Analysis(profile).line_points[FILE, 1]
-    assert point.bound is None and "generator" in point.advice
+    assert point.bound is None and "Draw fewer" in point.advice
 
 
 def test_what_was_not_measured_is_null():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flopline.analysis.operation_costs import rows_of
+from flopline.analysis.thread_time import is_engines
 from flopline.profile.lines import ELSEWHERE, label_of
 from flopline.profile.model import Profile
 
@@ -27,11 +28,13 @@ class _Cost:
     flops: int = 0
     seconds: float = 0.0  # the calling thread's wall time
     samples: int = 0
+    engine_seconds: float = 0.0
 
     def add(self, other: _Cost) -> None:
         self.flops += other.flops
         self.seconds += other.seconds
         self.samples += other.samples
+        self.engine_seconds += other.engine_seconds
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class PythonFunctionRow:
     own_flops: int | None  # of a user's function: on its lines, with their calls to libraries
     own_seconds: float | None
     samples: int  # behind `seconds`
+    engine_seconds: float = 0.0  # an estimate of counting's part of `seconds`
+    own_engine_seconds: float = 0.0
 
 
 def python_functions(analysis: Analysis) -> list[PythonFunctionRow]:
@@ -84,6 +89,8 @@ def python_functions(analysis: Analysis) -> list[PythonFunctionRow]:
             *measured(innermost[top], top),
             *measured(own[top], top),
             total[top].samples,
+            total[top].engine_seconds,
+            own[top].engine_seconds,
         )
         for top in sorted(total, key=lambda top: (-total[top].flops, -total[top].seconds))
         if total[top].flops or total[top].seconds
@@ -99,6 +106,8 @@ def _stack_costs(analysis: Analysis) -> list[_Cost]:
         if sample.stack is not None and not sample.worker:
             costs[sample.stack].seconds += sample.seconds
             costs[sample.stack].samples += sample.samples
+            if is_engines(analysis.profile, sample):
+                costs[sample.stack].engine_seconds += sample.seconds
     return costs
 
 

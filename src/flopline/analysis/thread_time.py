@@ -90,6 +90,8 @@ def working_wall_seconds(profile: Profile) -> float | None:
     # The ranks of a job may each have had a machine.
     machines = len({process.rank for process in profile.processes}) or 1
     least = sum(sample.seconds for sample in running) / (usable_cpus(profile) * machines)
+    if len(profile.processes) == 1:  # under one GIL, its threads interpret in turn
+        least = max(least, sum(each.seconds for each in running if each.state == "interpreter"))
     return min(max(profile.seconds - lost, least), profile.seconds) or profile.seconds
 
 

@@ -37,7 +37,9 @@ def _statement(analysis: Analysis, row: Diagnosis) -> list[Section]:
     point = next((point for each, point in analysis.statement_points if each is row), None)
     opening: _Parts = [Paragraph(line, "code") for line in source_of(analysis, row)]
     opening += [
-        Paragraph(f"{units.seconds(row.seconds)}, from {row.samples:,} samples"),
+        Paragraph(
+            f"{units.seconds(row.seconds)}, from {row.samples:,} sample{'s' * (row.samples != 1)}"
+        ),
         *_roof(point),
     ]
     findings = [

@@ -25,6 +25,10 @@ LOOP stencil(void) {
     for (int i = 200; i < STEPS; i++) hits += links[i - 200] ^ links[i] ^ links[i + 200];
 }
 
+LOOP column_stencil(void) {
+    for (int i = 1; i < 4000; i++) hits += links[1000 * i - 1000] ^ links[1000 * i + 1000];
+}
+
 LOOP gather(void) {
     for (int i = 0; i < STEPS; i++) total += data[order[i]];
 }
@@ -80,5 +84,5 @@ int main(void) {
     RUN(in_order) RUN(strided) RUN(gather) RUN(chase) RUN(chain) RUN(divide)
     printf("sum %.0f\n", total);
     RUN(random_branch) RUN(periodic_branch) RUN(short_rows) RUN(subnormal)
-    RUN(unrolled) RUN(stencil)
+    RUN(unrolled) RUN(stencil) RUN(column_stencil)
 }

@@ -184,18 +184,21 @@ def _gil(analysis: Analysis, samples: list[Sample], working_seconds: float) -> C
         return Cause(CauseId.GIL, seconds, explanation, evidence)
     line = max(by_line, key=lambda each: seconds_of(by_line[each]))
     stacks = {each.holder for each in by_line[line]}
-    holding = [
-        each
-        for stack in stacks
-        for each in analysis.recorded_by_stack.get(stack, [])
-        if not each.worker and not each.queued and each.doing != "gil"
-    ]
+    recorded = [each for stack in stacks for each in analysis.recorded_by_stack.get(stack, [])]
+    holding = [s for s in recorded if not s.worker and not s.queued and s.doing != "gil"]
     own = {analysis.stack_lines[each.stack] for each in samples}
     # It needs the GIL only for moments, and waits out a switch interval for each.
     convoy = line not in own and working_seconds < _BRIEF_TURNS * seconds
     if not convoy and (held := seconds_of(holding)):
         true = 1 - seconds_of(each for each in holding if each.doing == "counting") / held
         seconds, wall = true * seconds, true * wall
+    if line in own:
+        # They cannot have waited longer than they worked, but for other programs on the CPUs.
+        threads = max(threads, min(len(by_thread(samples)), 1 + max(s.waiters for s in samples)))
+        if (
+            most := (threads - 1) * seconds_of(s for s in holding if s.doing != "counting")
+        ) < seconds:
+            seconds, wall = most, wall * most / seconds
     doing, remedy = _letting_go(analysis, holding, convoy=convoy)
     side_by_side = threads if doing == "is blocked" else min(threads, usable_cpus(analysis.profile))
     gain = wall * (_OVERLAPPED if convoy else 1 - 1 / side_by_side)

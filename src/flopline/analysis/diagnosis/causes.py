@@ -71,6 +71,7 @@ class Diagnosis:
     computing_seconds: float = 0.0  # without waiting, the kernel and start-up
     work: list[FunctionWork] = field(default_factory=list)
     waste: list[Finding] = field(default_factory=list)  # a cause has the first one's remedy too
+    threads: int = 1  # that ran it, not counting a library's workers; `seconds` is their sum
 
     @property
     def best_remedy(self) -> Cause | None:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
 from flopline import units
-from flopline.analysis.attribution import target_samples
+from flopline.analysis.attribution import estimated_wall_seconds, target_samples
 from flopline.analysis.diagnosis import computing, teams, waits, wasted_work
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
 from flopline.analysis.statements import SourceStatement, statements_by_line
+from flopline.analysis.thread_time import by_thread
 from flopline.profile.bursts import Trace, spread
 from flopline.profile.counts import Count
 from flopline.profile.operands import Operand, Operands
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from flopline.analysis import Analysis
 
 LEAST_SHARE = 0.02  # of the run
+_REAL_SHARE = 0.01  # of a statement, for a thread to count as running it
 
 
 @dataclass
@@ -76,8 +79,9 @@ def statements(analysis: Analysis) -> list[Statement]:
     found: list[Statement] = []
     samples = target_samples(analysis)
     for sample in samples if has_lines else teams.with_waits_at_the_work(analysis, samples):
-        statement = of(sample.stack, sample.function)
-        starts_up = sample.stack in set_up or (has_lines and _before_script(sample))
+        in_python = has_lines or sample.state == "interpreter"
+        statement = of(sample.stack, None if in_python else sample.function)
+        starts_up = sample.stack in set_up or (in_python and _before_script(sample))
         if not starts_up:
             statement.samples.append(sample)
         elif sample.doing != "counting":
@@ -153,11 +157,21 @@ def _diagnosis(analysis: Analysis, statement: Statement, division: waits.Divisio
         None if index is None else analysis.profile.functions[index].name,
         _seconds(statement, division),
         sum(sample.samples for sample in (*statement.samples, *statement.starting_up)),
-        sorted((cause for cause in causes if cause.seconds > 0), key=lambda each: -each.seconds),
+        sorted((cause for cause in causes if cause.seconds > 1e-9), key=lambda each: -each.seconds),
         division.computing_seconds,
         work,
     )
     diagnosis.waste = wasted_work.find_in(analysis, statement, diagnosis)
+    callers = by_thread(each for each in statement.samples if not each.worker).values()
+    diagnosis.threads = sum(each > _REAL_SHARE * sum(callers) for each in callers) or 1
+    # Threads that run it side by side each add their seconds, but a gain is the run's.
+    wall = estimated_wall_seconds(analysis) or analysis.working_wall_seconds or math.inf
+    if diagnosis.threads > 1:
+        for cause in computed:
+            side_by_side = max(division.computing_seconds / wall, 1)
+            cause.gain_seconds = cause.gain_seconds and cause.gain_seconds / side_by_side
+        for cause in causes:
+            cause.gain_seconds = cause.gain_seconds and min(cause.gain_seconds, wall)
     return diagnosis
 
 

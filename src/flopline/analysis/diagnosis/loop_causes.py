@@ -1,5 +1,7 @@
 """Names the causes in a native loop, from the costs of its mechanisms and its measured time."""
 
+import math
+
 from flopline import units
 from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
 from flopline.analysis.diagnosis.loop_model import LINE, SLACK, LoopModel, lanes_of
@@ -74,7 +76,10 @@ def causes_of(model: LoopModel) -> list[Cause]:
         cause.seconds *= stretch
         cause.gain_seconds = cause.gain_seconds and cause.gain_seconds * stretch
     rest = seconds - explained
-    explanation = f"What its loop did should take {units.seconds(predicted)} on this machine."
+    explanation = (
+        f"One of its native loops took {units.seconds(seconds)}, and the work that was traced "
+        f"there should take {units.seconds(predicted)}."
+    )
     return [*causes, Cause(CauseId.UNEXPLAINED, rest, explanation, {"priced_seconds": predicted})]
 
 
@@ -160,7 +165,13 @@ def _division(model: LoopModel, seconds: float) -> Cause:
         f"{units.share(share)} of its instructions are {what}, which keep the divider busy."
     )
     evidence: dict[str, object] = {name: round(count) for name, count in counts.items()}
-    gain = _gain(seconds, max(model.core, model.memory, 0.3 * seconds))
+    used, offered = _bits(model)
+    core = model.core
+    if trace.arithmetic and not trace.integer_divisions and used <= 64 < offered:
+        evidence |= {"bits": used, "bits_offered": offered}
+        explanation = explanation.replace("busy.", "busy, one number at a time.")
+        core *= used / offered
+    gain = _gain(seconds, max(core, model.memory, 0.3 * seconds))
     return Cause(CauseId.DIVISION, seconds, explanation, evidence, None, gain)
 
 
@@ -191,9 +202,8 @@ def _core(model: LoopModel, seconds: float) -> Cause:
     trips = trace.iterations / trace.entries if trace.entries else 0.0
     short_calls = trace.calls * _SHORT_CALL > trace.looping
     if short_calls or (0 < trips < _FEW_TRIPS and model.arithmetic < seconds / 2):
-        what = (
-            f"a function runs {trace.looping / (trace.calls or 1):.0f} instructions for each call"
-        )
+        length = trace.looping / (trace.calls or 1)
+        what = f"its native code makes a call every {length:.0f} instructions"
         what = what if short_calls else f"its inner loop makes {trips:.0f} trips each time"
         evidence: dict[str, object] = {"trips": trips, "calls": round(model.scale * trace.calls)}
         gain = _gain(seconds, model.memory)
@@ -203,9 +213,7 @@ def _core(model: LoopModel, seconds: float) -> Cause:
         return Cause(CauseId.CONVERSION, seconds, explanation, {"kind": "casts"})
     used, offered = _bits(model)
     if 1.5 * used <= offered:
-        explanation = (
-            f"Its loop takes {used:.0f} bits at a time, and this CPU can take {offered:.0f}."
-        )
+        explanation = f"Its loop {_width(used)}, and this CPU has {offered:.0f}-bit vectors."
         gain = _gain(seconds, max(seconds * used / offered, model.memory, model.division))
         evidence = {"bits": used, "bits_offered": offered}
         return Cause(CauseId.SCALAR_CODE, seconds, explanation, evidence, None, gain)
@@ -214,6 +222,12 @@ def _core(model: LoopModel, seconds: float) -> Cause:
         return Cause(CauseId.ARITHMETIC, seconds, explanation, at_limit=True)
     explanation = "Its vector loads and stores go as fast as the core can start them."
     return Cause(CauseId.BANDWIDTH, seconds, explanation, {"level": "L1"}, at_limit=True)
+
+
+def _width(bits: float) -> str:
+    if bits < 96:
+        return "mostly takes one number at a time"
+    return f"mostly uses {2 ** round(math.log2(bits))}-bit vectors"
 
 
 def _bits(model: LoopModel) -> tuple[float, float]:

@@ -24,6 +24,15 @@ def author_of(function: Function, libraries: list[str]) -> Author:
     return Author.NUMBA if has_numba and _NUMBAS.match(function.name) else Author.LIBRARY
 
 
+# The share of a cause's seconds that its remedy is taken to save where no model says more.
+# benchmarks/diagnosis.py checks these against timed cures.
+USUAL_GAIN = {
+    CauseId.INTERPRETER: 0.95,
+    CauseId.CALL_OVERHEAD: 0.9,
+    CauseId.CONVERSION: 0.9,
+    CauseId.MATH_FUNCTION: 0.8,
+    CauseId.OTHER_WORK: 0.7,
+}
 _OWN_LOOP = {
     CauseId.CALL_OVERHEAD: "Make the long loop the innermost one, and let small functions "
     "be inlined.",
@@ -44,10 +53,8 @@ _OWN_LOOP = {
     CauseId.CONVERSION: "Keep the data in the type that the arithmetic uses.",
 }
 _LIBRARY_CALL = {
-    CauseId.INTERPRETER: "Work on whole arrays of a numeric dtype, in a few large calls, "
-    "or compile the loop with Numba.",
-    CauseId.CALL_OVERHEAD: "Make fewer, larger calls: stack the small arrays and treat "
-    "them at once, with the long axis last in memory.",
+    CauseId.CALL_OVERHEAD: "Its inner loops are short, as along a short last axis. Keep the long "
+    "axis last in memory, take the columns one by one, or write a sum as `@`.",
     CauseId.SCALAR_CODE: "This routine is not vectorised for these operands. Express the work with "
     "one that is, such as a product of floats, or in a Numba loop.",
     CauseId.DIVISION: "Divide less: multiply by a reciprocal, compare squares instead of roots, or "
@@ -68,11 +75,22 @@ _LIBRARY_CALL = {
     "order and format.",
 }
 
+IN_PYTHON = {
+    CauseId.INTERPRETER: "Work on whole arrays of a numeric dtype, in a few large calls, "
+    "or compile the loop with Numba.",
+    CauseId.CALL_OVERHEAD: "Make fewer, larger calls: stack the small inputs, and treat them at "
+    "once.",
+}
+OBJECTS = (
+    "Convert the arrays or columns of dtype `object` to numbers once, as with `astype(float)`."
+)
+INSIDE_ALGORITHM = (
+    "This is inside {}'s own algorithm. Only less data, other options or another routine can help."
+)
 OTHER_WORK = {
     "sorting": "Sort less: once for all queries, only the part that is needed, or by a small "
     "integer key.",
-    "random numbers": "Draw fewer numbers, or use a faster generator, such as `default_rng` with "
-    "float32. The numbers change.",
+    "random numbers": "Draw fewer numbers, or draw them once and use them again. Results change.",
     "hashing": "Hash each key once: keep integer codes, as a categorical column does.",
     "compression": "Use a lower level or a faster codec, or store the data uncompressed.",
     "dates": "Convert the dates once, and keep them as datetime64.",
@@ -86,6 +104,19 @@ SHARING = (
     "All of `{}` is read again for each item. Treat all the items at once, as one matrix product "
     "does, or on one cache-sized block of it at a time."
 )
+
+
+# A line that calls these says what is done to its arrays. Other packages decide that themselves.
+_ARRAY_LIBRARIES = re.compile(
+    r"/(numpy|pandas|torch|jax|numexpr|xarray|scipy/(special|_lib|sparse(?!/(linalg|csgraph))))/"
+)
+_PACKAGE = re.compile(r"-packages/(scipy/\w+|\w+)")
+
+
+def algorithm_in(file: str) -> str | None:
+    """The package of a called function, if the caller has no say in how its loops go."""
+    package = None if _ARRAY_LIBRARIES.search(file) else _PACKAGE.search(file)
+    return package[1].replace("/", ".") if package else None
 
 
 def remedy_for(cause: CauseId, author: Author, sources: str) -> str | None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _LEAST_SHARE = 0.3  # of the statement's samples
 _LEAST_SECONDS = 0.02
 _USUAL_GAIN = 0.85
+_CLEARLY_MORE = 1.3
 
 
 @dataclass
@@ -130,8 +131,14 @@ def _promoted(seen: _Seen) -> str | None:
 
 def _long_kernel(seen: _Seen) -> str | None:
     arrays = [seen.argument(r"(convolve|correlate)(2d)?", position) for position in (0, 1)]
-    size = min(each.size if each else 0 for each in arrays)
-    return f"It convolves directly, with {size:,} products for each result" if size > 500 else None
+    size, source = min(each.size if each else 0 for each in arrays), seen.statement.source
+    if not size and arrays[0] and source and not source.is_repeated:  # the kernel has no name
+        flops = sum(work.measures.flops or 0 for work in seen.diagnosis.work)
+        size = flops // (2 * arrays[0].size or 1)
+    least = 50 if seen.call(r"(convolve|correlate)2d") else 500  # those are not vectorised
+    return (
+        f"It convolves directly, with {size:,} products for each result" if size > least else None
+    )
 
 
 def _full_basis(seen: _Seen) -> str | None:
@@ -191,7 +198,7 @@ _TABLE = (
     ),
     SlowPath(
         r"\b(convolve|correlate)(2d)?\(",
-        r"correlate|convolve|dot",
+        r"correlate|convolve|dot|onemultadd",
         _long_kernel,
         "Use scipy.signal.fftconvolve, which rounds differently.",
     ),
@@ -299,7 +306,7 @@ def find_wasted_work(analysis: Analysis) -> list[Finding]:
 def find_in(analysis: Analysis, statement: Statement, diagnosis: Diagnosis) -> list[Finding]:
     """The remedy and gain of the first go to the statement's largest cause.
 
-    A slow path comes first, since the loop around it may repeat the call only to time it.
+    In doubt a slow path comes first, since the loop around it may repeat the call only to time it.
     """
     causes = [each for each in diagnosis.causes if each.id is not CauseId.START_UP]
     seconds = sum(cause.seconds for cause in causes)
@@ -307,9 +314,10 @@ def find_in(analysis: Analysis, statement: Statement, diagnosis: Diagnosis) -> l
         return []
     seen, findings = _Seen(analysis, statement, diagnosis), list[Finding]()
     cause = next((each for each in causes if each.id is not CauseId.UNEXPLAINED), None)
-    for kind, what, remedy, share in filter(
-        None, [_slow_path(seen) or _product(seen), _repeated(seen)]
-    ):
+    found = list(filter(None, [_slow_path(seen) or _product(seen), _repeated(seen)]))
+    if found and found[-1][3] > _CLEARLY_MORE * found[0][3]:
+        found.reverse()
+    for kind, what, remedy, share in found:
         if cause and not findings:
             cause.remedy, cause.gain_seconds, cause.at_limit = remedy, share * seconds, False
             cause.explanation = f"{what}."

@@ -266,13 +266,15 @@ def _add_strided(
     trace: Trace, stride: int, copies: int, size: int, walk: list[int], new_lines: int
 ) -> None:
     """Lines far apart are fetched again at each return, unless they all fit in the cache's sets."""
-    lines = len(walk) if stride >= _FAR else new_lines
+    # In a stencil, most instructions follow another, and fetch next to none of their lines.
+    own_lines = len({address // _LINE for address in walk})
+    lines = len(walk) * new_lines / own_lines if stride >= _FAR else new_lines
     if 2 * lines > trace.strided_lines / max(trace.bursts, 1):
         # A return to the next line of each row looks like none, so another burst's run stands.
         known = trace.stride_run if trace.stride == stride // copies else None
         trace.stride, trace.stride_size = stride // copies, size
-        returns = new_lines < 0.9 * len(walk) and stride >= _FAR
-        trace.stride_run = copies * new_lines if returns else known
+        returns = own_lines < 0.9 * len(walk) and stride >= _FAR
+        trace.stride_run = copies * own_lines if returns else known
     trace.strided_lines += lines
     _keep_address(trace, walk[0])
 

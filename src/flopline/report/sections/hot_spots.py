@@ -127,9 +127,11 @@ def _python_functions(analysis: Analysis) -> Table:
             "function": row.name,
             "line": Place(row.file, row.line),
             "own FLOPs": cell(row.own_flops, units.scaled),
-            "own time": cell(row.own_seconds, units.seconds),
+            "own time": cell(
+                row.own_seconds and row.own_seconds - row.own_engine_seconds, units.seconds
+            ),
             "total FLOPs": cell(row.flops, units.scaled),
-            "total time": cell(row.seconds, units.seconds),
+            "total time": cell(row.seconds and row.seconds - row.engine_seconds, units.seconds),
         }
         for row in rows
     ]

@@ -18,7 +18,7 @@ from flopline.report.sections.roofline_tables import noise_warning
 _FEW_LINES = 4  # a longer statement is run together, to leave room for its diagnosis
 _MOST_LINES, _MOST_CHARACTERS = 8, 560  # beyond these it would fill the screen alone
 _LONGEST_LABEL = 40
-_LEAST_GAIN = 0.01  # of the run; a statement with less to gain is ranked by its time
+_LEAST_GAIN = 0.05  # of the run; a statement with less to gain is ranked by its time
 
 
 def why_sections(analysis: Analysis) -> list[Section]:
@@ -43,10 +43,11 @@ def has_answer(analysis: Analysis) -> bool:
 def ranked(analysis: Analysis) -> list[Diagnosis]:
     """By gain and then by time. Those that do little but import or compile are left out."""
     whole = sum(row.seconds for row in analysis.diagnoses)
+    running = sum(map(_seconds, analysis.diagnoses))
 
     def rank(row: Diagnosis) -> tuple[float, float]:
         gain = _gain(analysis, row)
-        return gain if gain >= _LEAST_GAIN * whole else 0.0, _seconds(row)
+        return gain if gain >= _LEAST_GAIN * running else 0.0, _seconds(row)
 
     rows = [
         row
@@ -133,7 +134,7 @@ def _gain(analysis: Analysis, row: Diagnosis) -> float:
 def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> Item:
     """`first_advised` has the statement at which each remedy was spelled out."""
     causes, seconds, cure = _causes(row), _seconds(row), _cure(analysis, row)
-    heading = units.seconds(seconds)
+    heading = units.seconds(seconds) + f" summed over {row.threads} threads" * (row.threads > 1)
     if gain := _gain(analysis, row):
         heading += f", estimated gain {units.seconds(gain)}"
     if found := dict.fromkeys(f"[{finding.id}]" for finding in findings_at(analysis, row)):
