@@ -1,7 +1,6 @@
 #include "control.h"
 
 #include <linux/fcntl.h>
-#include <linux/resource.h>
 
 #include "actions.h"
 #include "cache.h"
@@ -18,21 +17,19 @@ enum Request { REQUEST_START, REQUEST_STOP, REQUEST_HARVEST, REQUEST_MUTE };
 
 static bool preloaded;
 
-/* Under a limit on address space or file size, the engine takes about an eighth of it. */
-static unsigned shrink_to_limits(void) {
-    struct rlimit space, file;
-    SYS(getrlimit, RLIMIT_AS, &space);
-    SYS(getrlimit, RLIMIT_FSIZE, &file);
-    unsigned shrink = settings.shrink;
-    while (shrink < 8 && (1024 * MEGABYTE >> shrink > space.rlim_cur / 8 ||
-                          512 * MEGABYTE >> shrink > file.rlim_cur / 2))
-        shrink++;
+/* How often to halve `size`, for it to be within `limit`. */
+static unsigned shrink_to(u64 limit, u64 size, unsigned shrink) {
+    while (shrink < 8 && size >> shrink > limit) shrink++;
     return shrink;
 }
 
+/* The engine takes about an eighth of a limit on address space, and half of one on file size. */
 static bool open_engine(const char *folder) {
-    unsigned shrink = shrink_to_limits();
-    if (!cache_open(shrink) || !records_open(folder, shrink)) return false;
+    Limits limits = current_limits();
+    unsigned shrink = shrink_to(limits.address_space / 8, 1024 * MEGABYTE, settings.shrink);
+    if (!cache_open(shrink)) return false;
+    if (folder) shrink = shrink_to(limits.file_size / 2, 512 * MEGABYTE, shrink);
+    if (!records_open(folder, shrink)) return false;
     header->cache_start = (u64)cache.start, header->cache_end = (u64)cache.hot_end;
     header->burst_entry = (u64)cache.burst_entry;
     python_detect();
@@ -53,7 +50,7 @@ static Thread *start(void) {
         python_forget_codes();
         mappings_recheck();
         actions_take_over((u64)on_signal);
-        stopping = false;
+        stopping = false, header->stop = (struct Stop){0};
         __atomic_store_n(&running, true, __ATOMIC_SEQ_CST);
     }
     unlock();

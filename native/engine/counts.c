@@ -2,6 +2,8 @@
 
 #include <linux/mman.h>
 
+#include "nodes.h"
+
 Region regions[MOST_REGIONS];
 
 static struct {
@@ -9,6 +11,7 @@ static struct {
 } counter_table[MOST_COUNTERS];
 static u32 counter_count;
 static bool harvesting;
+static u8 has_arithmetic[(1 << BLOCK_BITS) / 8]; /* a bit for each block */
 
 /* Positions in the TOTALS stream, plus one, hashed by key. */
 static u32 *total_index;
@@ -27,55 +30,72 @@ static void drop_index(void) {
     total_index = NULL, index_size = 0;
 }
 
-static Total *total_of(u64 key) {
-    static Total lost;
-    Total *totals = stream_start(TOTALS);
-    u64 used = header->streams[TOTALS].used / sizeof(Total);
-    if (used * 2 >= index_size) {
-        u64 size = index_size ? index_size * 4 : 1024;
-        u32 *larger = reserve(size * sizeof *larger);
-        if (!larger) return give_up(GAP_NO_MEMORY), &lost;
-        drop_index();
-        total_index = larger, index_size = size;
-        for (u64 at = 0; at < used; at++) *index_entry(totals[at].key) = at + 1;
-    }
-    u32 *entry = index_entry(key);
-    if (!*entry) *entry = record(TOTALS, &(Total){.key = key}, sizeof(Total)) + 1;
-    return *entry ? &totals[*entry - 1] : &lost;
+static bool make_room_in_index(u64 used) {
+    if (used * 2 < index_size) return true;
+    u64 size = index_size ? index_size * 4 : 1024;
+    u32 *larger = reserve(size * sizeof *larger);
+    if (!larger) return give_up(GAP_NO_MEMORY), false;
+    drop_index();
+    total_index = larger, index_size = size;
+    const Total *totals = stream_start(TOTALS);
+    for (u64 at = 0; at < used; at++) *index_entry(totals[at].key) = at + 1;
+    return true;
 }
 
-static void add(Thread *thread, u64 key, i64 amount, i64 fresh) {
+/* NULL if there is no room for it. A key leads to the same total for good, since a count that is
+ * taken back must meet the one that was added. */
+static Total *total_of(u64 key) {
+    u64 used = header->streams[TOTALS].used / sizeof(Total), context = key >> BLOCK_BITS;
+    u32 block = key % (1 << BLOCK_BITS);
+    if (!make_room_in_index(used)) return NULL;
+    if (!(has_arithmetic[block / 8] >> block % 8 & 1)) context = outline_of(context);
+    else if (is_half_full(TOTALS) && !*index_entry(key)) context = folded_context(context);
+    u32 *entry = index_entry(key = context << BLOCK_BITS | block);
+    if (!*entry && record_if_room(TOTALS, &(Total){.key = key}, sizeof(Total))) *entry = used + 1;
+    return *entry ? (Total *)stream_start(TOTALS) + *entry - 1 : NULL;
+}
+
+static bool add(Thread *thread, u64 key, i64 amount, i64 fresh) {
     Total *total = total_of(key);
+    if (!total) return false;
     total->count += amount;
     total->fresh += fresh;
     if (fresh) total->threads |= 1ul << thread->index % 64;
+    return true;
+}
+
+/* After a failure to move counts, which then stay where they are. */
+static bool or_give_up(bool moved) {
+    if (!moved && LOAD(running)) give_up_on_records();
+    return moved;
 }
 
 void add_to_total(Thread *thread, u64 context, u32 block, i64 amount) {
-    add(thread, context << BLOCK_BITS | block, amount, amount);
+    or_give_up(add(thread, context << BLOCK_BITS | block, amount, amount));
 }
 
 /* A harvest reads other threads' counts but may not write them, so it notes what it has seen. */
-static void move_to_total(Thread *thread, u64 key, i64 *count, i64 *harvested) {
-    if (!*count) return;
+static bool move_to_total(Thread *thread, u64 key, i64 *count, i64 *harvested) {
+    if (!*count) return true;
     i64 seen = harvesting ? *harvested : 0;
-    add(thread, key, *count, *count - seen);
+    if (!add(thread, key, *count, *count - seen)) return false;
     *count = 0;
     if (seen) *harvested = 0;
+    return true;
 }
 
-static void empty_slot(Thread *thread, u64 at) {
+static bool empty_slot(Thread *thread, u64 at) {
     Slot *slot = &thread->slots[at];
-    move_to_total(thread, slot->key, &slot->count, &thread->private->harvested_slots[at]);
+    return move_to_total(thread, slot->key, &slot->count, &thread->private->harvested_slots[at]);
 }
 
 static u64 counter_key(Thread *thread, u32 at) {
     return (u64)thread->counters[counter_table[at].tag] << BLOCK_BITS | counter_table[at].block;
 }
 
-static void empty_counter(Thread *thread, u32 at) {
-    move_to_total(thread, counter_key(thread, at), &thread->counters[at],
-                  &thread->private->harvested_counters[at]);
+static bool empty_counter(Thread *thread, u32 at) {
+    return move_to_total(thread, counter_key(thread, at), &thread->counters[at],
+                         &thread->private->harvested_counters[at]);
 }
 
 static u64 slot_count(Thread *thread) { return thread->slot_mask / sizeof(Slot) + 1; }
@@ -112,18 +132,19 @@ void count_in_slot(Thread *thread, u64 context, u32 block, i64 amount) {
     Slot *slot = &thread->slots[at];
     if (slot->key != key) {
         lock();
-        if (slot->count) empty_slot(thread, at), grow_slots(thread);
-        slot->key = key;
+        if (slot->count) grow_slots(thread);
+        if (or_give_up(empty_slot(thread, at))) slot->key = key;
         unlock();
     }
-    slot->count += amount;
+    if (slot->key == key) slot->count += amount;
 }
 
 void enter_region(Thread *thread, Region *region, u64 context) {
     if ((u64)thread->counters[region->tag] == context) return;
     lock();
-    for (u32 at = region->counters; at; at = counter_table[at].next) empty_counter(thread, at);
-    thread->counters[region->tag] = context;
+    u32 at = region->counters;
+    while (at && or_give_up(empty_counter(thread, at))) at = counter_table[at].next;
+    if (!at) thread->counters[region->tag] = context;
     thread->counters[region->tag + UNTIL_RETAG] = ITERATIONS_BEFORE_RETAG;
     unlock();
 }
@@ -140,12 +161,14 @@ u32 block_number(BlockRecord block, const u8 *code, size_t size) {
     return *number;
 }
 
+void note_arithmetic(u32 block) { has_arithmetic[block / 8] |= 1 << block % 8; }
+
 static u32 new_counter(u32 block, u32 tag) {
     if (counter_count == MOST_COUNTERS) return 0;
     if (counter_count % (PAGE / sizeof(i64)) == 0)
         for (u32 index = 0; index < thread_count; index++)
             if (!records_back(threads[index]->counters + counter_count, PAGE))
-                return give_up(GAP_RECORDS_FULL), 0;
+                return give_up_on_records(), 0;
     if (record(COUNTERS, &(CounterRecord){block, tag}, sizeof(CounterRecord)) == NOT_RECORDED)
         return 0;
     counter_table[counter_count].block = block, counter_table[counter_count].tag = tag;
@@ -181,10 +204,16 @@ bool counts_prepare(Thread *thread) {
            records_back(thread->counters, counter_count * sizeof(i64));
 }
 
+bool counts_compact(Thread *thread) {
+    for (u64 at = 0; at < slot_count(thread); at++)
+        if (!empty_slot(thread, at)) return false;
+    return true;
+}
+
 void counts_flush(Thread *thread) {
-    for (u64 at = 0; at < slot_count(thread); at++) empty_slot(thread, at);
+    if (!or_give_up(counts_compact(thread))) return;
     for (u32 at = 0; at < counter_count; at++)
-        if (counter_table[at].block) empty_counter(thread, at);
+        if (counter_table[at].block && !or_give_up(empty_counter(thread, at))) return;
     memset(thread->counters, 0, counter_count * sizeof(i64)); /* the tags, now that they are used */
 }
 
@@ -197,7 +226,8 @@ void counts_restart_in_child(void) {
 }
 
 static void note_progress(Thread *thread, u64 key, i64 count, i64 *harvested) {
-    if (count != *harvested) add(thread, key, 0, count - *harvested), *harvested = count;
+    if (count != *harvested && !add(thread, key, 0, count - *harvested)) give_up_on_records();
+    *harvested = count;
 }
 
 const Total *counts_harvest(void) {

@@ -3,7 +3,10 @@
  *
  * Straight-line code hashes its context to a slot every time, so a change of Python line costs
  * nothing. Loops instead form regions: the context is compared with the region's tag once, on the
- * way in, and each block inside is one increment. */
+ * way in, and each block inside is one increment.
+ *
+ * Nearly every Python call copies a few bytes, so most pairs of context and block have no
+ * arithmetic. The totals keep those under the context's outline (nodes.h). */
 #pragma once
 #include "thread.h"
 
@@ -30,6 +33,7 @@ void enter_region(Thread *thread, Region *region, u64 context);
 
 /* These need the lock. Those that give a number give 0 when there is none left. */
 u32 block_number(BlockRecord block, const u8 *code, size_t size);
+void note_arithmetic(u32 block); /* it may have FLOPs */
 u32 region_at(u64 pc);
 u32 add_counter(Region *region, u32 block);
 u32 add_tag(void);
@@ -38,6 +42,8 @@ void add_to_total(Thread *thread, u64 context, u32 block, i64 amount);
  * the interpreter has moved on since, or the thread works for another that has. */
 u64 context_counted_in(Thread *thread, u64 context, u32 block);
 bool counts_prepare(Thread *thread);
+/* Moves the slots to the totals, where they take fewer entries. False if those ran out of room. */
+bool counts_compact(Thread *thread);
 void counts_flush(Thread *thread);
 void counts_restart_in_child(void);
 /* What all threads counted since the last harvest, ended by a zero key. */

@@ -116,6 +116,13 @@ static bool ends_probe(const Thread *thread, const Exit *exit) {
     return exit->kind > EXIT_STEP_INDIRECT;
 }
 
+/* Tells the launcher on which line this thread made the engine give up. */
+static void note_stop(Thread *thread) {
+    if (header->stop.tid != thread->tid) return;
+    header->stop.tid = 0;
+    header->stop.context = context_of(thread);
+}
+
 void dispatch(Thread *thread) {
     if (++thread->visits % 1024 == 0) lock(), cache_sort_chains(), unlock();
     if (thread->exit == EXIT_LOOKUP_MISS) {
@@ -131,5 +138,6 @@ void dispatch(Thread *thread) {
         if (thread->probing && ends_probe(thread, exit)) denormals_end_probe(thread);
         serve(thread, exit);
     }
+    if (!LOAD(running)) note_stop(thread);
     prepare_to_leave(thread);
 }

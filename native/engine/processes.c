@@ -108,7 +108,9 @@ void serve_exit(Thread *thread) {
 }
 
 void note_exit(Thread *thread) {
-    if (!thread->borrowed) header->ended = nanoseconds();
+    if (thread->borrowed) return;
+    header->ended = nanoseconds();
+    lock(), counts_compact(thread), unlock();
 }
 
 static u64 *environment_register(Thread *thread) {
@@ -124,7 +126,8 @@ static void record_exec(Thread *thread, void *unused) {
     const char *path = program_path(thread);
     size_t length = text_length(path);
     lock();
-    ExecRecord entry = {SYS(getpid), nanoseconds(), false, record_text(path, length)};
+    ExecRecord entry = {SYS(getpid), nanoseconds(), false, record_text(path, length),
+                        current_limits()};
     thread->exec_record = record(EXECS, &entry, sizeof entry);
     unlock();
 }

@@ -1,5 +1,7 @@
 #include "python.h"
 
+#include "nodes.h"
+
 /* Weak, so that the engine also loads into programs that are not Python. */
 #define FROM_PYTHON extern __attribute__((weak, visibility("default")))
 FROM_PYTHON const unsigned long Py_Version;
@@ -16,20 +18,7 @@ enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
 const Layout *python;
 u64 python_evaluator, python_code_destructor;
 
-typedef struct {
-    u32 number, size;
-    bool library, sets_up;
-} Code;
-
-typedef struct Node {
-    u64 base;
-    struct Node *parent;
-    const Code *code;
-    u64 user_context; /* of the innermost caller that may be the user's */
-    u32 distinct;     /* how many different code objects the stack has */
-} Node;
-
-static Map codes_by_address, codes_by_content, nodes;
+static Map codes_by_address, codes_by_content;
 static u64 code_epoch = 1;
 
 void python_detect(void) {
@@ -65,7 +54,7 @@ static String string_at(u64 object) {
 }
 
 /* Equal code objects share one record, so that `eval` in a loop costs no memory. */
-static const Code *describe_code(u64 object) {
+static Code *describe_code(u64 object) {
     String file = string_at(FIELD(u64, object, python->code_filename));
     String name = string_at(FIELD(u64, object, python->code_qualname));
     u64 table = FIELD(u64, object, python->code_line_table);
@@ -75,57 +64,29 @@ static const Code *describe_code(u64 object) {
     u64 hash = hash_bytes(hash_bytes(first_line, file.data, file.size), name.data, name.size);
     u64 size = FIELD(u64, object, OBJECT_SIZE) * 2;
     u64 *known = map_slot(&codes_by_content, hash_bytes(hash + size, lines.data, lines.size));
-    if (!known || *known) return known ? (Code *)*known : NULL;
+    if (known && *known) return (Code *)*known;
 
-    Code *code = allocate(sizeof *code);
-    if (!code) return NULL;
+    Code *code = known ? allocate(sizeof *code) : NULL;
+    if (!code) return give_up(GAP_NO_MEMORY), NULL;
     CodeRecord entry = {record_text(file.data, file.size), record_text(name.data, name.size),
                         record_text(lines.data, lines.size), first_line, file.width, name.width};
     const char *path = file.width == 1 ? (const char *)file.data : "";
     code->number = record(CODES, &entry, sizeof entry);
+    u64 recorded = entry.file.size + entry.name.size + entry.line_table.size;
+    if (code->number == NOT_RECORDED || recorded < file.size + name.size + lines.size) return NULL;
     code->size = size;
     code->library =
         contains_any(path, settings.library_paths) && !contains_any(path, settings.included_paths);
     code->sets_up = code->library && contains_any(path, settings.set_up_paths);
+    code->doubtful = file.width != 1 || *path == '<' || contains_any(path, settings.doubtful_paths);
     return (Code *)(*known = (u64)code);
 }
 
-/* Recursion would make a node for every path through it. A call can reuse an ancestor's node when
- * that changes neither the set of functions on the stack nor the innermost line of the user's. */
-static Node *make_node(Node *parent, u64 context, const Code *code) {
-    static u64 next_base = FIRST_CONTEXT;
-    Node node = {.parent = parent, .code = code, .distinct = 1};
-    if (parent) {
-        Node *same = parent;
-        while (same && same->code != code) same = same->parent;
-        node.distinct = parent->distinct + !same;
-        node.user_context = parent->code->library ? parent->user_context : context;
-        if (same && same->distinct == node.distinct &&
-            (!code->library || same->user_context == node.user_context))
-            return same;
-    }
-    /* Before a frame's first instruction, its pointer can lie just before the bytecode. */
-    node.base = next_base + 2;
-    next_base += code->size + 4;
-    record(NODES, &(NodeRecord){node.base, context, code->number, code->size}, sizeof(NodeRecord));
-    Node *kept = allocate(sizeof node);
-    if (kept) *kept = node;
-    return kept;
-}
-
-/* Library frames under an import or Numba's compiler are left out, or they would make nearly all
- * of the nodes. */
-static Node left_out;
-
 static Node *find_node(Node *parent, u64 context, u64 object) {
     u64 *slot = map_slot(&codes_by_address, object);
-    if (slot && !*slot) *slot = (u64)describe_code(object);
-    const Code *code = slot ? (Code *)*slot : NULL;
-    if (!code) return NULL;
-    if (parent && parent->code->sets_up && code->library) return &left_out;
-    slot = map_slot(&nodes, (context << BLOCK_BITS) + code->number + 1);
-    if (slot && !*slot) *slot = (u64)make_node(parent, context, code);
-    return slot ? (Node *)*slot : NULL;
+    if (!slot) return give_up(GAP_NO_MEMORY), NULL;
+    if (!*slot) *slot = (u64)describe_code(object);
+    return *slot ? node_for(parent, context, (Code *)*slot) : NULL;
 }
 
 static Node *callee_node(Thread *thread, Node *parent, u64 context, u64 code) {
@@ -153,9 +114,10 @@ static void push_level(Thread *thread, u64 frame) {
         if (FIELD(u64, code, OBJECT_TYPE) != (u64)PyCode_Type) return;
         u64 epoch = code_epoch;
         Node *node = callee_node(thread, parent, context, code);
-        if (!node) return give_up(GAP_NO_MEMORY);
+        if (!node) return;
         *level = (struct Level){.node = node, .code = code, .caller = context, .epoch = epoch};
         if (node == &left_out) level->node = parent, level->fixed_context = context;
+        else if (is_marker(node)) level->fixed_context = node->base;
         else level->bias = node->base - code - python->code_instructions;
     }
     level->frame = frame;

@@ -1,9 +1,9 @@
 /* Turns a thread's Python stack into one number, its context, without tracing and without the GIL.
  *
- * Each code object under each distinct caller's context is a node, and owns as many contexts as it
- * has bytes of bytecode. So the context is the running frame's bytecode pointer plus a bias, which
- * holds until a frame is pushed or popped. CPython counts its recursion depth at each of those, so
- * the translator makes every store that could be to that counter spoil the bias. */
+ * Each frame has a node (nodes.h), with a context for each byte of its bytecode. So the context is
+ * the running frame's bytecode pointer plus a bias, which holds until a frame is pushed or popped.
+ * CPython counts its recursion depth at each of those, so the translator makes every store that
+ * could be to that counter spoil the bias. */
 #pragma once
 #include "thread.h"
 

@@ -7,6 +7,8 @@
 
 #include "state.h"
 
+#define SPARE (128 * MEGABYTE) /* holes at the end of the file, for some threads to come */
+
 Header *header;
 
 static const u8 stream_megabytes[STREAMS] = {
@@ -16,56 +18,83 @@ static const u8 stream_megabytes[STREAMS] = {
 };
 
 static char folder[PATH_SIZE / 2], path[PATH_SIZE];
-static u64 file_number;
+static u64 file_number, file_size;
+static bool in_file; /* or else in memory; a program that this one starts may still get a file */
+
+static struct Stop refusal;
+
+static void *refuse(enum Gap why, u64 detail) {
+    refusal.why = why, refusal.detail = detail;
+    return NULL;
+}
+
+static void *refuse_with_error(long error) {
+    if (error == -ENOSPC || error == -EDQUOT) return refuse(GAP_NO_DISK_SPACE, 0);
+    return refuse(error == -ENOMEM ? GAP_NO_MEMORY : GAP_FILE_REFUSED, -error);
+}
 
 void give_up(enum Gap why) {
     __sync_fetch_and_add(&header->gaps[why], 1);
+    u64 now = nanoseconds();
+    if (__sync_bool_compare_and_swap(&header->stop.time, 0, now))
+        header->stop = (struct Stop){why, refusal.detail, now, SYS(gettid), 0};
     begin_stop();
+}
+
+void give_up_on_records(void) { give_up(refusal.why); }
+
+Limits current_limits(void) {
+    struct rlimit space, file;
+    SYS(getrlimit, RLIMIT_AS, &space);
+    SYS(getrlimit, RLIMIT_FSIZE, &file);
+    return (Limits){space.rlim_cur, file.rlim_cur};
 }
 
 const char *records_folder(void) { return *folder ? folder : NULL; }
 
 /* The file is open only for a moment, because programs count and close their descriptors. */
 static void *map_file(void *where, size_t size, u64 offset) {
-    struct rlimit limit;
-    SYS(getrlimit, RLIMIT_FSIZE, &limit);
-    if (offset + size > limit.rlim_cur) return NULL; /* growing would raise SIGXFSZ */
-    long file = open_file(path, O_RDWR), start = -1;
-    if (FAILED(file)) return NULL;
-    if (!SYS(ftruncate, file, offset + size))
+    /* Growing past the limit would raise SIGXFSZ. The program may lower it, so there is some spare. */
+    u64 limit = current_limits().file_size, end = offset + size, wanted = end + SPARE;
+    if (end > file_size && end > limit) return refuse(GAP_FILE_SIZE, 0);
+    long file = open_file(path, O_RDWR), start = 0;
+    if (FAILED(file)) return refuse_with_error(file);
+    if (wanted > limit) wanted = limit;
+    if (end > file_size && !(start = SYS(ftruncate, file, wanted))) file_size = wanted;
+    if (!start)
         start = SYS(mmap, where, size, PROT_READ | PROT_WRITE,
                     MAP_SHARED | (where ? MAP_FIXED : 0), file, offset);
     SYS(close, file);
-    if (FAILED(start)) return NULL;
+    if (FAILED(start)) return refuse_with_error(start);
     SYS(madvise, start, size, MADV_RANDOM); /* reading ahead in a sparse file only makes zeros */
     SYS(madvise, start, size, MADV_DONTDUMP);
     return (void *)start;
 }
 
 static void *map_private(void *where, size_t size) {
-    if (!where) return reserve(size);
+    if (!where) return reserve(size) ?: refuse(GAP_NO_MEMORY, 0);
     return (void *)SYS(mmap, where, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
 }
 
 /* Records are named PID-N, since a process that calls exec keeps its id. */
 static bool create_file(void) {
-    for (file_number = 1;; file_number++) {
+    for (file_size = 0, file_number = 1;; file_number++) {
         char *end = append_number(append_text(append_text(path, folder), "/"), SYS(getpid));
         append_number(append_text(end, "-"), file_number);
         long file = open_file(path, O_RDWR | O_CREAT | O_EXCL);
         if (file == -EEXIST) continue;
-        if (FAILED(file)) return false;
+        if (FAILED(file)) return refuse_with_error(file);
         SYS(fchmod, file, 0600); /* whatever the target's umask is */
         return !SYS(close, file);
     }
 }
 
 bool records_back(void *start, size_t size) {
-    if (!*folder) return true;
+    if (!in_file) return true;
     for (u64 *page = start; (u8 *)page < (u8 *)start + size; page += PAGE / 8) {
         /* Where a store would raise SIGBUS, the kernel's own store fails with EFAULT. */
-        if (SYS(rt_sigprocmask, 0, NULL, page, 8)) return false;
+        if (SYS(rt_sigprocmask, 0, NULL, page, 8)) return refuse(GAP_NO_DISK_SPACE, 0);
         *page = 0;
     }
     return true;
@@ -73,6 +102,7 @@ bool records_back(void *start, size_t size) {
 
 bool records_open(const char *in_folder, unsigned shrink) {
     Header first = {.pid = SYS(getpid), .parent_pid = SYS(getppid), .started = nanoseconds()};
+    first.limits = current_limits();
     u64 size = PAGE;
     for (int name = 0; name < STREAMS; name++) {
         u64 capacity = ROUND_UP(stream_megabytes[name] * MEGABYTE >> shrink, PAGE);
@@ -82,7 +112,7 @@ bool records_open(const char *in_folder, unsigned shrink) {
     first.first_thread_area = size;
     if (in_folder) {
         if (text_length(in_folder) >= sizeof folder) return false;
-        append_text(folder, in_folder);
+        append_text(folder, in_folder), in_file = true;
     }
     Header *mapped = !in_folder ? reserve(size) : create_file() ? map_file(NULL, size, 0) : NULL;
     if (!mapped || !records_back(mapped, PAGE)) return false;
@@ -118,13 +148,15 @@ void records_restart_in_child(void) {
     child.started = nanoseconds();
     child.threads_started = child.thread_areas = 0;
     memset(child.gaps, 0, sizeof child.gaps);
+    child.stop = (struct Stop){0};
     child.streams[TOTALS].used = child.streams[EXECS].used = 0;
 
     u64 size = child.first_thread_area;
-    u8 *start = *folder && create_file() ? map_file(NULL, size, 0) : NULL;
-    if (*folder && !(start && back_partial_pages(&child, start))) {
-        __sync_fetch_and_add(&header->gaps[GAP_RECORDS_FULL], 1); /* still the parent's */
-        start = NULL, *folder = 0;
+    u8 *start = in_file && create_file() ? map_file(NULL, size, 0) : NULL;
+    if (in_file && !(start && back_partial_pages(&child, start))) {
+        header->lost_child = refusal; /* the header is still the parent's */
+        __sync_fetch_and_add(&header->gaps[GAP_CHILD_UNRECORDED], 1);
+        start = NULL, in_file = false;
     }
     if (!start) start = reserve(size);
     for (int name = 0; name < STREAMS; name++) take_over(&child.streams[name], start);
@@ -135,7 +167,7 @@ void records_restart_in_child(void) {
 
 void *records_add_thread_area(void *where, size_t size) {
     u64 offset = header->first_thread_area + header->thread_areas * size;
-    void *area = *folder ? map_file(where, size, offset) : map_private(where, size);
+    void *area = in_file ? map_file(where, size, offset) : map_private(where, size);
     if (area && !records_back(area, PAGE)) area = NULL;
     if (area) header->thread_areas++;
     return area ? area : where ? map_private(where, size) : NULL;
@@ -147,7 +179,8 @@ bool record_if_room(enum StreamName name, const void *entries, size_t size) {
     u64 end = stream->used + size;
     if (end > stream->backed) {
         u64 more = ROUND_UP(end - stream->backed, PAGE);
-        if (end > stream->capacity || !records_back(start + stream->backed, more)) return false;
+        if (end > stream->capacity) return refuse(GAP_STREAM_FULL, name);
+        if (!records_back(start + stream->backed, more)) return false;
         stream->backed += more;
     }
     memcpy(start + stream->used, entries, size);
@@ -156,7 +189,7 @@ bool record_if_room(enum StreamName name, const void *entries, size_t size) {
 }
 
 static bool append(enum StreamName name, const void *entry, size_t size) {
-    return record_if_room(name, entry, size) || (give_up(GAP_RECORDS_FULL), false);
+    return record_if_room(name, entry, size) || (give_up_on_records(), false);
 }
 
 u32 record(enum StreamName name, const void *entry, size_t size) {

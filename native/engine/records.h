@@ -7,13 +7,18 @@
 /* Why something went uncounted. */
 enum Gap {
     GAP_CACHE_FULL,
-    GAP_RECORDS_FULL,
+    GAP_STREAM_FULL,
+    GAP_NO_DISK_SPACE,
+    GAP_FILE_SIZE,
+    GAP_FILE_REFUSED,
     GAP_NO_MEMORY,
+    GAP_TOO_MANY_THREADS,
     GAP_UNKNOWN_INSTRUCTION,
     GAP_THREAD_REGISTER,
     GAP_THREAD_UNREACHED,
+    GAP_CHILD_UNRECORDED,
     GAP_CHILD_PROCESS,
-    GAP_KINDS = 8,
+    GAP_KINDS,
 };
 
 enum StreamName {
@@ -25,6 +30,11 @@ typedef struct {
     u32 start, size; /* in the BYTES stream */
 } Text;
 
+/* The process's own limits, in bytes. */
+typedef struct {
+    u64 address_space, file_size;
+} Limits;
+
 typedef struct {
     u64 pid, parent_pid;
     u64 forked_from; /* the number in the name of the parent's record; 0 after an exec */
@@ -32,6 +42,13 @@ typedef struct {
     u64 threads_started, thread_areas, first_thread_area;
     u64 cache_start, cache_end, burst_entry;
     u64 gaps[GAP_KINDS], gap_address;
+    /* The first time that the engine gave up since it was started; a forked child with no record. */
+    struct Stop {
+        u64 why;
+        u64 detail; /* the stream that was full, or the error with which the file was refused */
+        u64 time, tid, context;
+    } stop, lost_child;
+    Limits limits; /* from which the capacities were worked out */
     Text command, folder, rank_variables;
     struct Stream {
         u64 start, capacity, used;
@@ -100,11 +117,14 @@ typedef struct {
 typedef struct {
     u64 base, parent;
     u32 code, size;
+    struct Node *node;
 } NodeRecord;
+#define FOLDED_CALLS 0xfffffe /* in place of a code's number: see nodes.h */
 
 typedef struct {
     u64 pid, time, failed;
     Text path;
+    Limits limits;
 } ExecRecord;
 
 /* A function that a compiler generated while the program ran. */
@@ -135,6 +155,9 @@ extern Header *header;
 
 /* Lets the program carry on uncounted. Safe with or without the lock. */
 void give_up(enum Gap why);
+/* The same, for the reason that the records last failed to grow. */
+void give_up_on_records(void);
+Limits current_limits(void);
 /* `folder` is NULL when the record is for this process's own eyes. */
 bool records_open(const char *folder, unsigned shrink);
 /* Around a fork, with the lock held: the child gets a record of its own. */
@@ -156,4 +179,9 @@ bool record_if_room(enum StreamName name, const void *entries, size_t size);
 
 static inline void *stream_start(enum StreamName name) {
     return (u8 *)header + header->streams[name].start;
+}
+
+/* From then on, detail is given up to make the rest last. */
+static inline bool is_half_full(enum StreamName name) {
+    return header->streams[name].used > header->streams[name].capacity / 2;
 }

@@ -23,9 +23,15 @@ bool contains(const char *text, const char *part) {
     return false;
 }
 
+static bool matches(const char *text, const char *part) {
+    while (*text && (*text == *part || *part == '?')) text++, part++;
+    return !*part;
+}
+
 bool contains_any(const char *text, const char *parts) {
     for (; *parts; parts += text_length(parts) + 1)
-        if (contains(text, parts)) return true;
+        for (const char *at = text; *at; at++)
+            if (matches(at, parts)) return true;
     return false;
 }
 
@@ -136,6 +142,8 @@ u64 *map_slot(Map *map, u64 key) {
     entry->key = key;
     return &entry->value;
 }
+
+u64 map_value(Map *map, u64 key) { return map->capacity ? probe(map, key)->value : 0; }
 
 void map_clear(Map *map) {
     if (map->entries) SYS(munmap, map->entries, map->capacity * sizeof *map->entries);

@@ -43,7 +43,7 @@ void *memset(void *to, int byte, size_t size);
 size_t text_length(const char *text);
 bool starts_with(const char *text, const char *start);
 bool contains(const char *text, const char *part);
-/* Each of the parts ends with a zero, and the list with another. */
+/* Each of the parts ends with a zero, and the list with another. In a part, ? is any character. */
 bool contains_any(const char *text, const char *parts);
 /* These write at `to`, end the text with a zero, and return where that zero is. */
 char *append_text(char *to, const char *text);
@@ -72,6 +72,8 @@ typedef struct {
 } Map;
 /* The value of `key`, which starts as 0. NULL if memory ran out. */
 u64 *map_slot(Map *map, u64 key);
+/* The same, but 0 for a key that is not there, which it does not add. */
+u64 map_value(Map *map, u64 key);
 void map_clear(Map *map);
 
 static inline u64 mix(u64 value) { return value * 0x9e3779b97f4a7c15; }

@@ -1,17 +1,31 @@
 #include "thread_lifecycle.h"
 
+#include <linux/fcntl.h>
+
 #include "actions.h"
 #include "counts.h"
 #include "protection.h"
 
+/* Under a limit on address space, the threads' areas take at most half of what the program has left,
+ * since it would otherwise fail where it does not natively. */
+static bool may_add_area(void) {
+    u64 limit = current_limits().address_space;
+    long file = limit == UINT64_MAX ? -1 : open_file("/proc/self/statm", O_RDONLY);
+    if (FAILED(file)) return true;
+    char sizes[32] = {0};
+    const char *pages = sizes;
+    SYS(read, file, sizes, sizeof sizes - 1), SYS(close, file);
+    u64 area = sizeof(Thread) + sizeof(Private);
+    return parse_number(&pages, 10) * PAGE + (thread_count + 2) * area <= limit;
+}
+
 static Thread *add_area(void) {
-    Private *private = thread_count < MOST_THREADS ? reserve(sizeof *private) : NULL;
-    Thread *thread = private ? records_add_thread_area(NULL, sizeof *thread) : NULL;
+    if (thread_count == MOST_THREADS) return give_up(GAP_TOO_MANY_THREADS), NULL;
+    Private *private = may_add_area() ? reserve(sizeof *private) : NULL;
+    if (!private) return give_up(GAP_NO_MEMORY), NULL;
+    Thread *thread = records_add_thread_area(NULL, sizeof *thread);
     if (thread && !counts_prepare(thread)) header->thread_areas--, thread = NULL;
-    if (!thread) {
-        give_up(private ? GAP_RECORDS_FULL : GAP_NO_MEMORY);
-        return NULL;
-    }
+    if (!thread) return give_up_on_records(), NULL;
     thread->private = private;
     thread->index = thread_count;
     threads[thread_count] = thread;
@@ -54,5 +68,5 @@ void threads_restart_in_child(Thread *thread, const void *saved) {
     thread->index = thread->burst_steps = 0, thread->stop_coming = false;
     thread->leader = NULL;
     if (!header->thread_areas || !counts_prepare(thread))
-        header->thread_areas = 0, give_up(GAP_RECORDS_FULL);
+        header->thread_areas = 0, give_up_on_records();
 }

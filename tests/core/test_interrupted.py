@@ -113,7 +113,7 @@ def test_report_says_that_the_latest_is_still_running(folders):
 def test_report_says_why_the_latest_could_not_be_kept(folders, monkeypatch):
     cache.keep(Profile(kind="run", command=["first"]))
     with monkeypatch.context() as patch:
-        patch.setattr(store, "LARGEST_UNPACKED", 10)
+        patch.setattr(store, "save", lambda profile, path: store.write_whole(path / "x", b""))
         assert cache.keep(Profile(kind="run", command=["second"])) is None
     latest, shown = run_flopline("report", check=True).stderr.splitlines()
     assert "the latest capture, `second` at 20" in latest and "could not be kept" in latest

@@ -88,10 +88,10 @@ def test_impossible_content_is_refused(change, tmp_path):
 
 
 def test_a_bomb_is_refused_without_being_unpacked(tmp_path):
-    ten_gigabytes = gzip.compress(b" " * 10_000_000) * 1000
+    five_gigabytes = gzip.compress(b" " * 10_000_000) * 500
     tracemalloc.start()
     try:
-        assert "128 MiB" in refusal(tmp_path, HEADER + ten_gigabytes)
+        assert "128 MiB" in refusal(tmp_path, HEADER + five_gigabytes)
         assert tracemalloc.get_traced_memory()[1] < 3 * store.LARGEST_UNPACKED
     finally:
         tracemalloc.stop()

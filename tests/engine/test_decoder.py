@@ -39,7 +39,7 @@ def decode_all(tmp_path_factory):
         environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         done = subprocess.run(command, input=stream, capture_output=True, env=environment)
         assert done.returncode == 0, done.stderr
-        return [done.stdout[at : at + 8] for at in range(0, len(done.stdout), 8)]
+        return [done.stdout[at : at + 9] for at in range(0, len(done.stdout), 9)]
 
     return run
 
@@ -54,7 +54,7 @@ def compare(code, answer):
     """False if iced finds no instruction there, or the engine would refuse it."""
     from flopline.instructions.x86_work import mask_lanes, work_of
 
-    length, flow, rip_relative, flag_use, counted, lanes, ignores_flags, repeats = answer
+    length, flow, rip_relative, flag_use, counted, lanes, ignores_flags, repeats, computes = answer
     expected = iced.Decoder(64, code).decode()
     if expected.is_invalid or flow in (SEGMENT, UNKNOWN):
         return False
@@ -77,6 +77,7 @@ def compare(code, answer):
     work = work_of(code[:length])
     if (work.flops or work.bytes or work.instructions) and not expected.is_privileged:
         assert counted or repeats, where
+    assert computes or not work.flops, where
     if lanes or work.flops or work.integer_operations or moves_its_lanes(expected):
         assert lanes == mask_lanes(code[:length]), where
     return True

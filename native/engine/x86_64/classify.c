@@ -38,6 +38,17 @@ static int by_opcode(const Instruction *i) {
 /* The map and the opcode as one number: 0x258 is opcode 0x58 of map 2. */
 static int operation(const Instruction *i) { return i->map << 8 | i->opcode; }
 
+bool may_have_flops(const Instruction *i) {
+    if (i->map == 0) return !is_string(i); /* x87 */
+    if (i->map > 3 || looks_arithmetic(i)) return true;
+    switch (operation(i)) {
+    case 0x10f: case 0x152: case 0x153: case 0x17c: case 0x17d: case 0x1d0: case 0x24c ... 0x24f:
+    case 0x252: case 0x25c: case 0x26c: case 0x2ca ... 0x2cd: case 0x340: case 0x341: case 0x350:
+    case 0x351: case 0x35c ... 0x35f: case 0x368 ... 0x36f: case 0x378 ... 0x37f: return true;
+    }
+    return false;
+}
+
 static int arithmetic_lane(const Instruction *i) {
     if ((i->map == 1 || i->map == 5) && is_basic_arithmetic(i->opcode)) return by_prefix(i);
     if ((i->map == 2 || i->map == 6) && is_fused(i->opcode))

@@ -4,6 +4,8 @@
 
 /* The common floating-point arithmetic: a hint, never a count. */
 bool looks_arithmetic(const Instruction *i);
+/* True of every counted instruction that has FLOPs, and of a few more. */
+bool may_have_flops(const Instruction *i);
 bool is_repeated_string(const Instruction *i);
 /* cmps and scas, which can stop early. */
 bool is_string_search(const Instruction *i);

@@ -24,14 +24,19 @@ u32 plain_block(const Instruction *first, const Instruction *end, u32 mapping) {
     for (const Instruction *i = first; i < end; i++)
         if (i->counted && varying_lanes(i)) at = append_instruction(at, i);
     BlockRecord block = {.pc = (u64)first->bytes, .mapping = mapping, .varying_bytes = at - varying};
-    return block_number(block, code, at - code);
+    u32 number = block_number(block, code, at - code);
+    for (const Instruction *i = first; i < end; i++)
+        if (i->counted && may_have_flops(i)) note_arithmetic(number);
+    return number;
 }
 
 u32 weighted_block(const Instruction *i, u32 mapping) {
     BlockRecord block = {.pc = (u64)i->bytes, .mapping = mapping, .lanes = varying_lanes(i)};
     if (!block.lanes && !is_repeated_string(i)) return BLOCK_NONE;
     block.kind = block.lanes ? BLOCK_LANES : BLOCK_ELEMENTS;
-    return block_number(block, i->bytes, i->length);
+    u32 number = block_number(block, i->bytes, i->length);
+    if (may_have_flops(i)) note_arithmetic(number);
+    return number;
 }
 
 static u16 flags_unless(enum FlagUse flags) { return flags == FLAGS_SET ? 0 : FLAGS_IN_AX; }

@@ -35,6 +35,7 @@ from flopline.analysis.switches import (
     selected_set,
     verdict,
 )
+from flopline.profile.code import FOLDED
 from flopline.profile.hardware import LEVELS
 from flopline.profile.libraries import Libraries
 from flopline.profile.model import Profile
@@ -54,6 +55,7 @@ def summary_of(analysis: Analysis) -> dict[str, Any]:
         "engine": profile.engine,
         "exit_status": profile.exit_status,
         "complete": not gaps_of(profile),
+        "folded": FOLDED in profile.frames,
         **_operations(analysis),
         **_attribution(analysis),
         **_diagnoses(analysis),

@@ -19,6 +19,7 @@ from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.libraries.survey import survey
 from flopline.profile.builder import Builder, no_collections
+from flopline.profile.folding import fold
 from flopline.profile.model import Engine, Kind, Profile
 
 ENGINES = ("auto", "exact", "counters", "sample")
@@ -98,6 +99,8 @@ def _add_sources(profile: Profile, user_code: UserCode, since: float | None = No
         f"No line of {package} was seen. --include takes the name that `import` does."
         for package in user_code.unseen(profile.frames)
     ]
+    with no_collections():
+        fold(profile)
 
 
 def _new_profile(kind: Kind, command: list[str], engine: Engine) -> Profile:

@@ -12,7 +12,7 @@ from types import CodeType
 
 from msgspec.structs import replace
 
-from flopline.profile.code import Frame, Stack, is_importer, is_installed
+from flopline.profile.code import SYSTEM_FOLDERS, Frame, Stack, is_importer, is_installed
 from flopline.profile.model import Profile
 
 # Modules that libraries write outside their own folders, which the user can move.
@@ -23,6 +23,15 @@ _GENERATED = re.compile(
     r"|^<generated"  # PyOpenCL's and PyCUDA's launchers
 )
 OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+# For the engine, in which ? is any character: each file that is not the user's has one of these in
+# its path, or one of LIBRARY_PATHS, or starts with "<".
+DOUBTFUL_PATHS = (
+    f"/??/c{'?' * 51}.py",
+    "/_remote_module_",
+    "/__autograph_generated_file",
+    *SYSTEM_FOLDERS,
+    OWN_FOLDER,
+)
 _LARGEST_SOURCE = 2_000_000
 _SLACK = 30  # seconds between the end of a run and the reading of its sources
 

@@ -13,7 +13,7 @@ GPU_DRIVERS = ("libcuda.so", "libnvidia-opencl", "libamdhip64", "libamdocl", "li
 _OPENMP = re.compile(r"/lib[gi]?omp5?[-.][^/]*$")
 # A path with one of these in it is an installed package's, whichever Python runs the target.
 LIBRARY_PATHS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
-_SYSTEM_FOLDERS = ("/usr/lib", "/lib/x86_64", "/lib/aarch64", "/lib64/")
+SYSTEM_FOLDERS = ("/usr/lib", "/lib/x86_64", "/lib/aarch64", "/lib64/")
 _IMPORTER = "<frozen importlib"
 # The files through which an import or a compilation begins.
 SET_UP_PATHS = (_IMPORTER, "/numba/core/", "/jax/_src/compiler.py")
@@ -24,7 +24,7 @@ _COORDINATING = re.compile(
 
 def is_installed(path: str) -> bool:
     """Whether a Python file or native library came with Python, a package or the system."""
-    return path.startswith(_SYSTEM_FOLDERS) or any(part in path for part in LIBRARY_PATHS)
+    return path.startswith(SYSTEM_FOLDERS) or any(part in path for part in LIBRARY_PATHS)
 
 
 def is_importer(file: str) -> bool:
@@ -45,6 +45,10 @@ class Frame(Struct, frozen=True, array_like=True):
     def sets_up(self) -> bool:
         """It imports or compiles, which is done once however large the problem is."""
         return not self.user and any(part in self.file for part in SET_UP_PATHS)
+
+
+# Stands for callers or library frames that were left out, because there were too many call paths.
+FOLDED = Frame("<folded>", 0, "(folded calls)", 0, user=False)
 
 
 def awaits_work(called: list[Frame]) -> bool:

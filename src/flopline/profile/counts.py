@@ -65,6 +65,17 @@ class Count(Struct, array_like=True):
     work: Work
     threads: int = 1  # the most threads of one process that took part
 
+    def add(self, other: "Count") -> None:
+        work, more = self.work, other.work
+        for sums, numbers in ((work.flops, more.flops), (work.instructions, more.instructions)):
+            for kind, number in numbers.items():
+                sums[kind] = sums.get(kind, 0) + number
+        work.bytes = None if work.bytes is None or more.bytes is None else work.bytes + more.bytes
+        work.stored_bytes += more.stored_bytes
+        work.integer_operations += more.integer_operations
+        work.unknown_instructions += more.unknown_instructions
+        self.threads = max(self.threads, other.threads)
+
 
 class DenormalProbe(Struct, array_like=True):
     """How many probed runs of native loops under a stack raised MXCSR's denormal flag."""

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 from flopline.errors import FloplineError
 from flopline.profile.builder import Builder
 from flopline.profile.counts import Count, DenormalProbe
+from flopline.profile.folding import fold
 from flopline.profile.libraries import Libraries
 from flopline.profile.loops import Loops
 from flopline.profile.model import Gap, Profile
@@ -66,6 +67,7 @@ class Merger:
             if absent := ranks - len(self._ranks):
                 message = f"There is no profile here for {absent:,} of the job's {ranks:,} ranks."
                 merged.gaps.append(Gap(message, _EVERY_RANK, absent_ranks=True))
+        fold(merged)
         return merged
 
     def _renumber(self, profile: Profile) -> None:
@@ -156,7 +158,7 @@ class _Records:
 
     def __init__(self, merged: Profile) -> None:
         self._merged = merged
-        self._counts = _Sum[Count](lambda each: (each.stack, each.function), _add_count)
+        self._counts = _Sum[Count](lambda each: (each.stack, each.function), Count.add)
         self._probes = _Sum[DenormalProbe](lambda each: each.stack, _add_probe)
         self._samples = _Sum[Sample](lambda each: each.key, Sample.add)
         self._operations = _Sum(_operation_key, _add_operation)
@@ -226,18 +228,6 @@ class _Records:
 
 def _known_sum(first: Amount | None, second: Amount | None) -> Amount | None:
     return None if first is None or second is None else first + second
-
-
-def _add_count(total: Count, count: Count) -> None:
-    work, more = total.work, count.work
-    for sums, numbers in ((work.flops, more.flops), (work.instructions, more.instructions)):
-        for kind, number in numbers.items():
-            sums[kind] = sums.get(kind, 0) + number
-    work.bytes = _known_sum(work.bytes, more.bytes)
-    work.stored_bytes += more.stored_bytes
-    work.integer_operations += more.integer_operations
-    work.unknown_instructions += more.unknown_instructions
-    total.threads = max(total.threads, count.threads)
 
 
 def _add_probe(total: DenormalProbe, probe: DenormalProbe) -> None:

@@ -4,6 +4,7 @@ Like every file that flopline makes, it is written whole or not at all.
 """
 
 import gzip
+import io
 import os
 import re
 import zlib
@@ -13,6 +14,7 @@ from typing import Any
 import msgspec
 
 from flopline.errors import FloplineError
+from flopline.profile.folding import fold
 from flopline.profile.model import Profile
 from flopline.profile.validation import validate
 
@@ -77,7 +79,8 @@ def _unwritable(path: AnyPath, problem: str) -> FloplineError:
 
 
 FORMAT_VERSION = 1
-LARGEST_UNPACKED = 128 * 2**20
+# A file may unpack to the larger of this, and so many times its own size. More is a bomb.
+LARGEST_UNPACKED, _MOST_PACKING = 128 * 2**20, 20
 _SIGNATURE = re.compile(rb"flopline profile (\d{1,9})\n")
 _CHUNK = 2**20
 
@@ -103,11 +106,17 @@ def _spelled_out(value: Any) -> Any:
 def encode(profile: Profile) -> bytes:
     content = to_json(profile)
     if len(content) > LARGEST_UNPACKED:
-        raise FloplineError(
-            f"the profile takes {len(content) >> 20} MiB and a stored one may take "
-            f"{LARGEST_UNPACKED >> 20} MiB; write .json or .html, or profile a smaller part"
-        )
-    return b"flopline profile %d\n" % FORMAT_VERSION + gzip.compress(content, 3, mtime=0)
+        smaller = msgspec.json.decode(content, type=Profile)
+        fold(smaller, samples_too=True)
+        content = to_json(smaller)
+    packed = gzip.compress(content, 3, mtime=0)
+    if len(content) > _most_unpacked(len(packed)):
+        packed = gzip.compress(content, 0, mtime=0)
+    return b"flopline profile %d\n" % FORMAT_VERSION + packed
+
+
+def _most_unpacked(packed: int) -> int:
+    return max(LARGEST_UNPACKED, _MOST_PACKING * packed)
 
 
 def save(profile: Profile, path: AnyPath) -> None:
@@ -161,15 +170,15 @@ def _unpack(name: str) -> bytearray:
                 f"{name} has format version {version} and this flopline reads up to version "
                 f"{FORMAT_VERSION}; upgrade flopline to open it"
             )
-        content = bytearray()
-        with gzip.GzipFile(fileobj=file) as packed:
-            while chunk := packed.read(_CHUNK):
-                content += chunk
-                if len(content) > LARGEST_UNPACKED:
-                    raise FloplineError(
-                        f"{name} unpacks to more than the {LARGEST_UNPACKED >> 20} MiB that a "
-                        "profile may take; flopline did not write it, so capture it again"
-                    )
+        content, packed = bytearray(), file.read()
+    with gzip.GzipFile(fileobj=io.BytesIO(packed)) as unpacked:
+        while chunk := unpacked.read(_CHUNK):
+            content += chunk
+            if len(content) > (most := _most_unpacked(len(packed))):
+                raise FloplineError(
+                    f"{name} unpacks to more than the {most >> 20} MiB that a profile of its size "
+                    "may take; flopline did not write it, so capture it again"
+                )
     return content
 
 

@@ -9,7 +9,8 @@ int main(void) {
         Instruction i;
         decode(bytes, &i);
         u8 answer[] = {i.length,  i.flow,           i.rip_relative,    i.flag_use,
-                       i.counted, masked_lanes(&i), ignores_flags(&i), is_repeated_string(&i)};
+                       i.counted, masked_lanes(&i), ignores_flags(&i), is_repeated_string(&i),
+                       may_have_flops(&i)};
         fwrite(answer, sizeof answer, 1, stdout);
     }
 }

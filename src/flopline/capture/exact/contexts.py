@@ -3,9 +3,10 @@
 from bisect import bisect_right
 
 from flopline.capture.cpython import STRING_ENCODINGS, LineNumbers, is_shim, line_numbers
-from flopline.capture.exact.records import Record, Stream
+from flopline.capture.exact.records import FOLDED_CALLS, Record, Stream
 from flopline.capture.user_code import UserCode
-from flopline.profile.code import Frame
+from flopline.profile.code import FOLDED, Frame
+from flopline.profile.lines import label_of
 
 NONE, MUTED = 0, 2
 _BEFORE_BYTECODE = 2  # a frame that has not started points this far before its code
@@ -40,6 +41,8 @@ class Contexts:
         base, caller, code, size = self._nodes[at - 1]
         if context >= base + size:
             return None
+        if code == FOLDED_CALLS:
+            return FOLDED, caller
         try:
             first, lines = self._code(code)
         except IndexError:
@@ -48,6 +51,18 @@ class Contexts:
             return self.innermost(caller)
         line = lines[max(context - base, 0)]
         return Frame(first.file, line, first.function, first.first_line, first.user), caller
+
+    def user_line(self, context: int) -> str | None:
+        """The innermost line that is in a file of the user's, as in "solver.py:12"."""
+        self.refresh()
+        outermost = None
+        while found := self.innermost(context):
+            frame, context = found
+            if frame.user:
+                outermost = label_of(frame.file, frame.line)
+                if not frame.file.startswith("<"):
+                    break
+        return outermost
 
     def _string(self, start: int, size: int, width: int) -> str:
         return self._record.data(start, size).decode(STRING_ENCODINGS[width], "surrogatepass")

@@ -14,12 +14,15 @@ from flopline._native import library_path
 from flopline.capture.cpython import LAYOUTS, PACKED_LAYOUT, packed_layout
 from flopline.capture.exact import unavailable
 from flopline.capture.exact.records import Record, Stream, Total
-from flopline.capture.user_code import UserCode
+from flopline.capture.user_code import DOUBTFUL_PATHS, UserCode
 from flopline.errors import FloplineError
 from flopline.profile.code import LIBRARY_PATHS, SET_UP_PATHS
 
+# The way into and out of a `count()` block. The engine keeps these frames, so that their work can
+# be told from the user's.
+COUNTING_FILES = ("/flopline/capture/exact/", "/flopline/api/counting.py")
 _INCLUDED_BYTES = 2048
-_SETTINGS = struct.Struct(f"{8 * PACKED_LAYOUT.size}s I {_INCLUDED_BYTES}s 256s 256s")
+_SETTINGS = struct.Struct(f"{8 * PACKED_LAYOUT.size}s I {_INCLUDED_BYTES}s 256s 256s 512s")
 _SHRINK_VARIABLE = "FLOPLINE_SHRINK"
 _MOST_SHRINK = 10
 
@@ -36,14 +39,15 @@ def _shrink() -> int:
 
 def encode_settings(user_code: UserCode) -> bytes:
     layouts = b"".join(map(packed_layout, LAYOUTS))
-    included = os.fsencode("\0".join(user_code.included_paths))
+    included = os.fsencode("\0".join([*user_code.included_paths, *COUNTING_FILES]))
     if len(included) > _INCLUDED_BYTES - 2:
         raise FloplineError(
             f"the names given to --include take {len(included) // 2} bytes, and about "
             f"{_INCLUDED_BYTES // 2} fit; name a parent package instead of its parts"
         )
     parts = ("\0".join(each).encode() for each in (LIBRARY_PATHS, SET_UP_PATHS))
-    return _SETTINGS.pack(layouts, _shrink(), included, *parts)
+    doubtful = os.fsencode("\0".join(DOUBTFUL_PATHS))[:510]
+    return _SETTINGS.pack(layouts, _shrink(), included, *parts, doubtful)
 
 
 class _Request(IntEnum):

@@ -1,16 +1,19 @@
 """Puts into words why something ran uncounted."""
 
+import errno
 import os
+import resource
 import shutil
 import stat
 from collections.abc import Sequence
 
+from flopline import units
 from flopline.capture.exact.injection import is_static
+from flopline.capture.exact.records import Header, Limits, Stream
 from flopline.profile.lines import ELSEWHERE
 from flopline.profile.model import Gap
 
 _SAMPLE = "Use --engine sample for this program."
-_SMALLER = "Count a smaller part of the program, and lift any limit on its address space."
 _FOLLOW = "Use `flopline run`, which follows child processes."
 
 STARTED_CHILD = Gap("The block started a child process, whose work is not in the count.", _FOLLOW)
@@ -29,16 +32,28 @@ RECORDS_DELETED = Gap(
     "Start flopline with TMPDIR set to a folder that the program leaves alone.",
 )
 
-# In the order of `enum Gap` in native/engine/records.h.
-_ENGINE_GAPS = (
-    Gap("The engine's code cache filled up, so the rest of {who} ran uncounted.", _SMALLER),
-    Gap(
-        "The engine could not add to its records, so the rest of {who} ran uncounted.",
-        "Set TMPDIR to a folder with more free space, and lift any limit on file size or open "
-        "files; or count a smaller part of the program. A program that changes its user or root "
-        "folder loses access to them: start it as that user.",
-    ),
-    Gap("The engine ran out of memory or threads, so the rest of {who} ran uncounted.", _SMALLER),
+_NO_LIMIT = 2**64 - 1
+# Below these, the engine cannot start: a thread's part of the record takes 4 MB by itself.
+_LEAST_FILE_SIZE, _LEAST_ADDRESS_SPACE = 8 * 2**20, 128 * 2**20
+_FREE_SPACE = "Set TMPDIR to a folder with more free space."
+_RAISE_FILE_SIZE = "Raise the limit on file size (ulimit -f)."
+_RAISE_ADDRESS_SPACE = "Raise the limit on address space (ulimit -v)."
+_CONTENTS = {
+    Stream.BYTES: "machine code and names",
+    Stream.MAPPINGS: "libraries and generated code",
+    Stream.PLACES: "translated code",
+    Stream.BLOCKS: "blocks of counted code",
+    Stream.COUNTERS: "loop counters",
+    Stream.CODES: "Python functions",
+    Stream.NODES: "Python calls",
+    Stream.EXECS: "started programs",
+    Stream.SYMBOLS: "generated functions",
+    Stream.TOTALS: "counts by line",
+}
+
+# `enum Gap` in native/engine/records.h starts with these limits, and goes on with `_OTHER_GAPS`.
+_CACHE, _STREAM, _DISK, _FILE_SIZE, _REFUSED, _MEMORY, _THREADS, _LIMITS = range(8)
+_OTHER_GAPS = (
     Gap(
         "The engine could not read or did not know the instruction at {address:#x}, so what "
         "followed in {who} ran uncounted.",
@@ -53,27 +68,92 @@ _ENGINE_GAPS = (
         "A thread of {who} could not be reached, and ran uncounted.",
         "Use `flopline run`, which sees every thread start.",
     ),
-    STARTED_CHILD,
 )
-CHILD_PROCESS = len(_ENGINE_GAPS) - 1  # no gap for a launcher, which has the child's record
+_CHILD_UNRECORDED = _LIMITS + len(_OTHER_GAPS)
+CHILD_PROCESS = _CHILD_UNRECORDED + 1  # no gap for a launcher, which has the child's record
 
 
-def engine_gaps(flags: Sequence[int], address: int, who: str) -> list[Gap]:
-    return [
-        Gap(gap.message.format(who=who, address=address), gap.remedy)
-        for gap, flag in zip(_ENGINE_GAPS, flags, strict=False)
+def engine_gaps(
+    header: Header, flags: Sequence[int], who: str, started: int | None, line: str | None
+) -> list[Gap]:
+    """`flags` has a number for each kind of gap. `line` is where the engine gave up."""
+    found, stop = [], header.stop
+    if any(flags[:_LIMITS]):  # the first brings on the others
+        why = stop.why if stop.time and stop.why < _LIMITS else [*map(bool, flags)].index(True)
+        what, remedy = _limit(why, stop.detail, header.limits)
+        if started and stop.time > started:
+            what += f" after {units.seconds((stop.time - started) / 1e9)}"
+        what += f", in {line}" if line else ""
+        found.append(Gap(f"{what}, so the rest of {who} ran uncounted.", remedy))
+    found += (
+        Gap(gap.message.format(who=who, address=header.gap_address), gap.remedy)
+        for gap, flag in zip(_OTHER_GAPS, flags[_LIMITS:], strict=False)
         if flag
-    ]
+    )
+    if flags[_CHILD_UNRECORDED]:
+        what, remedy = _limit(header.lost_child.why, header.lost_child.detail, header.limits)
+        found.append(Gap(f"{what}, so a child that {who} forked ran uncounted.", remedy))
+    return found + [STARTED_CHILD] * any(flags[CHILD_PROCESS:])
 
 
-def uncounted_program(program: str) -> Gap:
-    """For a program that started without the engine in it."""
+def _limit(why: int, detail: int, limits: Limits) -> tuple[str, str]:
+    """What ran out, and the remedy."""
+    if why == _DISK:
+        return "TMPDIR had no space left for the engine's records", _FREE_SPACE
+    if why == _FILE_SIZE:
+        return "The engine's records reached the limit on file size", _RAISE_FILE_SIZE
+    if why == _REFUSED and detail in (errno.EMFILE, errno.ENFILE):
+        return (
+            "No file descriptor was free for the engine's records",
+            "Raise the limit on open files (ulimit -n).",
+        )
+    if why == _REFUSED:
+        return (
+            f"The engine could not open its records ({os.strerror(detail)})",
+            "A program that changes its user or root folder loses access to them: start it as "
+            "that user. It must also leave flopline's folder in TMPDIR alone.",
+        )
+    if why == _MEMORY:
+        return "The engine could get no more memory", _RAISE_ADDRESS_SPACE
+    if why == _THREADS:
+        return "The engine's limit of 4,096 threads at one time was reached", _SAMPLE
+    contents = {stream.place: text for stream, text in _CONTENTS.items()}.get(detail, "code")
+    table = "code cache" if why == _CACHE else f"table of {contents}"
+    return f"The engine's {table} filled up", _more_capacity(limits, in_file=why == _STREAM)
+
+
+def _more_capacity(limits: Limits, *, in_file: bool) -> str:
+    """Mirrors `open_engine` in native/engine/control.c."""
+    causes = {
+        "the limit on address space (ulimit -v)": limits.address_space < 8 * 2**30,
+        "the limit on file size (ulimit -f)": in_file and limits.file_size < 2**30,
+        "FLOPLINE_SHRINK": os.environ.get("FLOPLINE_SHRINK", "").strip("0"),
+    }
+    if shrunk_by := [cause for cause, applies in causes.items() if applies]:
+        return f"It was made smaller by {' and '.join(shrunk_by)}: lift that."
+    return "Count a part of the program at a time, or use --engine sample."
+
+
+def uncounted_program(program: str, limits: Limits | None = None) -> Gap:
+    """For a program that started without the engine in it. By default it had our own limits."""
     path = shutil.which(program) or program
     if os.path.isfile(path) and os.stat(path).st_mode & (stat.S_ISUID | stat.S_ISGID):
         return Gap(
             f"{program} is setuid or setgid, so it ran uncounted.",
             "Run a copy of it that has neither bit.",
         )
+    own = (resource.getrlimit(each)[0] for each in (resource.RLIMIT_AS, resource.RLIMIT_FSIZE))
+    limits = limits or Limits(*(each & _NO_LIMIT for each in own))
+    for kind, limit, least, remedy in (
+        ("file size", limits.file_size, _LEAST_FILE_SIZE, _RAISE_FILE_SIZE),
+        ("address space", limits.address_space, _LEAST_ADDRESS_SPACE, _RAISE_ADDRESS_SPACE),
+    ):
+        if limit < least:
+            return Gap(
+                f"The engine could not start in {program} under a limit on {kind} of "
+                f"{limit:,} bytes, so it ran uncounted.",
+                remedy,
+            )
     if is_static(path):
         return Gap(
             f"{program} is statically linked and could not be traced, so it ran uncounted.",

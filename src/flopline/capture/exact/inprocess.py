@@ -16,20 +16,20 @@ from flopline.capture.cpython import no_lines_note, own_layout
 from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import Blocks, NegativeWorkError
 from flopline.capture.exact.contexts import Contexts
-from flopline.capture.exact.control import engine
+from flopline.capture.exact.control import COUNTING_FILES, engine
 from flopline.capture.exact.records import BLOCK_BITS, GAP_KINDS, Record, Total
 from flopline.capture.exact.tally import Tally, total_work
 from flopline.capture.mpi import rank_in
-from flopline.capture.user_code import OWN_FOLDER, UserCode, keep_sources
+from flopline.capture.user_code import UserCode, keep_sources
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.profile.builder import Builder
 from flopline.profile.counts import Work
+from flopline.profile.folding import fold
 from flopline.profile.model import Gap, Process, Profile
 
 Parameters = ParamSpec("Parameters")
 Returned = TypeVar("Returned")
-_OWN_FILES = (f"{OWN_FOLDER}capture/exact", f"{OWN_FOLDER}api/counting.py")
 
 
 class _Thread(threading.local):
@@ -94,8 +94,9 @@ class _Shared:
         header = self.record.header
         new = [now > seen for now, seen in zip(header.gaps, self._gaps_seen, strict=True)]
         self._gaps_seen = header.gaps
-        for counter in list(self.active):
-            counter._gaps += gaps.engine_gaps(new, header.gap_address, "the block")
+        for counter in list(self.active) if any(new) else ():
+            line = self.contexts.user_line(header.stop.context)
+            counter._gaps += gaps.engine_gaps(header, new, "the block", counter._started, line)
 
     # There is one record for the life of the process, so what it says is decoded once.
     @cached_property
@@ -234,13 +235,14 @@ class Counter:
         tally.finish()
         profile.processes = [Process(os.getpid(), profile.command, rank_in(os.environ), flops)]
         keep_sources(profile)
+        fold(profile)
         return profile
 
 
 def _is_own(context: int) -> bool:
     """The few instructions on the way into and out of a block, where muting cannot reach."""
     found = _shared.contexts.innermost(context)
-    return found is not None and found[0].file.startswith(_OWN_FILES)
+    return found is not None and any(part in found[0].file for part in COUNTING_FILES)
 
 
 _IDLE_NANOSECONDS = 1_000_000  # a helper that only wakes up takes less

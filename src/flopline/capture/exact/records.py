@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 BLOCK_BITS = 24
 _PAGE = 4096
-GAP_KINDS = 8
-_HEADER = Struct(f"11Q {GAP_KINDS}Q Q 6I")
+GAP_KINDS = 12
+_HEADER = Struct(f"11Q {GAP_KINDS}Q Q 5Q 5Q 2Q 6I")
+FOLDED_CALLS = 0xFFFFFE  # in place of a code's number
 _STREAM = Struct("5Q")
 _SLOT_MASK_AT = 56
 _COUNTERS_AT = _PAGE + (1 << 17) * 16
@@ -28,8 +29,8 @@ class Stream(Enum):
     BLOCKS = 3, "Q II I HH"  # pc; code; mapping; kind, lanes or varying bytes
     COUNTERS = 4, "I I"  # block, tag
     CODES = 5, "II II II I HH"  # file; name; line table; first line; character widths
-    NODES = 6, "Q Q I I"  # base, parent context, code, size
-    EXECS = 7, "Q Q Q II"  # pid, time, failed; path
+    NODES = 6, "Q Q I I 8x"  # base, parent context, code, size
+    EXECS = 7, "Q Q Q II QQ"  # pid, time, failed; path; limits
     SYMBOLS = 8, "Q Q II"  # start, size; name
     TOTALS = 9, "Q q Q 8x"  # key, count, threads
     BURSTS = 10, "Q Q I I"  # context, first step, steps, whether it met a denormal
@@ -39,6 +40,23 @@ class Stream(Enum):
     def __init__(self, place: int, form: str) -> None:
         self.place = place
         self.entry = Struct(form)
+
+
+class Stop(NamedTuple):
+    """Why the engine gave up."""
+
+    why: int
+    detail: int  # the place of the stream that was full, or an error number
+    time: int
+    tid: int
+    context: int
+
+
+class Limits(NamedTuple):
+    """A process's own, in bytes."""
+
+    address_space: int
+    file_size: int
 
 
 class Header(NamedTuple):
@@ -55,6 +73,9 @@ class Header(NamedTuple):
     burst_entry: int
     gaps: tuple[int, ...]
     gap_address: int
+    stop: Stop
+    lost_child: Stop
+    limits: Limits
     command: tuple[int, int]
     folder: tuple[int, int]
     rank_variables: tuple[int, int]
@@ -98,9 +119,10 @@ class Record:
     @property
     def header(self) -> Header:
         values: Any = _HEADER.unpack_from(self._first_page)
-        *rest, address, a, b, c, d, e, f = values
-        parts: Any = (*rest[:11], tuple(rest[11:]), address, (a, b), (c, d), (e, f))
-        return Header(*parts)
+        gaps, (address, *rest) = values[11 : 11 + GAP_KINDS], values[11 + GAP_KINDS :]
+        stops = Stop(*rest[:5]), Stop(*rest[5:10]), Limits(*rest[10:12])
+        texts = zip(rest[12::2], rest[13::2], strict=True)
+        return Header._make((*values[:11], gaps, address, *stops, *texts))
 
     def _extent(self, stream: Stream) -> tuple[int, int, int]:
         offset = _HEADER.size + stream.place * _STREAM.size

@@ -18,7 +18,7 @@ from flopline.capture.exact.bursts import Bursts
 from flopline.capture.exact.contexts import Contexts
 from flopline.capture.exact.control import encode_settings
 from flopline.capture.exact.injection import Injector, is_static
-from flopline.capture.exact.records import Header, Record, Stream, file_reader
+from flopline.capture.exact.records import Header, Limits, Record, Stream, file_reader
 from flopline.capture.exact.tally import Tally
 from flopline.capture.launch import Child, launch
 from flopline.capture.mpi import rank_in
@@ -245,10 +245,12 @@ class Session:
 
     def _gaps_of(self, image: _Image, who: str) -> Iterator[Gap]:
         header = image.header
-        yield from gaps.engine_gaps(header.gaps[: gaps.CHILD_PROCESS], header.gap_address, who)
-        for pid, when, failed, *path in image.record.own_entries(Stream.EXECS):
+        if any(flags := header.gaps[: gaps.CHILD_PROCESS]):
+            line = image.contexts.user_line(header.stop.context)
+            yield from gaps.engine_gaps(header, flags, who, header.started, line)
+        for pid, when, failed, start, size, *limits in image.record.own_entries(Stream.EXECS):
             if not failed and all(new.started < when for new in self._headers_of(pid).values()):
-                yield gaps.uncounted_program(image.record.text(*path))
+                yield gaps.uncounted_program(image.record.text(start, size), Limits(*limits))
 
 
 def no_folder(error: OSError) -> FloplineError:
