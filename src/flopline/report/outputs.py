@@ -10,15 +10,18 @@ from flopline.analysis import Analysis
 from flopline.errors import FloplineError
 from flopline.profile import store
 from flopline.profile.store import AnyPath, check_writable, write_whole
-from flopline.report import text
+from flopline.report import markdown, text
 from flopline.report.contents import plots_of, sections_of
 from flopline.report.pictures import picture
 from flopline.report.tables import csv_file
 from flopline.report.traces import perfetto_file, speedscope_file
 
+# The forms that need only sections, by suffix. Each takes `everything` too.
+PLAIN: dict[str, Callable[..., str]] = {".txt": text.render, ".md": markdown.render}
 
-def _text(analysis: Analysis, everything: bool) -> bytes:
-    return text.render(sections_of(analysis), everything=everything).encode()
+
+def _plain(suffix: str, analysis: Analysis, everything: bool) -> bytes:
+    return PLAIN[suffix](sections_of(analysis), everything=everything).encode()
 
 
 def _html(analysis: Analysis) -> bytes:
@@ -37,7 +40,7 @@ def _main_plot(analysis: Analysis, form: str) -> bytes:
 _FORMS: dict[str, Callable[[Analysis, bool], bytes]] = {
     ".flopline": lambda analysis, _: store.encode(analysis.profile),
     ".json": lambda analysis, _: json_bytes(analysis.summary),
-    ".txt": _text,
+    **{suffix: partial(_plain, suffix) for suffix in PLAIN},
     ".html": lambda analysis, _: _html(analysis),
     ".csv": lambda analysis, _: csv_file(analysis),
     ".svg": lambda analysis, _: _main_plot(analysis, "svg"),

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PERCENT",
         help="exit with 1 if the total FLOPs grew by more than this",
     )
-    add_views(parser, (".json", ".html", ".txt"))
+    add_views(parser, (".json", ".html", *outputs.PLAIN))
 
 
 def _percentage(word: str) -> float:
@@ -73,8 +73,8 @@ def _failure(changes: Diff, limit: float) -> str | None:
 def _render(changes: Diff, suffix: str, args: argparse.Namespace) -> bytes:
     if suffix == ".json":
         return outputs.json_bytes(summary_of_diff(changes))
-    if suffix == ".txt":
-        return text.render(sections_of_diff(changes), everything=args.all).encode()
+    if suffix in outputs.PLAIN:
+        return outputs.PLAIN[suffix](sections_of_diff(changes), everything=args.all).encode()
     from flopline.report.html.page import page
 
     return page(f"{args.old} → {args.new}", sections_of_diff(changes)).encode()

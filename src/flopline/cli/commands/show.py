@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PROFILE",
         help="a .flopline file; if none, the latest capture",
     )
-    add_views(parser, (".html", ".txt"))
+    add_views(parser, (".html", *outputs.PLAIN))
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -42,8 +42,8 @@ def execute(args: argparse.Namespace) -> int:
     profile = latest_profile() if args.profile is None else open_profile(args.profile)
     sections = close_up_sections(Analysis(profile), args.place)
     for path in args.outputs:
-        if outputs.suffix_of(path) == ".txt":
-            write_whole(path, text.render(sections, everything=args.all).encode())
+        if render := outputs.PLAIN.get(outputs.suffix_of(path)):
+            write_whole(path, render(sections, everything=args.all).encode())
         else:
             from flopline.report.html.page import page
 
