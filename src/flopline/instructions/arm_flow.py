@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from capstone import CS_ARCH_ARM64, CS_MODE_ARM, Cs
@@ -40,3 +41,13 @@ def decode(code: bytes, offset: int) -> Iterator[Decoded]:
     for at, _, mnemonic, operands in _disassembler.disasm_lite(code[offset:], offset):
         target = int(operands.rpartition("#")[2], 0) if _JUMP.fullmatch(mnemonic) else None
         yield Decoded(at, _label(operands), target, not _END.fullmatch(mnemonic), mnemonic != _DATA)
+
+
+def label_at(code: bytes, offset: int) -> str | None:
+    return next((instruction.label for instruction in decode(code, offset)), None)
+
+
+def labels_in(code: bytes) -> set[str]:
+    """Of the instructions before the first invalid one."""
+    sound = takewhile(lambda instruction: instruction.valid, decode(code, 0))
+    return {instruction.label for instruction in sound if instruction.label}

@@ -4,38 +4,45 @@ Decoding all of a library such as PyTorch's would take a minute. Byte patterns i
 places that may hold a set, and only the functions there are decoded, until one confirms it.
 """
 
-import re
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
+from functools import cache
+from importlib import import_module
 
-from flopline.instructions.classify import Decode, Decoded, decoder_for
+import numpy as np
+
 from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf, remembered
 from flopline.instructions.sets import rank
 from flopline.profile.counts import InstructionKind
 
 _WORTH_CACHING = 2_000_000  # bytes of file
 _RUN_UP = 48  # bytes; x86 decoding that starts amiss falls into step well within this
+_CHUNK = 2**18  # bytes that are searched at a time
+
+_Sign = tuple[bytes, ...]  # the values that each byte of a sequence may have
 
 
-def _bytes_where(mask: int, *values: int) -> bytes:
-    return b"[" + re.escape(bytes(byte for byte in range(256) if byte & mask in values)) + b"]"
+def _where(mask: int, *values: int) -> bytes:
+    return bytes(byte for byte in range(256) if byte & mask in values)
 
 
-_VEX3 = rb"\xc4(?=" + _bytes_where(0x1F, 1, 2, 3) + rb")"
-_EVEX = rb"\x62(?=" + _bytes_where(0x0F, 1, 2, 3, 5, 6) + _bytes_where(0x04, 4) + rb")"
-_AMX = rb"\xc4(?=" + _bytes_where(0x1F, 2) + rb".[\x49\x4b\x5c\x5e\x6c])"
-# Each set's patterns. Every one starts with a literal, which `re` finds several times faster.
-_SIGNS: dict[str, dict[str, tuple[bytes, ...]]] = {
+def _between(*limits: int) -> bytes:
+    pairs = zip(limits[::2], limits[1::2], strict=True)
+    return bytes(byte for first, last in pairs for byte in range(first, last + 1))
+
+
+_VEX3 = (b"\xc4", _where(0x1F, 1, 2, 3))
+_SIGNS: dict[str, dict[str, tuple[_Sign, ...]]] = {
     "x86_64": {
-        "x87": (rb"\xdb[\x28-\x2f\x38-\x3f\x68-\x6f\x78-\x7f]", rb"\xde[\xc1\xc9\xe9\xf9]"),
-        "sse": (rb"\x0f[\x10-\x17\x28-\x2f\x50-\x7f\xd0-\xfe]",),
-        "avx": (rb"\xc5", _VEX3),
-        "avx2": (_VEX3, rb"\xc5(?=" + _bytes_where(0x07, 5) + rb"[\x60-\x76\xd1-\xfe])"),
-        "avx512": (_EVEX,),
-        "amx": (_AMX,),
+        "x87": ((b"\xdb", _where(0xA8, 0x28)), (b"\xde", b"\xc1\xc9\xe9\xf9")),
+        "sse": ((b"\x0f", _between(0x10, 0x17, 0x28, 0x2F, 0x50, 0x7F, 0xD0, 0xFE)),),
+        "avx": ((b"\xc5",), _VEX3),
+        "avx2": (_VEX3, (b"\xc5", _where(0x07, 5), _between(0x60, 0x76, 0xD1, 0xFE))),
+        "avx512": ((b"\x62", _where(0x0F, 1, 2, 3, 5, 6), _where(0x04, 4)),),
+        "amx": ((b"\xc4", _where(0x1F, 2), _where(0, 0), b"\x49\x4b\x5c\x5e\x6c"),),
     },
     # The last byte of an instruction holds its top-level group.
-    "aarch64": {"neon": (_bytes_where(0x0C, 0x0C),), "sve": (_bytes_where(0x1E, 0x04),)},
+    "aarch64": {"neon": ((_where(0x0C, 0x0C),),), "sve": ((_where(0x1E, 0x04),),)},
 }
 
 
@@ -45,57 +52,70 @@ def compiled_sets(path: str) -> list[str] | None:
     if elf is None or elf.architecture is None or not elf.code_sections:
         return None
     with suppress(*DAMAGE):
-        scan = _Scan(elf, decoder_for(elf.architecture))
+        scan = _Scan(elf, elf.architecture)
         if len(elf.data) < _WORTH_CACHING:
             return scan.sets()
         return remembered("compiled", elf, lambda: " ".join(scan.sets()).encode()).decode().split()
     return None
 
 
+def _places(sign: _Sign, elf: Elf, code: range) -> Iterator[int]:
+    data = np.frombuffer(elf.data, np.uint8, len(code), code.start)
+    tables = [np.isin(np.arange(256), list(values)) for values in sign]
+    for start in range(0, len(data), _CHUNK):
+        chunk = data[start : start + _CHUNK + len(sign) - 1]
+        first = chunk[: max(len(chunk) - len(sign) + 1, 0)]
+        places = np.flatnonzero(first == sign[0][0] if len(sign[0]) == 1 else tables[0][first])
+        for offset in range(1, len(sign)):
+            places = places[tables[offset][chunk[places + offset]]]
+        yield from (places + (code.start + start)).tolist()
+
+
 class _Scan:
-    def __init__(self, elf: Elf, decode: Decode) -> None:
+    def __init__(self, elf: Elf, architecture: str) -> None:
         self._elf = elf
-        self._decode = decode
-        self._arm = elf.architecture == "aarch64"
+        self._signs = _SIGNS[architecture]
+        self._arm = architecture == "aarch64"
+        # Each architecture's decoder is installed only there.
+        self._flow = import_module(f"flopline.instructions.{'arm' if self._arm else 'x86'}_flow")
         self._found: set[str] = set()
         self._decoded: set[range] = set()
 
     def sets(self) -> list[str]:
         # Newest first: a function that confirms a new set usually holds the older ones too.
-        for name, patterns in reversed(_SIGNS[str(self._elf.architecture)].items()):
-            for pattern in patterns:
+        for name, signs in reversed(self._signs.items()):
+            for sign in signs:
                 for section in self._elf.code_sections:
                     if name not in self._found:
-                        self._search(name, re.compile(pattern, re.DOTALL), section)
+                        self._search(name, sign, section)
         return sorted(self._found, key=rank)
 
-    def _search(self, name: str, pattern: re.Pattern[bytes], section: Section) -> None:
+    def _search(self, name: str, sign: _Sign, section: Section) -> None:
         code = range(section.offset, section.offset + section.size)
-        for sign in pattern.finditer(self._elf.data, code.start, code.stop):
-            if self._arm and sign.start() % 4 != 3:
-                continue
-            at = sign.start() - 3 * self._arm
-            first = next(self._decode(self._elf.data[at : at + 16], 0), None)
-            if first and _set_of(first) == name:
+        data, label_at = self._elf.data, self._flow.label_at
+        places = _places(sign, self._elf, code)
+        for at in (at - 3 for at in places if at % 4 == 3) if self._arm else places:
+            if _set_of(label_at(data[at : at + 16], 0)) == name:
                 self._confirm(name, at, code)
                 if name in self._found:
                     return
 
     def _confirm(self, name: str, at: int, code: range) -> None:
         """The bytes at `at` decode as `name`, but may be data, or inside an instruction."""
-        function = self._function_around(at)
+        data, function = self._elf.data, self._function_around(at)
         start = max(at - _RUN_UP, (function or code).start)
-        nearby = self._run(range(start, min(at + _RUN_UP, code.stop)))
-        if not any(_set_of(instruction) == name for instruction in nearby):
+        if _set_of(self._flow.label_at(data[start : at + 16], at - start)) != name:
             return
         if function is None:
             # Without an unwind record, only a stretch of sound instructions tells code from data.
-            if all(instruction.valid for instruction in nearby):
+            end = min(at + _RUN_UP, code.stop)
+            nearby = self._flow.decode(data[start : end + 16], 0)
+            if all(each.valid for each in nearby if each.offset < end - start):
                 self._found.add(name)
         elif function not in self._decoded:
             self._decoded.add(function)
-            sound = takewhile(lambda instruction: instruction.valid, self._run(function))
-            self._found.update(filter(None, map(_set_of, sound)))
+            labels = self._flow.labels_in(data[function.start : function.stop])
+            self._found.update(filter(None, map(_set_of, labels)))
 
     def _function_around(self, at: int) -> range | None:
         address = self._elf.address_of(at)
@@ -104,11 +124,7 @@ class _Scan:
             return None
         return range(unwound.start + at - address, unwound.stop + at - address)
 
-    def _run(self, extent: range) -> list[Decoded]:
-        """The instructions that start in `extent`."""
-        instructions = self._decode(self._elf.data[extent.start : extent.stop + 16], 0)
-        return list(takewhile(lambda instruction: instruction.offset < len(extent), instructions))
 
-
-def _set_of(instruction: Decoded) -> str | None:
-    return instruction.label and InstructionKind.from_key(instruction.label).instruction_set
+@cache
+def _set_of(label: str | None) -> str | None:
+    return label and InstructionKind.from_key(label).instruction_set

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import takewhile
+from operator import attrgetter
 
 from iced_x86 import Decoder, FlowControl, Mnemonic, OpKind, Register, RegisterExt
 
@@ -24,6 +26,21 @@ def decode(code: bytes, offset: int) -> Iterator[Decoded]:
         target = instruction.near_branch_target if flow in _JUMPS else None
         label = form.label if form else None
         yield Decoded(instruction.ip, label, target, flow not in _ENDS, not instruction.is_invalid)
+
+
+def label_at(code: bytes, offset: int) -> str | None:
+    """Of the instruction that holds `code[offset]`, if one starts at `code[0]`."""
+    for instruction in Decoder(64, code):
+        if instruction.next_ip > offset:
+            form = form_of(instruction.code)
+            return form.label if form else None
+    return None
+
+
+def labels_in(code: bytes) -> set[str]:
+    """Of the instructions before the first invalid one, whose `code` is 0."""
+    codes = set(takewhile(bool, map(attrgetter("code"), Decoder(64, code))))
+    return {form.label for form in map(form_of, codes) if form}
 
 
 # In the kernel's order. The stack pointer is left out: what it reaches is always cached.
