@@ -30,6 +30,7 @@ EXCUSED = {}
 
 def under_pytest(*modules, select=""):
     options = ["-q", "--assert=plain", "-p", "no:cacheprovider", "-m", "not slow", "-k", select]
+    options.append("--continue-on-collection-errors")  # some modules need optional packages
     options.append(f"--rootdir={sysconfig.get_path('purelib')}")  # so that names hold their module
     return ["-m", "pytest", *options, f"--junit-xml={REPORT}", "--pyargs", *modules]
 
