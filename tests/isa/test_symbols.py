@@ -52,10 +52,10 @@ def test_stripped_code_goes_by_its_offset_and_not_by_its_neighbour(library):
 
 def test_a_separate_debug_file_names_stripped_code(library, tmp_path, monkeypatch):
     path, extents = library
-    (tmp_path / "ab").mkdir()
-    subprocess.run(["objcopy", "--only-keep-debug", path, tmp_path / "ab/cdef01.debug"], check=True)
+    (folder := tmp_path / ".build-id/ab").mkdir(parents=True)
+    subprocess.run(["objcopy", "--only-keep-debug", path, folder / "cdef01.debug"], check=True)
     subprocess.run(["strip", path], check=True)
-    monkeypatch.setattr(symbols, "_DEBUG_FOLDER", str(tmp_path))
+    monkeypatch.setenv("FLOPLINE_DEBUG_PATH", str(tmp_path))
     assert names_over(path, extents["hidden"]) == {"hidden"}
 
 

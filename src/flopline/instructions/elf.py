@@ -19,14 +19,15 @@ from flopline.errors import FloplineError
 from flopline.profile import cache
 from flopline.profile.store import write_whole
 
-_HEADER = struct.Struct("<6s12xH12xQQ8xH2xH2x")
+_HEADER = struct.Struct("<6s12xH12xQQ8xH2xHH")
 _SEGMENT = struct.Struct("<IIQQ8xQ16x")
-_SECTION = struct.Struct("<4xIQQQQI20x")
+_SECTION = struct.Struct("<IIQQQQII16x")
 _SYMBOL = struct.Struct("<IBxHQQ")  # name, type, section, value, size
+_RELOCATION = struct.Struct("<QIIq")  # place, type, symbol, addend
 _MAGIC = b"\x7fELF\x02\x01"
 _PT_LOAD, _PT_NOTE, _PT_GNU_EH_FRAME = 1, 4, 0x6474E550
-_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
-_PF_X, _SHF_EXECINSTR, _STT_FUNC = 1, 4, 2
+_SHT_SYMTAB, _SHT_RELA, _SHT_NOBITS, _SHT_DYNSYM = 2, 4, 8, 11
+_PF_X, _SHF_ALLOC, _SHF_EXECINSTR, _STT_FUNC = 1, 2, 4, 2
 _BUILD_ID_NOTE = b"\x03\0\0\0GNU\0"
 # Version 1, then the pointer encodings that every linker uses: 4-byte offsets.
 _EH_FRAME_HEADER = b"\x01\x1b\x03\x3b"
@@ -45,19 +46,29 @@ class Segment(NamedTuple):
 
 
 class Section(NamedTuple):
+    name_at: int
     kind: int
     flags: int
     address: int
     offset: int
     size: int
     link: int
+    info: int
+
+
+class Relocation(NamedTuple):
+    place: int  # in its section; in a linked file, an address
+    kind: int
+    name: str  # of its symbol
+    value: int  # in an object file: an offset in the file if it is loaded, or else in its section
 
 
 class Elf:
     def __init__(self, data: mmap.mmap | bytes, identity: str = "") -> None:
         self.data = data
         self.identity = identity  # of a file; it changes whenever the file does
-        magic, machine, segments_at, sections_at, segments, sections = _HEADER.unpack_from(data)
+        header = _HEADER.unpack_from(data)
+        magic, machine, segments_at, sections_at, segments, sections, self._names = header
         if magic != _MAGIC:
             raise ValueError("not a 64-bit little-endian ELF file")
         self.architecture = _MACHINES.get(machine)
@@ -95,6 +106,32 @@ class Elf:
         return [section for section in self.sections if section.flags & _SHF_EXECINSTR]
 
     @cached_property
+    def named_sections(self) -> dict[str, Section]:
+        """Those that have contents."""
+        names = self.sections[self._names].offset if self.sections else 0
+        return {
+            self.text_at(names + section.name_at).decode(errors="replace"): section
+            for section in self.sections
+            if section.kind != _SHT_NOBITS
+        }
+
+    def relocations(self, of: Section | None = None) -> Iterator[Relocation]:
+        """Those of a section of an object file, or all those of a linked file."""
+        for table in self.sections:
+            if table.kind == _SHT_RELA and table.link and of in (None, self.sections[table.info]):
+                symbols = self.sections[table.link]
+                strings = self.sections[symbols.link].offset
+                rows = _RELOCATION.iter_unpack(self.view(table.offset, table.size))
+                for place, kind, symbol, addend in (row for row in rows if row[2]):
+                    at = symbols.offset + symbol * _SYMBOL.size
+                    name, _, number, value, _ = _SYMBOL.unpack_from(self.data, at)
+                    if of and number < len(self.sections):
+                        home = self.sections[number]
+                        value += home.offset if home.flags & _SHF_ALLOC else 0
+                    text = self.text_at(strings + name).decode(errors="replace")
+                    yield Relocation(place, kind, text, value + addend)
+
+    @cached_property
     def build_id(self) -> str | None:
         for segment in self.segments:
             if segment.kind == _PT_NOTE:
@@ -125,13 +162,18 @@ class Elf:
 
     def placed_functions(self) -> Iterator[tuple[int, int, str]]:
         """The address, size and name of each, in an object file that a JIT compiler has placed."""
+        return (each[:3] for each in self.object_functions())
+
+    def object_functions(self) -> Iterator[tuple[int, int, str, int]]:
+        """The same, with the offset of each in the file."""
         if tables := self.symbol_table(complete=True):
             symbols, strings = tables
             rows = _SYMBOL.iter_unpack(self.view(symbols.offset, symbols.size))
             for place, kind, section, offset, size in rows:
                 if kind & 0xF == _STT_FUNC and size:
                     name = self.text_at(strings.offset + place).decode(errors="replace")
-                    yield self.sections[section].address + offset, size, name
+                    home = self.sections[section]
+                    yield home.address + offset, size, name, home.offset + offset
 
     def text_at(self, offset: int) -> bytes:
         return self.data[offset : self.data.find(b"\0", offset)]
@@ -150,6 +192,11 @@ class Elf:
 
     def unwind_range(self, address: int) -> range | None:
         """The last function with an unwind record that starts at or before `address`."""
+        found = self.unwind_record(address)
+        return found[0] if found else None
+
+    def unwind_record(self, address: int) -> tuple[range, int] | None:
+        """The same, with the offset of its record in the file."""
         if self._unwind_table is None:
             return None
         segment, pairs = self._unwind_table
@@ -159,7 +206,7 @@ class Elf:
             return None
         start = segment.address + pairs[2 * index]
         (size,) = struct.unpack_from("<I", self.data, record + 12)
-        return range(start, start + size)
+        return range(start, start + size), record
 
 
 def open_elf(path: str) -> Elf | None:
@@ -185,24 +232,24 @@ def _mapped(path: str, identity: str) -> Elf | None:
 _KEPT = 64  # libraries, for each topic
 
 
-def recall(topic: str, elf: Elf) -> bytes | None:
+def recall(topic: str, identity: str) -> bytes | None:
     try:
-        return (cache.folder() / topic / elf.identity).read_bytes()
+        return (cache.folder() / topic / identity).read_bytes()
     except OSError:
         return None
 
 
-def remember(topic: str, elf: Elf, learned: bytes) -> None:
+def remember(topic: str, identity: str, learned: bytes) -> None:
     folder = cache.folder() / topic
     with suppress(OSError, FloplineError):
         folder.mkdir(parents=True, exist_ok=True)
-        write_whole(folder / elf.identity, learned)
+        write_whole(folder / identity, learned)
         for old in sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
             old.unlink()
 
 
 def remembered(topic: str, elf: Elf, learn: Callable[[], bytes]) -> bytes:
-    learned = recall(topic, elf)
+    learned = recall(topic, elf.identity)
     if learned is None:
-        remember(topic, elf, learned := learn())
+        remember(topic, elf.identity, learned := learn())
     return learned

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from flopline.instructions.debug.files import separate_file
 from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf, recall, remember, remembered
 from flopline.profile.code import JIT, Function
 
-_DEBUG_FOLDER = "/usr/lib/debug/.build-id"
 _SYMBOL = struct.Struct("<I12xQ")  # name and size; byte 4 is its type and word 1 its address
 _IS_FUNCTION = bytes(info & 0xF == 2 for info in range(256))
 _PAGE = 4096
@@ -66,17 +66,19 @@ class _FileFunctions:
     def __init__(self, path: str, elf: Elf) -> None:
         self._path = path
         self._elf = elf
-        self._symbols = _best_symbols(elf)
+        self._symbols = _best_symbols(elf, path)
         self._named: _Named = {}
         if self._symbols and self._symbols.elf is elf:
             with suppress(msgspec.DecodeError):
-                self._named = msgspec.msgpack.decode(recall("names", elf) or b"", type=_Named)
+                self._named = msgspec.msgpack.decode(
+                    recall("names", elf.identity) or b"", type=_Named
+                )
             atexit.register(self._keep_names, len(self._named))
 
     def _keep_names(self, recalled: int) -> None:
         """Importing PyTorch runs thousands of functions, the same each time, with huge names."""
         if recalled + _NEW_NAMES <= len(self._named) <= _MOST_NAMES:
-            remember("names", self._elf, msgspec.msgpack.encode(self._named))
+            remember("names", self._elf.identity, msgspec.msgpack.encode(self._named))
 
     def function_at(self, offset: int) -> Function | None:
         address = self._elf.address_of(offset)
@@ -94,6 +96,17 @@ class _FileFunctions:
         start = unwound.start if address in unwound else unwound.stop
         return _unnamed(self._path, start + offset - address)
 
+    def extent_at(self, offset: int) -> range | None:
+        address = self._elf.address_of(offset)
+        if address is None:
+            return None
+        if self._symbols and (place := bisect_right(self._symbols.starts, address) - 1) >= 0:
+            end, _ = self._named.get(place) or self._read(self._symbols, place)
+            if address < end:
+                return range(self._symbols.starts[place], end)
+        unwound = self._elf.unwind_range(address)
+        return unwound if unwound and address in unwound else None
+
     def _read(self, symbols: _SymbolTable, place: int) -> tuple[int, str]:
         """A symbol with no size, as assembly has, takes that of its unwind record."""
         start, (size, name) = symbols.starts[place], symbols.at(place)
@@ -102,10 +115,8 @@ class _FileFunctions:
         return start + size, demangle(name)
 
 
-def _best_symbols(elf: Elf) -> _SymbolTable | None:
-    debug = None
-    if elf.build_id and not elf.symbol_table(complete=True):
-        debug = open_elf(f"{_DEBUG_FOLDER}/{elf.build_id[:2]}/{elf.build_id[2:]}.debug")
+def _best_symbols(elf: Elf, path: str) -> _SymbolTable | None:
+    debug = None if elf.symbol_table(complete=True) else separate_file(elf, path)
     for source, complete in ((elf, True), (debug, True), (elf, False)):
         if source and (table := source.symbol_table(complete=complete)):
             return _SymbolTable(source, *table)
@@ -136,6 +147,14 @@ def function_in(file: CodeFile, file_offset: int) -> Function:
     except DAMAGE:
         function = None
     return function or _unnamed(file.path, file_offset - file_offset % _PAGE)
+
+
+def extent_in(file: CodeFile, file_offset: int) -> range | None:
+    """The link-time addresses of the function there."""
+    library = _library(file)
+    with suppress(*DAMAGE):
+        return library.extent_at(file_offset) if library else None
+    return None
 
 
 class GeneratedFunctions:
