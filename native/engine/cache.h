@@ -60,6 +60,7 @@ enum ExitKind {
     EXIT_MACHINE,
     EXIT_CODE_FREED,
     EXIT_LAUNCH,
+    EXIT_NUMBA,
     EXIT_CHANGED,
     EXIT_HOT_CODE,
     EXIT_REQUEST,

@@ -7,6 +7,7 @@
 #include "files.h"
 #include "generated.h"
 #include "launches.h"
+#include "numba.h"
 #include "protection.h"
 #include "python.h"
 #include "workers.h"
@@ -112,6 +113,7 @@ static void add_mapping(const Line *line, u64 address) {
         mapping->pool = make_pool(line->path);
     first_mapping = mapping;
     if (!anonymous) find_object_list(mapping, line->path), find_launch_functions(mapping, line->path);
+    if (python && !anonymous) find_numba(mapping, line->path);
 }
 
 static bool add_if_there(const Line *line, u64 address) {

@@ -4,6 +4,7 @@
 #include "denormals.h"
 #include "fragments.h"
 #include "launches.h"
+#include "numba.h"
 #include "protection.h"
 #include "python.h"
 #include "resume.h"
@@ -78,7 +79,7 @@ static void return_to_caller(Thread *thread) {
 }
 
 static void serve(Thread *thread, Exit *exit) {
-    u64 *registers = thread->registers, context;
+    u64 *registers = thread->registers, context, detour;
     thread->next = (u64)cache.start + exit->site;
     switch ((enum ExitKind)exit->kind) {
     case EXIT_LINK: return link(thread, exit);
@@ -97,6 +98,9 @@ static void serve(Thread *thread, Exit *exit) {
     case EXIT_MACHINE: return serve_machine_exit(thread);
     case EXIT_CODE_FREED: return lock(), python_code_freed(first_argument(thread)), unlock();
     case EXIT_LAUNCH: return count_launch(thread, exit->value);
+    case EXIT_NUMBA:
+        if ((detour = numba_detour())) thread->next = code_for(thread, detour);
+        return;
     case EXIT_CHANGED: return retranslate(thread);
     case EXIT_HOT_CODE: return protect_hot_code(thread);
     case EXIT_REQUEST:

@@ -45,3 +45,16 @@ bool files_unchanged(const char *path, FileVersion version) {
     FileVersion now = version_of(path, &(struct stat){0});
     return now.inode == version.inode && now.size == version.size && now.modified == version.modified;
 }
+
+/* flopline/capture/compiled/jit_objects.py looks for this name. */
+void files_keep_object(const void *bytes, u64 size) {
+    struct rlimit limit;
+    SYS(getrlimit, RLIMIT_FSIZE, &limit);
+    if (!records_folder() || size > LARGEST_COPY || size > limit.rlim_cur) return;
+    char name[PATH_SIZE], *end = append_text(append_text(name, records_folder()), "/object-");
+    append_number(append_text(append_number(end, header->pid), "-"), header->streams[SYMBOLS].used);
+    long file = open_file(name, O_WRONLY | O_CREAT | O_TRUNC);
+    if (FAILED(file)) return;
+    if (SYS(write, file, bytes, size) != (long)size) SYS(unlinkat, AT_FDCWD, name, 0);
+    SYS(close, file);
+}

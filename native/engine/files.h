@@ -9,3 +9,5 @@ void files_note_start(long descriptor);
 FileVersion files_keep(const char *path);
 /* A rebuilt file can have the old one's path and inode. */
 bool files_unchanged(const char *path, FileVersion version);
+/* Keeps an object file that a compiler made in memory, for its code and its line tables. */
+void files_keep_object(const void *bytes, u64 size);

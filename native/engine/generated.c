@@ -2,7 +2,7 @@
 
 #include <linux/uio.h>
 
-#include "records.h"
+#include "files.h"
 #include "symbols.h"
 
 #define LIST_NAME "__jit_debug_descriptor"
@@ -15,6 +15,7 @@ typedef struct {
 
 static u64 list_heads[8];
 static u32 list_count;
+static u64 numba_list; /* the one among them that is llvmlite's */
 
 static void note_list(Elf elf, const Elf64_Sym *symbol, const char *name, const void *library) {
     if (symbol->st_size != LIST_HEAD_OFFSET + 8 || !starts_with(name, LIST_NAME)) return;
@@ -26,8 +27,10 @@ static void note_list(Elf elf, const Elf64_Sym *symbol, const char *name, const 
 
 /* llvmlite and JAX do not export the list, so the file has to be read. */
 void find_object_list(const Mapping *library, const char *path) {
+    u32 known = list_count;
     if (contains_any(path, "/libllvmlite\0/libLLVM\0/libjax_common\0/xla_extension\0"))
         each_symbol_of(library, path, STT_OBJECT, note_list);
+    if (list_count > known && contains(path, "/libllvmlite")) numba_list = list_heads[known];
 }
 
 /* Another thread may be freeing the object, and this read fails instead of faulting. */
@@ -45,11 +48,13 @@ static void note_function(Elf elf, const Elf64_Sym *symbol, const char *name, co
     record(SYMBOLS, &entry, sizeof entry);
 }
 
-static void record_object(const Object *object) {
+static void record_object(const Object *object, bool whole) {
     u8 *copy = object->size <= LARGEST_OBJECT ? reserve(object->size) : NULL;
     if (!copy) return;
-    if (fetch(copy, object->start, object->size))
+    if (fetch(copy, object->start, object->size)) {
         each_symbol((Elf){copy, object->size}, STT_FUNC, note_function, NULL);
+        if (whole) files_keep_object(copy, object->size);
+    }
     SYS(munmap, copy, object->size);
 }
 
@@ -62,7 +67,7 @@ void record_new_objects(void) {
         for (u64 at; (at = object.next) && fetch(&object, at, sizeof object);) {
             u64 *known = map_slot(&seen, hash_bytes(at, &object.start, 2 * sizeof(u64)));
             if (!known || (*known)++) break;
-            record_object(&object);
+            record_object(&object, list_heads[list] == numba_list);
         }
     }
 }

@@ -23,7 +23,7 @@ enum Gap {
 
 enum StreamName {
     BYTES, MAPPINGS, PLACES, BLOCKS, COUNTERS, CODES, NODES, EXECS, SYMBOLS, TOTALS,
-    BURSTS, STEPS, ADDED, STREAMS
+    BURSTS, STEPS, ADDED, COPIES, STREAMS
 };
 
 typedef struct {
@@ -80,6 +80,13 @@ typedef struct {
     u16 size;
     u16 transfers; /* it stands in for a return or an indirect branch of the program's */
 } AddedRecord;
+
+/* A run of the program's own instructions, in the order of their code. */
+typedef struct {
+    u32 cache_offset;
+    u16 size;
+    int16_t pc; /* from the fragment's */
+} CopyRecord;
 
 enum BlockKind {
     BLOCK_PLAIN,    /* counts executions */

@@ -11,6 +11,7 @@ typedef struct {
      * and none from the first. It imports or compiles if it also has one from the third. */
     char included_paths[2048], library_paths[256], set_up_paths[256];
     char doubtful_paths[512]; /* of files that may prove not to be the user's after all */
+    char numba_hook[4096]; /* Python source; see numba.h */
 } Settings;
 
 extern Settings settings;

@@ -4,6 +4,7 @@
 #include "discovery.h"
 #include "emit.h"
 #include "launches.h"
+#include "numba.h"
 #include "probes.h"
 #include "python.h"
 #include "workers.h"
@@ -199,6 +200,7 @@ static void emit_body(const Instruction *end) {
     if (out.pc == (u64)flopline_request) return emit_branch(ALWAYS, add_exit(EXIT_REQUEST, 0));
     if (out.pc == python_code_destructor) emit_visit(EXIT_CODE_FREED);
     if (is_launch_function(out.mapping, out.pc)) emit_visit(EXIT_LAUNCH);
+    if (out.pc == numba_initialiser) emit_visit(EXIT_NUMBA);
     if (out.fragment->verifies) emit_verification(flags_at_entry(end));
     const u8 *top = out.at;
     const Instruction *latch = key_region(out.fragment->key) ? branch_to_start(end) : NULL;
@@ -233,6 +235,17 @@ static void record_added_code(const Fragment *fragment) {
     }
 }
 
+/* No sample in the interpreter is traced to its instruction. */
+static void record_copies(const Fragment *fragment) {
+    const RecoveryPoint *point = &cache.points[fragment[-1].points_end];
+    const RecoveryPoint *end = &cache.points[cache.point_count];
+    for (; point < end && !out.mapping->interpreter; point++) {
+        u32 last = point + 1 < end ? point[1].offset : cache_offset(out.at) - fragment->start;
+        CopyRecord run = {fragment->start + point->offset, last - point->offset, point->pc};
+        if (point->state & IN_COPY && run.size) record_if_room(COPIES, &run, sizeof run);
+    }
+}
+
 void emit_fragment(Fragment *fragment, Mapping *mapping) {
     const Instruction *end = instructions_end;
     u32 mode = key_mode(fragment->key), region = key_region(fragment->key);
@@ -253,4 +266,5 @@ void emit_fragment(Fragment *fragment, Mapping *mapping) {
     else emit_region_entry(region, fragment->verifies ? FLAGS_KEPT : flags_at_entry(end));
     cache.hot = out.at;
     record_added_code(fragment);
+    record_copies(fragment);
 }

@@ -9,6 +9,7 @@ from flopline.analysis import (
     attribution,
     bounds,
     call_tree,
+    compiled_lines,
     library_use,
     operation_costs,
     roofline,
@@ -17,6 +18,7 @@ from flopline.analysis import (
     summary,
     switches,
     thread_time,
+    vectorisation,
 )
 from flopline.analysis.diagnosis import ledger
 from flopline.analysis.diagnosis.wasted_work import find_wasted_work
@@ -32,12 +34,14 @@ from flopline.analysis.findings.slow_instructions import (
     find_restricted_sets,
 )
 from flopline.analysis.findings.slower_than_cpu import find_slower_than_cpu
+from flopline.profile.compiled import Site, own_sites
 from flopline.profile.lines import set_up_stacks, user_lines
 
 if TYPE_CHECKING:
     from flopline.analysis.attribution import FunctionRow, LineRow, Measures
     from flopline.analysis.bounds import Point
     from flopline.analysis.call_tree import Call, PythonFunctionRow
+    from flopline.analysis.compiled_lines import CompiledLineRow
     from flopline.analysis.diagnosis.causes import Diagnosis
     from flopline.analysis.library_use import Use
     from flopline.analysis.loops.loop_analysis import LoopRow
@@ -127,6 +131,20 @@ class Analysis:
     @cached_property
     def steady(self) -> Selection:
         return selection.steady(self)
+
+    # Inside compiled code
+
+    @cached_property
+    def own_sites(self) -> dict[int | None, Site | None]:
+        return own_sites(self.profile.sites)
+
+    @cached_property
+    def compiled_lines(self) -> list[CompiledLineRow]:
+        return compiled_lines.compiled_lines(self)
+
+    @cached_property
+    def hot_loops(self) -> list[vectorisation.HotLoop]:
+        return vectorisation.hot_loops(self)
 
     # The roofline
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from flopline.analysis.attribution import LEAST_SAMPLES, FunctionRow, LineRow
+from flopline.analysis.compiled_lines import CompiledLineRow
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis, FunctionWork
 from flopline.profile.lines import Location, label_of
 
@@ -88,13 +89,22 @@ def statement_points(analysis: Analysis) -> list[tuple[Diagnosis, Point]]:
 
 
 def line_points(analysis: Analysis) -> dict[Location, Point]:
-    """Each line of a statement has the statement's point."""
-    return {
-        (row.file, line): point
-        for row, point in analysis.statement_points
-        if row.line and row.end_line
-        for line in range(row.line, row.end_line + 1)
-    }
+    """Each line of a statement has the statement's point, with the compiled loops that it calls."""
+    points: dict[Location, Point] = {}
+    groups: defaultdict[object, list[tuple[Diagnosis, Point]]] = defaultdict(list)
+    for row, point in analysis.statement_points:
+        groups[row.called_from or (row.file, row.line, row.end_line)].append((row, point))
+    for (row, point), *others in groups.values():
+        file, first, last = row.called_from or (row.file, row.line, row.end_line)
+        if others:
+            rows = [row, *(each for each, _ in others)]
+            works = [work for each in rows for work in each.work]
+            causes = [cause for each in rows for cause in each.causes]
+            seconds = sum(each.computing_seconds for each in rows)
+            point = _point(label_of(file, first), works, causes, seconds)
+        if first and last:
+            points |= {(file, line): point for line in range(first, last + 1)}
+    return points
 
 
 def function_points(analysis: Analysis) -> dict[tuple[str | None, str | None], Point]:
@@ -126,6 +136,9 @@ def program_point(analysis: Analysis) -> Point | None:
 
 
 def point_of(analysis: Analysis, row: LineRow | FunctionRow) -> Point | None:
+    if isinstance(row, CompiledLineRow):
+        points = (point for each, point in analysis.statement_points if each.piece == row.piece)
+        return next(points, None)
     if isinstance(row, LineRow):
         return analysis.line_points.get((row.file, row.line))
     return analysis.function_points.get((row.name, row.library))

@@ -149,7 +149,8 @@ class Call:
 
 
 _Leaf = tuple[str, str | None]  # a name and its library
-_Weight = tuple[int | None, _Leaf | None, int, float]  # stack, leaf, FLOPs and seconds
+# Stack, leaf, FLOPs, seconds and site.
+_Weight = tuple[int | None, _Leaf | None, int, float, int | None]
 _WAITING: _Leaf = ("(waiting)", None)
 
 
@@ -160,10 +161,25 @@ def call_tree(analysis: Analysis) -> list[Call]:
         kind: Kind = "user" if frame.user else "library"
         calls.append(Call(stack.parent, frame.function, kind, frame.file, frame.line))
     leaves: dict[tuple[int | None, _Leaf], Call] = {}
-    for parent, leaf, flops, seconds in _weights(analysis):
+    sites, native = analysis.profile.sites, dict[tuple[object, ...], int]()
+
+    def call_at(stack: int | None, index: int) -> int:
+        path = [sites[index]]
+        while (outer := path[-1].parent) is not None:
+            path.append(sites[outer])
+        for site in reversed(path):
+            key = stack, site.name, site.file or site.native.library, site.line
+            if native.setdefault(key, len(calls)) == len(calls):
+                calls.append(Call(stack, site.name, "user" if site.file else "native", *key[2:]))
+            stack = native[key]
+        return native[key]
+
+    for parent, leaf, flops, seconds, site in _weights(analysis):
         if not flops and not seconds:
             continue
-        if leaf is None and parent is not None:
+        if site is not None:
+            call = calls[call_at(parent, site)]
+        elif leaf is None and parent is not None:
             call = calls[parent]
         else:
             leaf = leaf or (ELSEWHERE, None)
@@ -182,12 +198,14 @@ def _weights(analysis: Analysis) -> Iterator[_Weight]:
         index: (function.name, function.library) for index, function in enumerate(profile.functions)
     }
     for count in profile.counts or []:
-        yield count.stack, leaves.get(count.function), sum(count.work.flops.values()), 0.0
+        flops = sum(count.work.flops.values())
+        yield count.stack, leaves.get(count.function), flops, 0.0, count.site
     # Time is the calling threads' wall time, as for lines. A program may have only workers.
     samples = analysis.samples
     callers = [sample for sample in samples if not sample.worker]
     for sample in callers or [sample for sample in samples if sample.state != "waiting"]:
         leaf = _WAITING if sample.state == "waiting" else leaves.get(sample.function)
-        yield sample.stack, leaf, 0, sample.seconds
+        yield sample.stack, leaf, 0, sample.seconds, sample.site
     for operation in rows_of(profile):
-        yield operation.stack, (operation.name, operation.library), 0, operation.seconds or 0.0
+        leaf = operation.name, operation.library
+        yield operation.stack, leaf, 0, operation.seconds or 0.0, None

@@ -32,13 +32,14 @@ def find(analysis: Analysis, place: str) -> list[Found]:
             "make one with `flopline run`"
         )
     if match := _FILE_AND_LINE.fullmatch(place):
-        return [_at_line(analysis, match[1], int(match[2]))]
+        return _at_line(analysis, match[1], int(match[2]))
     if place in (ELSEWHERE, ELSEWHERE.strip("()")):
         found: list[Found] = [row for row in analysis.diagnoses if not (row.file or row.function)]
     else:
         native = [row for row in analysis.functions if row.name and place and place in row.name]
         found = (
             [*(row for row in native if row.name == place)]
+            or _holding(analysis, place)
             or _in_python_function(analysis, place)
             or _only_one(place, native)
         )
@@ -52,8 +53,9 @@ def label(row: Diagnosis) -> str:
     return row.function or label_of(row.file, row.line)
 
 
-def _at_line(analysis: Analysis, name: str, line: int) -> Found:
-    files = {row.file for row in analysis.lines if row.file}
+def _at_line(analysis: Analysis, name: str, line: int) -> list[Found]:
+    """With the compiled loops that it calls."""
+    files = {row.file for row in (*analysis.lines, *analysis.compiled_lines) if row.file}
     ending = "/" + os.path.normpath(name)
     matching = sorted(
         files & {name, os.path.abspath(name)} or {file for file in files if file.endswith(ending)}
@@ -66,14 +68,32 @@ def _at_line(analysis: Analysis, name: str, line: int) -> Found:
     if len(found) > 1:
         paths = _listed(row.file or "" for row in found)
         raise FloplineError(f"{name} could be any of {paths}; give more of its path")
-    return found[0]
+    called = [
+        row
+        for row in analysis.diagnoses
+        if (at := row.called_from) and at[0] == found[0].file and at[1] <= line <= at[2]
+    ]
+    return [*found, *called]
 
 
 def _row_at(analysis: Analysis, file: str, line: int) -> Diagnosis | LineRow | None:
-    for row in analysis.diagnoses:
+    """Of loops within loops, the innermost."""
+    for row in sorted(analysis.diagnoses, key=lambda row: (row.end_line or 0) - (row.line or 0)):
         if row.file == file and row.line and row.line <= line <= (row.end_line or row.line):
             return row
-    return next((row for row in analysis.lines if (row.file, row.line) == (file, line)), None)
+    rows = (*analysis.compiled_lines, *analysis.lines)
+    return next((row for row in rows if (row.file, row.line) == (file, line)), None)
+
+
+def _holding(analysis: Analysis, name: str) -> list[Found]:
+    """The native functions that have the lines of a compiled function of that name."""
+    rows = (
+        row for row in analysis.compiled_lines if f".{row.source_function}".endswith(f".{name}")
+    )
+    natives = {
+        (row.function.name, row.function.library) for row in rows if row.flops or row.seconds
+    }
+    return [row for row in analysis.functions if (row.name, row.library) in natives]
 
 
 def _in_python_function(analysis: Analysis, name: str) -> list[Found]:

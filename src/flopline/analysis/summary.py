@@ -35,6 +35,7 @@ from flopline.analysis.switches import (
     selected_set,
     verdict,
 )
+from flopline.analysis.vectorisation import HotLoop
 from flopline.profile.code import FOLDED
 from flopline.profile.hardware import LEVELS
 from flopline.profile.libraries import Libraries
@@ -184,6 +185,18 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
         "lines": [
             {"file": row.file, "line": row.line} | _placed(analysis, row) for row in analysis.lines
         ],
+        "compiled_lines": [
+            {
+                "file": row.file,
+                "line": row.line,
+                "function": row.function.name,
+                "source_function": row.source_function,
+                "library": row.function.library,
+                **_placed(analysis, row),
+            }
+            for row in analysis.compiled_lines
+        ],
+        "compiled_loops": [_compiled_loop(analysis, loop) for loop in analysis.hot_loops],
         "python_functions": [
             {key: getattr(row, key) for key in _FUNCTION_KEYS} for row in analysis.python_functions
         ],
@@ -205,6 +218,32 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
     }
 
 
+def _compiled_loop(analysis: Analysis, loop: HotLoop) -> dict[str, object]:
+    main, counted = loop.main, analysis.profile.engine == "exact"
+    return {
+        "file": loop.piece.file,
+        "line": loop.piece.line,
+        "end_line": loop.piece.end_line,
+        "function": loop.function.name,
+        "library": loop.function.library,
+        "offset": main.start,
+        "address": loop.routine.address + main.start if loop.routine.address else None,
+        "cpu_seconds": loop.cpu_seconds,
+        "flops": loop.flops if counted else None,
+        "width": loop.width,
+        "narrow": loop.is_narrow,
+        "unrolling": main.unrolling,
+        "trips": main.trips,
+        "remainder_share": loop.remainder_share,
+        "gathers": main.gathers,
+        "calls": main.calls,
+        "compiler": loop.tools.compiler or None,
+        "flags": list(loop.tools.flags) or None,
+        "obstacles": [asdict(each) for each in loop.obstacles],
+        "remarks": loop.remarks,
+    }
+
+
 def _diagnoses(analysis: Analysis) -> dict[str, object]:
     if analysis.profile.sampling is None:
         return {}
@@ -213,8 +252,9 @@ def _diagnoses(analysis: Analysis) -> dict[str, object]:
             "file": row.file,
             "line": row.line,
             "end_line": row.end_line,
-            "function": row.function,
-            "called_from": None,
+            "function": row.piece.name if row.piece else row.function,
+            "called_from": row.called_from
+            and {"file": row.called_from[0], "line": row.called_from[1]},
             "seconds": row.seconds,
             "causes": [
                 {**asdict(cause), "id": cause.id.value, "error_seconds": row.error_of(cause)}
@@ -270,6 +310,8 @@ def _instruction_sets(analysis: Analysis) -> dict[str, object]:
             _library(use, libraries, everything.mix.total) for use in analysis.library_uses
         ],
     }
+    narrow = (loop for loop in analysis.hot_loops if loop.is_narrow)
+    section["narrow_loops"] = [_compiled_loop(analysis, loop) for loop in narrow]
     if libraries.trials:
         section["trials"] = [_trial(outcome) for outcome in outcomes(libraries.trials)]
     return {"isa": section}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from flopline.capture import procfs
+from flopline.capture.compiled.reader import CodeReader
 from flopline.capture.sampling import java, results
 from flopline.capture.sampling.sampler import Sampler
 from flopline.capture.user_code import UserCode, keep_sources
@@ -45,7 +46,7 @@ def attach(pid: int, duration: float, user_code: UserCode) -> Profile:
             process.ended = sampler.now
             profile.notes.append(f"Process {pid} ended while it was being watched.")
         profile.notes += maps.finish(sampler.tree.everyone)
-        results.record(sampler, builder)
+        results.record(sampler, builder, reader=CodeReader(builder, user_code))
     if profile.sampling and all(sample.state == "waiting" for sample in profile.sampling.samples):
         profile.notes.append(f"Process {pid} used next to no CPU time while it was being watched.")
     keep_sources(profile)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flopline.capture import exact
 from flopline.capture.ceilings import add_ceilings
+from flopline.capture.compiled.reader import CodeReader
 from flopline.capture.drafts import Draft
 from flopline.capture.mpi import ranks_in
 from flopline.capture.passes import sample_run
@@ -50,10 +51,11 @@ def capture(
     if target.kind == "code":
         profile.sources[COMMAND] = target.name
     builder = Builder(profile)
+    reader = CodeReader(builder, user_code)
     plain = {**os.environ, **(environment or {})}
     added = {**(environment or {}), **(first_pass_environment or {})}
     if chosen == "sample":
-        sample_run(builder, user_code, command, {**plain, **added})
+        sample_run(builder, user_code, command, {**plain, **added}, reader=reader)
     elif chosen == "counters":
         from flopline.capture.counters import count_run
 
@@ -61,10 +63,10 @@ def capture(
     elif native_time:
         from flopline.capture.passes import then_native_pass
 
-        with then_native_pass(builder, user_code, command, plain):
-            _exact_run(builder, user_code, plain, added, draft)
+        with then_native_pass(builder, user_code, command, plain, reader):
+            _exact_run(builder, user_code, plain, added, draft, reader)
     else:
-        _exact_run(builder, user_code, plain, added, draft)
+        _exact_run(builder, user_code, plain, added, draft, reader)
     _add_sources(profile, user_code)
     survey(profile, plain)
     if draft and (chosen != "exact" or native_time):
@@ -150,6 +152,7 @@ def _exact_run(
     plain: Mapping[str, str],
     added: Mapping[str, str],
     draft: Draft | None,
+    reader: CodeReader,
 ) -> None:
     from flopline.capture.exact import gaps
     from flopline.capture.exact.session import Session, no_folder
@@ -160,11 +163,17 @@ def _exact_run(
             folder = draft.folder if draft else Path(stack.enter_context(_temporary_folder()))
         except OSError as error:
             raise no_folder(error) from None
-        session = Session(user_code, folder)
+        session, reader.folder = Session(user_code, folder), str(folder)
         environment = {**session.prepare(), **added}
         listeners: list[Listener] = [lambda charges: session.serve(each for each, _ in charges)]
         pid = sample_run(
-            builder, user_code, profile.command, environment, session=session, listeners=listeners
+            builder,
+            user_code,
+            profile.command,
+            environment,
+            session=session,
+            listeners=listeners,
+            reader=reader,
         )
         for straggler in session.wait_for_stragglers():
             profile.gaps.append(gaps.still_running(session.name_of(straggler, pid)))
@@ -174,7 +183,7 @@ def _exact_run(
             survey(profile, plain)
             draft.save(profile)
         with no_collections():
-            session.collect(builder, pid)
+            session.collect(builder, pid, reader)
 
 
 def _temporary_folder() -> "tempfile.TemporaryDirectory[str]":

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
+from flopline.capture.compiled.reader import CodeReader
 from flopline.capture.launch import launch
 from flopline.capture.sampling import java, results
 from flopline.capture.sampling.operands import OperandWatch
@@ -35,8 +36,12 @@ def sample_run(
     *,
     session: "Session | None" = None,
     listeners: Sequence[Listener] = (),
+    reader: CodeReader | None = None,
 ) -> int:
-    """Runs `command`, fills in its status, times and processes, and returns its pid."""
+    """Runs `command`, fills in its status, times and processes, and returns its pid.
+
+    With a `reader`, samples also get their compiled lines and native stacks.
+    """
     profile = builder.profile
     started = java.with_map_at_exit(command)
     with (
@@ -44,12 +49,12 @@ def sample_run(
         java.PerfMaps(options_added=started != command) as maps,
     ):
         sampler.listeners += [maps, OperandWatch(profile), *listeners]
-        sampler.prepare(registers=profile.engine == "exact")
+        sampler.prepare(registers=profile.engine == "exact", stacks=reader is not None)
         with (session.launch if session else launch)(started, environment) as child:
             sampler.watch(child.pid, lambda: child.poll() is not None)
         profile.exit_status, profile.seconds = child.status, child.seconds
         profile.notes += maps.finish(sampler.tree.everyone)
-        results.record(sampler, builder, session)
+        results.record(sampler, builder, session, reader)
     if len(profile.processes[0].command) < 2 or started != command:
         profile.processes[0].command = command  # it ended before /proc was read
     return child.pid
@@ -65,7 +70,11 @@ _FASTEST_RATE = 1e13  # FLOP/s; beyond any thread, with tiles or without
 
 @contextmanager
 def then_native_pass(
-    builder: Builder, user_code: UserCode, command: list[str], environment: Mapping[str, str]
+    builder: Builder,
+    user_code: UserCode,
+    command: list[str],
+    environment: Mapping[str, str],
+    reader: CodeReader,
 ) -> Iterator[None]:
     """Wrap the counting pass in this."""
     profile = builder.profile
@@ -81,7 +90,7 @@ def then_native_pass(
         print("flopline: running the target again, uninstrumented, for true times", file=sys.stderr)
     counting_seconds = profile.seconds
     profile.operands = []
-    sample_run(builder, user_code, command, environment)
+    sample_run(builder, user_code, command, environment, reader=reader)
     # The first pass is the one whose work is reported, so its processes and status stand.
     native_status, profile.exit_status, profile.processes = profile.exit_status, status, processes
     for process in processes:

@@ -16,8 +16,8 @@ SET_OUTPUT = 0x2405  # the ioctl that sends an event's records to another's ring
 
 _SYSTEM_CALL = {"x86_64": 298, "aarch64": 241}
 _CLOSE_ON_EXEC = 8
-# type, size, config, period, sample type, read format, flags; from byte 80, registers and clock
-_ATTRIBUTES = struct.Struct("=IIQQQQQ32xQ4xi")
+# type, size, config, period, sample type, read format, flags; from byte 80, registers, stack, clock
+_ATTRIBUTES = struct.Struct("=IIQQQQQ32xQIi")
 _syscall = ctypes.CDLL(None, use_errno=True).syscall
 
 
@@ -54,6 +54,7 @@ def open_event(
     sample_type: int = 0,
     read_format: int = 0,
     registers: int = 0,
+    stack_bytes: int = 0,
 ) -> int:
     """A descriptor for an event in user mode, which is all that an ordinary user may watch."""
     number = _SYSTEM_CALL.get(os.uname().machine)
@@ -61,7 +62,7 @@ def open_event(
         raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
     flags |= Flag.EXCLUDE_KERNEL | Flag.EXCLUDE_HYPERVISOR
     fields = kind, _ATTRIBUTES.size, config, period, sample_type, read_format, flags
-    packed = _ATTRIBUTES.pack(*fields, registers, time.CLOCK_MONOTONIC)
+    packed = _ATTRIBUTES.pack(*fields, registers, stack_bytes, time.CLOCK_MONOTONIC)
     attributes = ctypes.create_string_buffer(packed)
     arguments = map(ctypes.c_long, (thread, cpu, -1, _CLOSE_ON_EXEC))
     descriptor: int = _syscall(ctypes.c_long(number), attributes, *arguments)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from flopline.profile.code import Frame, Function, Stack
+from flopline.profile.compiled import Site
 from flopline.profile.model import Profile
 
 Entry = TypeVar("Entry")
@@ -32,6 +33,7 @@ class Builder:
         self._frames = _Table(profile.frames)
         self._stacks = _Table(profile.stacks)
         self._functions = _Table(profile.functions)
+        self._sites = _Table(profile.sites)
 
     def stack(self, parent: int | None, frame: Frame) -> int:
         """The index of the stack that has `frame` on top of the stack `parent`."""
@@ -50,6 +52,9 @@ class Builder:
 
     def function(self, function: Function) -> int:
         return self._functions.index(function)
+
+    def site(self, site: Site) -> int:
+        return self._sites.index(site)
 
 
 @contextmanager

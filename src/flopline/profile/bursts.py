@@ -25,6 +25,7 @@ class Trace(Struct, omit_defaults=True):
 
     stack: int | None
     function: int | None
+    site: int | None = None  # one in the same loop, where the code has source lines
     bursts: int = 0
     bursts_with_denormals: int = 0
 

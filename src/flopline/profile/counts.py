@@ -64,6 +64,7 @@ class Count(Struct, array_like=True):
     function: int | None  # index into Profile.functions; None from counters
     work: Work
     threads: int = 1  # the most threads of one process that took part
+    site: int | None = None  # index into Profile.sites, where the code has source lines
 
     def add(self, other: "Count") -> None:
         work, more = self.work, other.work

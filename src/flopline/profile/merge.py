@@ -3,8 +3,11 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Generic, TypeVar
 
+from msgspec.structs import replace
+
 from flopline.errors import FloplineError
 from flopline.profile.builder import Builder
+from flopline.profile.compiled import Routine
 from flopline.profile.counts import Count, DenormalProbe
 from flopline.profile.folding import fold
 from flopline.profile.libraries import Libraries
@@ -76,7 +79,12 @@ class Merger:
             parent = None if stack.parent is None else stacks[stack.parent]
             stacks.append(self._builder.stack(parent, profile.frames[stack.frame]))
         functions = [self._builder.function(function) for function in profile.functions]
-        for field, numbers in (("stack", stacks), ("holder", stacks), ("function", functions)):
+        sites: list[int] = []
+        for site in profile.sites:
+            parent = None if site.parent is None else sites[site.parent]
+            sites.append(self._builder.site(replace(site, parent=parent)))
+        tables = {"stack": stacks, "holder": stacks, "function": functions, "site": sites}
+        for field, numbers in tables.items():
             for record in referrers(profile, field):
                 if (index := getattr(record, field)) is not None:
                     setattr(record, field, numbers[index])
@@ -158,20 +166,22 @@ class _Records:
 
     def __init__(self, merged: Profile) -> None:
         self._merged = merged
-        self._counts = _Sum[Count](lambda each: (each.stack, each.function), Count.add)
+        self._counts = _Sum[Count](lambda each: (each.stack, each.function, each.site), Count.add)
+        self._routines = _Sum[Routine](lambda each: each.key, Routine.add)
         self._probes = _Sum[DenormalProbe](lambda each: each.stack, _add_probe)
         self._samples = _Sum[Sample](lambda each: each.key, Sample.add)
         self._operations = _Sum(_operation_key, _add_operation)
         self._compilations = _Sum[Compilation](
             lambda each: (each.name, each.library, each.stack), _add_compilation
         )
-        merged.denormals = self._probes.records
+        merged.denormals, merged.routines = self._probes.records, self._routines.records
 
     def add(self, profile: Profile) -> None:
         if profile.counts is not None:
             self._merged.counts = self._counts.records
             self._counts.take(profile.counts)
         self._probes.take(profile.denormals)
+        self._routines.take(profile.routines)
         if profile.sampling:
             self._add_sampling(profile.sampling)
         if profile.operations:

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from flopline.profile.bursts import Trace
 from flopline.profile.code import Frame, Function, Stack
+from flopline.profile.compiled import Routine, Site
 from flopline.profile.counts import Count, DenormalProbe
 from flopline.profile.hardware import Ceilings, Host
 from flopline.profile.libraries import Libraries
@@ -60,6 +61,8 @@ class Profile(Struct, omit_defaults=True, kw_only=True):
     frames: list[Frame] = []
     stacks: list[Stack] = []
     functions: list[Function] = []
+    sites: list[Site] = []
+    routines: list[Routine] = []
     sources: dict[str, str] = {}  # the text of the user's files, as it was at the capture
     processes: list[Process] = []
 

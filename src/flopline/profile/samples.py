@@ -43,11 +43,12 @@ class Sample(Struct, array_like=True):
     waiters: int = 1  # threads that were blocked at once: on its line, or anywhere for the GIL
     beside: int = 0  # other threads that were at work while it was blocked
     aside: bool = False  # it was blocked while its process's main thread ran on
+    site: int | None = None  # index into Profile.sites, where it has a line or known callers
 
     @property
     def key(self) -> tuple[object, ...]:
         """Samples with the same key add up."""
-        place = self.stack, self.function, self.state, self.worker, self.instructions
+        place = self.stack, self.function, self.state, self.worker, self.instructions, self.site
         return *place, self.queued, self.doing, self.holder, self.waiters, self.beside, self.aside
 
     def add(self, other: "Sample") -> None:

@@ -1,6 +1,6 @@
 """Finds the records that refer to a profile's tables, and checks that they can be true.
 
-In every part of a profile, an integer field named `stack` or `function` is such an index.
+In every part of a profile, an integer field named `stack`, `function` or `site` is such an index.
 """
 
 from collections.abc import Iterable, Iterator
@@ -59,12 +59,14 @@ _MOST_SECONDS = 1e15
 
 def validate(profile: Profile) -> None:
     """Raises ValueError at the first fault."""
-    for index, stack in enumerate(profile.stacks):
-        if stack.parent is not None and not 0 <= stack.parent < index:
-            raise ValueError(f"stack {index} does not stand after its parent")
+    for name, nodes in (("stack", profile.stacks), ("site", profile.sites)):
+        for index, parent in enumerate(node.parent for node in nodes):
+            if parent is not None and not 0 <= parent < index:
+                raise ValueError(f"{name} {index} does not stand after its parent")
     _check("frame", (stack.frame for stack in profile.stacks), len(profile.frames))
     stacks, functions = len(profile.stacks), len(profile.functions)
-    for field, size in (("stack", stacks), ("holder", stacks), ("function", functions)):
+    sizes = {"stack": stacks, "holder": stacks, "function": functions, "site": len(profile.sites)}
+    for field, size in sizes.items():
         _check(field, (getattr(entry, field) for entry in referrers(profile, field)), size)
     if operations := profile.operations:
         _check("operation", (span.operation for span in operations.spans), len(operations.rows))

@@ -1,18 +1,25 @@
 """What `flopline show` says of one statement or native function."""
 
+import re
 from collections.abc import Mapping
 
 from flopline import units
 from flopline.analysis import Analysis, places
 from flopline.analysis.attribution import FunctionRow, LineRow, Measures, source_at
 from flopline.analysis.bounds import AT_THE_LIMIT, Point
+from flopline.analysis.compiled_lines import CompiledLineRow
 from flopline.analysis.diagnosis.causes import Cause, Diagnosis, FunctionWork
+from flopline.analysis.diagnosis.compiled import loops_of
 from flopline.analysis.diagnosis.ledger import LEAST_SHARE, Statement
+from flopline.analysis.vectorisation import HotLoop
 from flopline.profile.bursts import Trace
 from flopline.profile.code import Function
+from flopline.profile.compiled import Piece
 from flopline.profile.hardware import LEVELS
 from flopline.profile.lines import label_of
+from flopline.report.assembly import LEGEND, assembly_parts
 from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell, table_of
+from flopline.report.sections.compiled_tables import missing_lines, obstacle_parts
 from flopline.report.sections.overview import finding_parts
 from flopline.report.sections.why import findings_at, share_of, source_of
 
@@ -35,10 +42,12 @@ def close_up_sections(analysis: Analysis, place: str) -> list[Section]:
 
 def _statement(analysis: Analysis, row: Diagnosis) -> list[Section]:
     point = next((point for each, point in analysis.statement_points if each is row), None)
+    under = f" under {label_of(*row.called_from[:2])}" if row.called_from else ""
     opening: _Parts = [Paragraph(line, "code") for line in source_of(analysis, row)]
     opening += [
         Paragraph(
-            f"{units.seconds(row.seconds)}, from {row.samples:,} sample{'s' * (row.samples != 1)}"
+            f"{units.seconds(row.seconds)}{under}, "
+            f"from {row.samples:,} sample{'s' * (row.samples != 1)}"
         ),
         *_roof(point),
     ]
@@ -56,7 +65,50 @@ def _statement(analysis: Analysis, row: Diagnosis) -> list[Section]:
         Section("Operands", 0, _operands(analysis, row)),
         *_work_sections("Native functions", "function", named),
         Section("Hot loops", 0, [part for each in hot for part in _loops(analysis, row, each)]),
+        _compiled_lines(
+            analysis,
+            [each for each in analysis.compiled_lines if row.piece and each.piece == row.piece],
+        ),
+        _vectors(loops_of(analysis, row)),
+        _assembly(analysis, hot, row.piece),
     ]
+
+
+def _compiled_lines(analysis: Analysis, rows: list[CompiledLineRow]) -> Section:
+    cells: list[dict[str, Cell]] = [
+        {
+            "line": Place(row.file, row.line),
+            "FLOPs": cell(row.flops, units.scaled),
+            "mostly": units.main_kind(row.kinds),
+            "bytes": cell(row.bytes, units.size),
+            "time": cell(row.estimated_seconds or row.seconds, units.seconds),
+            "source": source_at(analysis, row.file, row.line)[:300],
+        }
+        for row in sorted(rows, key=lambda row: (row.file or "", row.line or 0))
+    ]
+    return Section("Lines", 0, [table_of(cells, len(cells))] if cells else [])
+
+
+def _vectors(loops: list[HotLoop]) -> Section:
+    parts: _Parts = []
+    for loop in loops:
+        parts += [Paragraph(f"{loop.label}: {loop.what_ran}", "heading"), *obstacle_parts(loop)]
+    for tools in dict.fromkeys(loop.tools for loop in loops if loop.tools.compiler):
+        # gcc spells -march=native out as a hundred flags.
+        flags = [each for each in tools.flags if not re.fullmatch(r"-m[^=]*|--param.*", each)]
+        parts.append(Paragraph(f"Compiled by {' '.join([tools.compiler, *flags])}", "note"))
+    return Section("Vectors", 0, [*parts, *missing_lines(loops)])
+
+
+def _assembly(analysis: Analysis, functions: list[Function], piece: Piece | None = None) -> Section:
+    parts = [
+        part
+        for function in functions
+        for routine in analysis.profile.routines
+        if analysis.profile.functions[routine.function] == function
+        for part in assembly_parts(analysis, routine, piece)
+    ]
+    return Section("Assembly", 0, parts and [*parts, Paragraph(LEGEND, "note")])
 
 
 def _function(analysis: Analysis, row: FunctionRow) -> list[Section]:
@@ -95,6 +147,11 @@ def _function(analysis: Analysis, row: FunctionRow) -> list[Section]:
         Section("Causes", 0, causes),
         *_work_sections("Work by statement", "statement", named),
         Section("Hot loops", 0, loops),
+        _compiled_lines(
+            analysis, [each for each in analysis.compiled_lines if each.function == function]
+        ),
+        _vectors([each for each in analysis.hot_loops if each.function == function]),
+        _assembly(analysis, [function]),
     ]
 
 
@@ -189,7 +246,9 @@ def _fact(key: str, value: object) -> str:
 
 
 def _recorded(analysis: Analysis, row: Diagnosis) -> list[Statement]:
-    return [each for each in analysis.statements if (each.file, each.line) == (row.file, row.line)]
+    caller = row.called_from[:2] if row.called_from else (None, None)
+    place = caller if row.piece else (row.file, row.line)
+    return [each for each in analysis.statements if (each.file, each.line) == place]
 
 
 def _operands(analysis: Analysis, row: Diagnosis) -> _Parts:
@@ -250,6 +309,7 @@ def _loops(analysis: Analysis, row: Diagnosis, function: Function, *, named: boo
         for each in _recorded(analysis, row)
         for trace in each.traces
         if trace.iterations and trace.function is not None and functions[trace.function] == function
+        if not (site := analysis.own_sites[trace.site]) or site.piece == row.piece
     ]
     if not traces:
         return []

@@ -8,6 +8,7 @@ from flopline.report.plots.loop_trends import LOOP_TRENDS
 from flopline.report.plots.portability_plots import PORTABILITY
 from flopline.report.plots.roofline_plot import ROOFLINE
 from flopline.report.plots.time_by_size import TIME_BY_SIZE
+from flopline.report.sections.compiled_tables import compiled_sections
 from flopline.report.sections.hot_spots import hot_spot_sections
 from flopline.report.sections.isa_tables import isa_sections, trial_sections
 from flopline.report.sections.loop_tables import loop_sections
@@ -26,6 +27,7 @@ def sections_of(analysis: Analysis) -> list[Section]:
     """Each says where it stands, since that depends on the command. Ties keep this order."""
     found = [
         *finding_sections(analysis),
+        *compiled_sections(analysis),
         *hot_spot_sections(analysis),
         *isa_sections(analysis),
         *loop_sections(analysis),

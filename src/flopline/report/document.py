@@ -52,6 +52,7 @@ class Table:
     rows: list[list[Cell]]
     brief: int = 8
     optional: tuple[str, ...] = ()  # the columns that a narrow terminal goes without
+    in_order: bool = False  # its rows are read from top to bottom, and must not be sorted
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from flopline.report.sections.overview import title_of
 
 Event = dict[str, object]
 _MICROSECONDS = 1e6
-_FIRST_TRACK = 2**22 + 1  # above every pid that Linux gives out, for tracks that are no process
+_FIRST_TRACK = 2**22 + 2  # above every pid that Linux gives out, for tracks that are no process
 
 
 def perfetto_file(analysis: Analysis) -> bytes:
-    events = [*_capture(analysis), *_operations(analysis), *_loops(analysis)]
+    events = [*_capture(analysis), *_operations(analysis), *_loops(analysis), *_stacks(analysis)]
     if not events and not analysis.profile.operations and not analysis.profile.loops:
         raise FloplineError("this profile has no timeline; use `flopline ops` or `flopline watch`")
     return to_json({"traceEvents": events, "displayTimeUnit": "ms"})
@@ -74,6 +74,24 @@ def _loops(analysis: Analysis) -> Iterator[Event]:
             for seconds, value in zip(loop.seconds, values, strict=True):
                 where = {"pid": track, "tid": track, "ts": round(seconds * _MICROSECONDS)}
                 yield {"ph": "C", "name": gauge, **where, "args": {"value": value}}
+
+
+def _stacks(analysis: Analysis) -> Iterator[Event]:
+    """Samples keep no times, so this is a flame graph: each call is as long as all its samples."""
+    calls = analysis.call_tree if analysis.profile.sampling else []
+    lengths = [round(call.seconds * _MICROSECONDS) for call in calls]
+    for index in reversed(range(len(calls))):
+        if (parent := calls[index].parent) is not None:
+            lengths[parent] += lengths[index]
+    track = _FIRST_TRACK - 1
+    if any(lengths):
+        yield _process_name(track, "sampled stacks, summed: not in order of time")
+    free: dict[int | None, int] = {None: 0}  # where each call's next child starts
+    for index, (call, length) in enumerate(zip(calls, lengths, strict=True)):
+        start = free[index] = free[call.parent]
+        free[call.parent] += length
+        if length:
+            yield _slice(call.label, start / _MICROSECONDS, length / _MICROSECONDS, track, track)
 
 
 _Frames = dict[tuple[str, str | None, int | None], int]

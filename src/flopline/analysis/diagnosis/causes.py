@@ -7,6 +7,7 @@ from enum import StrEnum
 from flopline.analysis.attribution import Measures
 from flopline.analysis.finding import Finding
 from flopline.profile.code import Function
+from flopline.profile.compiled import Piece
 
 
 class CauseId(StrEnum):
@@ -72,6 +73,8 @@ class Diagnosis:
     work: list[FunctionWork] = field(default_factory=list)
     waste: list[Finding] = field(default_factory=list)  # a cause has the first one's remedy too
     threads: int = 1  # that ran it, not counting a library's workers; `seconds` is their sum
+    piece: Piece | None = None  # the loop of compiled code that it is
+    called_from: tuple[str, int, int] | None = None  # that loop's Python file, line and end line
 
     @property
     def best_remedy(self) -> Cause | None:

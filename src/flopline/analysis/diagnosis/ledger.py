@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from flopline import units
 from flopline.analysis.attribution import estimated_wall_seconds, target_samples
-from flopline.analysis.diagnosis import computing, teams, waits, wasted_work
+from flopline.analysis.diagnosis import compiled, computing, teams, waits, wasted_work
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
 from flopline.analysis.statements import SourceStatement, statements_by_line
 from flopline.analysis.thread_time import by_thread
 from flopline.profile.bursts import Trace, spread
+from flopline.profile.compiled import Piece
 from flopline.profile.counts import Count
 from flopline.profile.operands import Operand, Operands
 from flopline.profile.samples import Sample
@@ -41,6 +42,8 @@ class Statement:
     starting_up: list[Sample] = field(default_factory=list)  # importing or compiling
     working_set: int | None = None  # an estimate of the bytes that it and its neighbours use
     linked: list[Statement] = field(default_factory=list)  # those that it hands arrays to or from
+    piece: Piece | None = None  # the loop of compiled code that it is
+    called_from: tuple[str, int, int] | None = None
 
     @property
     def line(self) -> int | None:
@@ -133,7 +136,9 @@ def diagnoses(analysis: Analysis) -> list[Diagnosis]:
         (each, waits.divide(analysis, each.samples, each.counts)) for each in analysis.statements
     ]
     least = LEAST_SHARE * sum(_seconds(*each) for each in divided)
+    divided = compiled.with_loops_apart(analysis, divided, least)
     rows = [_diagnosis(analysis, *each) for each in divided if _seconds(*each) >= least > 0]
+    compiled.advise(analysis, rows)
     return sorted(rows, key=lambda row: -row.seconds)
 
 
@@ -160,6 +165,8 @@ def _diagnosis(analysis: Analysis, statement: Statement, division: waits.Divisio
         sorted((cause for cause in causes if cause.seconds > 1e-9), key=lambda each: -each.seconds),
         division.computing_seconds,
         work,
+        piece=statement.piece,
+        called_from=statement.called_from,
     )
     diagnosis.waste = wasted_work.find_in(analysis, statement, diagnosis)
     callers = by_thread(each for each in statement.samples if not each.worker).values()

@@ -28,7 +28,7 @@ _LEAST_KEPT_PAGES = 512  # half of the smallest second-level TLB
 SLACK = 2.2
 _FITS = 1.25  # a cost this far above the measured time disproves its assumption
 _LEAST_COUNTED = 0.04  # of a loop's instructions, for their exact count to tell its length
-_NOT_SUMMED = ("stack", "function", "stride", "stride_run", "stride_size", "scattered_over")
+_NOT_SUMMED = ("stack", "function", "site", "stride", "stride_run", "stride_size", "scattered_over")
 _BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
 
 

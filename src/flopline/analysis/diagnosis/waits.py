@@ -7,7 +7,7 @@ and `blocked` the time in which its calling threads slept.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -27,6 +27,7 @@ class Division:
     causes: list[Cause]
     computing: list[Sample]  # of all its threads, in the program's own instructions
     computing_seconds: float  # the wall time that those stand for
+    wall_seconds: Callable[[list[Sample]], float]  # the same for some of them
 
 
 def divide(analysis: Analysis, samples: list[Sample], counts: Sequence[Count] = ()) -> Division:
@@ -43,7 +44,7 @@ def divide(analysis: Analysis, samples: list[Sample], counts: Sequence[Count] = 
         *kernel.explain(analysis, in_kernel, team.wall_seconds),
         *blocked.explain(analysis, team.blocked, team.wall_seconds(team.working)),
     ]
-    return Division(_joined(causes), computing, team.wall_seconds(computing))
+    return Division(_joined(causes), computing, team.wall_seconds(computing), team.wall_seconds)
 
 
 def _joined(causes: list[Cause]) -> list[Cause]:

@@ -22,6 +22,7 @@ from flopline.profile.lines import Location
 
 if TYPE_CHECKING:
     from flopline.analysis import Analysis
+    from flopline.analysis.vectorisation import HotLoop
 
 
 _LEAST_WEIGHT = 0.1
@@ -216,7 +217,18 @@ def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int 
         "intensity": part.measures.intensity,
         "cpu_seconds": part.measures.seconds,
     }
-    return Finding("narrow-vectors", message, _remedy(use, function, newest), file, line, evidence)
+    loops = [each for each in part.analysis.hot_loops if each.function == function]
+    remedy = _remedy_in(loops) or _remedy(use, function, newest)
+    return Finding("narrow-vectors", message, remedy, file, line, evidence)
+
+
+def _remedy_in(loops: list[HotLoop]) -> str | None:
+    """General advice could name a flag that is set already."""
+    if loop := next((each for each in loops if each.remedy), None):
+        return f"For the loop at {loop.label}: {loop.remedy}"
+    if loop := next((each for each in loops if each.tools.flags), None):
+        return f"`flopline show {loop.label.partition('+')[0]}` has its instructions and flags."
+    return None
 
 
 def _remedy(use: Use, function: Function, newest: str) -> str:

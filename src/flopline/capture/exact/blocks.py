@@ -7,7 +7,9 @@ multiplying it by a count and adding it to a sum are one step each.
 import os
 from contextlib import suppress
 from functools import cache, cached_property
+from typing import NamedTuple
 
+from flopline.capture.compiled.jit_objects import Objects, Spot, kept_objects, spot_in
 from flopline.capture.exact.records import Record, Stream
 from flopline.instructions.symbols import CodeFile, GeneratedFunctions, PerfMap, function_in
 from flopline.profile.code import JIT, Function
@@ -79,6 +81,26 @@ def _vector_of(code: bytes, kind: int, lanes_or_varying_bytes: int) -> int:
     return vector + pack(x86.work_beside_lanes(code[fixed:])) if code[fixed:] else vector
 
 
+class BlockCode(NamedTuple):
+    """A block's instructions that count, and where the first of them is."""
+
+    spot: Spot
+    code: bytes
+    kind: int
+    lanes_or_varying_bytes: int
+
+    @property
+    def counts_executions(self) -> bool:
+        return self.kind == _PLAIN
+
+    def vector_of(self, instruction: bytes | None) -> int:
+        """Of one of its instructions, or of them all."""
+        if instruction is None or self.kind != _PLAIN:
+            return _vector_of(*self[1:])
+        varying = self.code[len(self.code) - self.lanes_or_varying_bytes :]
+        return _vector_of(instruction, _PLAIN, len(instruction) * (instruction in varying))
+
+
 def _find_version(path: str, inode: int, size: int, modified: int, copies: str | None) -> CodeFile:
     """The version of a library that ran, which may have been deleted or rebuilt since.
 
@@ -144,6 +166,25 @@ class Blocks:
         """The bytes and the function of an instruction in a burst."""
         start, size, mapping = self._steps[pc]
         return self._record.data(start, size), self._function_at(pc, mapping)
+
+    def code_of(self, block: int) -> BlockCode | None:
+        """None if its function's bytes cannot be had."""
+        pc, start, size, mapping, *rest = self._record.entry(Stream.BLOCKS, block - FIRST_BLOCK)
+        spot = self._spot_at(pc, mapping)
+        return BlockCode(spot, self._record.data(start, size), *rest) if spot else None
+
+    def spot_of_step(self, pc: int) -> Spot | None:
+        return self._spot_at(pc, self._steps[pc][2])
+
+    def _spot_at(self, pc: int, mapping: int) -> Spot | None:
+        file, offset = self.locate(pc, mapping)
+        return self.objects.spot_at(pc) if file.path == JIT else spot_in(file, offset)
+
+    @cached_property
+    def objects(self) -> Objects:
+        objects = Objects(self._parent.objects if self._parent else None)
+        objects.add(kept_objects(self._copies, self._record.header.pid) if self._copies else ())
+        return objects
 
     def _function_at(self, pc: int, mapping: int) -> Function:
         file, offset = self.locate(pc, mapping)

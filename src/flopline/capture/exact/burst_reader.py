@@ -27,8 +27,8 @@ _CYCLES: dict[Link, int] = {
 _Chain = tuple[int, int, tuple[Link, ...], "_Chain | None"]  # cycles, pc, links, the one before
 
 
-class Traces(dict[tuple[int | None, int], Trace]):
-    """By stack and function."""
+class Traces(dict[tuple[int | None, int, int | None], Trace]):
+    """By stack, function and site."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,15 +41,15 @@ class Traces(dict[tuple[int | None, int], Trace]):
         pcs: Sequence[int],
         addresses: Sequence[int],
         met_denormal: bool,
-        describe: Callable[[int], tuple[bytes, int]],
+        describe: Callable[[int], tuple[bytes, int, int | None]],
     ) -> None:
-        """`describe` gives an instruction's bytes, and the index of its function."""
+        """`describe` gives an instruction's bytes, and the indices of its function and site."""
         executions = Counter(pcs)
         traces: dict[int, Trace] = {}
         flows: dict[int, Dataflow] = {}
         for pc, times in executions.items():
-            code, function = describe(pc)
-            key = stack, function
+            code, function, site = describe(pc)
+            key = stack, function, site
             trace = traces[pc] = self.get(key) or self.setdefault(key, Trace(*key))
             trace.instructions += times
             if times >= _LOOPING:  # most of what runs once is not worth decoding
@@ -98,14 +98,15 @@ class _Burst:
         back_edges: Counter[int] = Counter()
         for (pc, target), times in Counter(pairwise(self.pcs)).items():
             flow, here, there = self.flows.get(pc), self.traces[pc], self.traces[target]
-            if flow and flow.jumps and here is there and target <= pc:
+            within = here.function == there.function
+            if flow and flow.jumps and within and target <= pc:
                 back_edges[target] += times
-            elif flow and (flow.calls or flow.jumps) and here is not there:
+            elif flow and (flow.calls or flow.jumps) and not within:
                 there.calls += times
         seen = set()
         for head, returns in back_edges.most_common():
-            if (trace := self.traces[head]).function not in seen:
-                seen.add(trace.function)
+            if id(trace := self.traces[head]) not in seen:
+                seen.add(id(trace))
                 trace.iterations += self.executions[head]
                 trace.entries += max(self.executions[head] - returns, 1)
                 if len(trace.loops) < _MOST_LOOPS:

@@ -36,6 +36,7 @@ class Stream(Enum):
     BURSTS = 10, "Q Q I I"  # context, first step, steps, whether it met a denormal
     STEPS = 11, "Q Q"  # pc, address
     ADDED = 12, "I H H"  # cache offset, size, whether it stands in for a branch
+    COPIES = 13, "I H h"  # cache offset, size, pc from the fragment's
 
     def __init__(self, place: int, form: str) -> None:
         self.place = place

@@ -12,6 +12,10 @@ from pathlib import Path
 
 from flopline._native import library_path
 from flopline.capture import procfs
+from flopline.capture.compiled import numba_lines
+from flopline.capture.compiled.counts import LineCounts
+from flopline.capture.compiled.jit_objects import Spot
+from flopline.capture.compiled.reader import CodeReader
 from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import Blocks
 from flopline.capture.exact.bursts import Bursts
@@ -28,7 +32,7 @@ from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
 from flopline.instructions.symbols import CodeFile
 from flopline.profile.builder import Builder
-from flopline.profile.code import Function
+from flopline.profile.code import LIBRARY_PATHS, Function
 from flopline.profile.model import Gap, Process
 
 _PRELOAD_NAME = "flopline-engine.so"
@@ -63,6 +67,10 @@ class _Image:
     def _added(self) -> range:
         return self.record.own_range(Stream.ADDED)
 
+    @cached_property
+    def _copies(self) -> range:
+        return self.record.own_range(Stream.COPIES)
+
     def locate(self, address: int) -> tuple[CodeFile, int] | None:
         offset = address - self.header.cache_start
         at = bisect_right(
@@ -72,7 +80,14 @@ class _Image:
             return self.parent.locate(address) if self.parent else None
         pc, start, mapping = self.record.entry(Stream.PLACES, self._places[at - 1])
         in_exits = offset - start >= _LARGEST_FRAGMENT  # they lie far beyond the last fragment
-        return None if in_exits else self.blocks.locate(pc, mapping)
+        return None if in_exits else self.blocks.locate(pc + self._advance(start, offset), mapping)
+
+    def _advance(self, fragment: int, offset: int) -> int:
+        """How far the program has come at `offset`, from the start of the fragment there."""
+        runs = self._copies
+        at = bisect_right(runs, offset, key=lambda each: self.record.entry(Stream.COPIES, each)[0])
+        start, size, pc = self.record.entry(Stream.COPIES, runs[at - 1]) if at else (-1, 0, 0)
+        return int(pc + min(offset - start, size)) if start >= fragment else 0
 
     def added_share(self, address: int) -> float:
         """A sample names the instruction after the one that took the time. So does a run of added
@@ -103,8 +118,10 @@ class Session:
                 "its path, which LD_PRELOAD cannot carry; set TMPDIR to another"
             )
         engine = self._folder / _PRELOAD_NAME
+        included = self._user_code.included_paths
+        hook = numba_lines.source_to_start(str(self._folder), list(LIBRARY_PATHS), included)
         try:
-            (self._folder / "settings").write_bytes(encode_settings(self._user_code))
+            (self._folder / "settings").write_bytes(encode_settings(self._user_code, hook))
             engine.symlink_to(library_path("engine").absolute())
             self._injector.open()
         except OSError as error:
@@ -180,6 +197,14 @@ class Session:
             return next(filter(None, names), None)
         return None
 
+    def generated_spot(self, pid: int, address: int) -> Spot | None:
+        """Where Numba's code at an original address lies in its object file."""
+        with suppress(OSError):
+            return next(
+                (each.blocks.objects.spot_at(address) for each in self._images_of(pid)), None
+            )
+        return None
+
     def first_process(self) -> int:
         """The target's id, for when its launcher is no longer there to tell."""
         headers = [header for pid in self._numbers for header in self._headers_of(pid).values()]
@@ -207,7 +232,7 @@ class Session:
                 return f"process {pid} ({os.path.basename(program)})"
         return f"process {pid}"
 
-    def collect(self, builder: Builder, target: int) -> None:
+    def collect(self, builder: Builder, target: int, reader: CodeReader | None = None) -> None:
         """Fills the profile's counts, processes and gaps. `target` is the first process's id."""
         profile = builder.profile
         command = profile.command
@@ -219,7 +244,8 @@ class Session:
             found.append(gaps.uncounted_program(command[0]))
         pids = sorted(self._numbers, key=lambda pid: (pid != target, pid))
         with stage("reading the counts", sum(map(self._totals_in, pids))) as advance:
-            tally = Tally(builder, advance)
+            reader = reader or CodeReader(builder, self._user_code, str(self._folder))
+            tally = Tally(builder, advance, LineCounts(reader))
             for pid in pids:
                 who = self.name_of(pid, target)
                 try:

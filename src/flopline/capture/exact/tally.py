@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 
+from flopline.capture.compiled.counts import LineCounts
 from flopline.capture.exact import gaps
 from flopline.capture.exact.blocks import (
     DENORMAL_HIT,
     DENORMAL_PROBE,
     FIRST_BLOCK,
+    BlockCode,
     Blocks,
     NegativeWorkError,
     unpack,
@@ -68,10 +70,16 @@ class _Stacks(dict[int, int | None]):
 
 
 class Tally:
-    def __init__(self, builder: Builder, advance: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        advance: Callable[[int], None] | None = None,
+        lines: LineCounts | None = None,
+    ) -> None:
         """`advance` hears how many more totals have been added."""
         self._builder = builder
         self._advance = advance
+        self._lines = lines
         self._vectors: dict[_Place, int] = defaultdict(int)
         self._threads: dict[_Place, int] = {}
         self._probes: dict[tuple[int | None, int], int] = defaultdict(int)
@@ -94,6 +102,7 @@ class Tally:
         known: dict[int, tuple[int, int, _Stacks]] = {}
         sums: dict[_Place, list[int]] = {}
         launchers: set[int] = set()
+        compiled: dict[int, BlockCode] = {}
         corrected: set[_Place] = set()  # a signal interrupted a block there, which was taken back
         for done, (key, count, threads) in enumerate(totals, 1):
             if self._advance and not done % _BATCH:
@@ -107,6 +116,8 @@ class Tally:
                 function = self._builder.function(named) if named else 0
                 if not vector and blocks.device_driver(block):
                     launchers.add(block)
+                if self._lines and (code := self._lines.code_of(blocks, block, named)):
+                    compiled[block] = code
                 known[block] = vector, function, whole if _has_flops(vector) else outlines
             vector, function, stacks = known[block]
             if block in launchers and count and context != MUTED:
@@ -118,6 +129,8 @@ class Tally:
                     row[1] |= threads
                 else:
                     sums[place] = [vector * count, threads]
+                if block in compiled and self._lines:
+                    self._lines.add(place, compiled[block], count)
                 if count < 0:
                     corrected.add(place)
         for place in corrected:
@@ -137,9 +150,10 @@ class Tally:
         from flopline.capture.exact.burst_reader import Traces  # it needs iced-x86
 
         @cache
-        def describe(pc: int) -> tuple[bytes, int]:
+        def describe(pc: int) -> tuple[bytes, int, int | None]:
             code, function = blocks.step(pc)
-            return code, self._builder.function(function)
+            site = self._lines.site_of_step(blocks, pc, function) if self._lines else None
+            return code, self._builder.function(function), site
 
         traces, outlines = Traces(), _Stacks(self._builder.outline, contexts)
         for context, first, steps, met_denormal in bursts:
@@ -157,6 +171,8 @@ class Tally:
             work = works.get(vector) or works.setdefault(vector, unpack(vector))
             if work != _NOTHING:
                 profile.counts.append(Count(*place, work, self._threads[place]))
+        if self._lines:
+            profile.counts = self._lines.divide(profile.counts)
         profile.denormals = [
             DenormalProbe(stack, probes, self._probes.get((stack, DENORMAL_HIT), 0))
             for (stack, event), probes in self._probes.items()

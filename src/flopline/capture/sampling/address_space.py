@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from flopline.capture import procfs
+from flopline.capture.compiled.jit_objects import Objects
 from flopline.instructions.elf import DAMAGE, Elf, open_elf
 from flopline.instructions.symbols import GeneratedFunctions
 from flopline.profile.code import JIT
@@ -114,6 +115,7 @@ class JitObjects:
 
     def __init__(self, pid: int) -> None:
         self.functions = GeneratedFunctions()
+        self.objects = Objects()  # Numba's, whole
         self._pid = pid
         self._compilers: set[Mapping] = set()
         self._seen: set[tuple[int, int, int]] = set()
@@ -130,22 +132,27 @@ class JitObjects:
         for mapping in self._compilers:
             with suppress(OSError, *DAMAGE):
                 if (place := _list_in(root + mapping.path)) is not None:
-                    self._read_list(place + mapping.start - mapping.offset)
+                    self._read_list(
+                        place + mapping.start - mapping.offset, "llvmlite" in mapping.path
+                    )
 
-    def _read_list(self, address: int) -> None:
+    def _read_list(self, address: int, keep: bool) -> None:
         """The newest object stands first, so the walk ends at the first one that is known."""
         (entry,) = _DESCRIPTOR.unpack(read_memory(self._pid, address, _DESCRIPTOR.size))
         found: list[tuple[int, int, str]] = []
+        kept: list[bytes] = []
         while entry:
             following, start, size = _ENTRY.unpack(read_memory(self._pid, entry, _ENTRY.size))
             if (entry, start, size) in self._seen:
                 break
             self._seen.add((entry, start, size))
             with suppress(*DAMAGE):  # it is too large, or was being freed
-                found += Elf(read_memory(self._pid, start, size)).placed_functions()
+                found += Elf(data := read_memory(self._pid, start, size)).placed_functions()
+                kept += [data] * keep
             entry = following
         if found:
             self.functions.add(reversed(found))
+            self.objects.add(reversed(kept))
 
 
 @cache

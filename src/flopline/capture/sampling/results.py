@@ -3,14 +3,18 @@
 import os
 import random
 from collections import Counter, defaultdict
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
+from flopline.capture.compiled.jit_objects import Spot, spot_in
+from flopline.capture.compiled.reader import CodeReader
+from flopline.capture.compiled.samples import SampleSites
 from flopline.capture.cpython import no_lines_note
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.ptrace import Tracer
+from flopline.capture.sampling.rings import Rings
 from flopline.capture.sampling.sampler import Sampler
 from flopline.capture.sampling.threads import (
     BLOCKED,
@@ -43,6 +47,8 @@ class Translator(Protocol):
 
     def generated_function(self, pid: int, address: int) -> Function | None: ...
 
+    def generated_spot(self, pid: int, address: int) -> Spot | None: ...
+
 
 class Symbol(NamedTuple):
     function: Function | None
@@ -65,6 +71,7 @@ class Symbolizer:
     def __init__(self, process: WatchedProcess, translator: Translator | None) -> None:
         self._process = process
         self._translator = translator
+        self.spot = cache(self._spot)
         self._known: dict[Place, Symbol] = {
             BLOCKED: Symbol(None, "waiting"),
             QUEUED: Symbol(None, "waiting"),
@@ -98,6 +105,20 @@ class Symbolizer:
         instructions = None if self._translator else self._instructions(address, path, offset)
         added = self._translator.added_share(self._process.pid, address) if self._translator else 0
         return Symbol(self._function(file, offset), state, instructions, added)
+
+    def _spot(self, place: Place) -> Spot | None:
+        """The program's own instruction that is there, or whose translation is."""
+        (address, mapping), pid = place, self._process.pid
+        where = self._translator.locate(pid, address) if self._translator else None
+        if not (
+            where := where or (mapping and (self._file(mapping.path), mapping.offset_of(address)))
+        ):
+            return None
+        if where[0].path != JIT:
+            return spot_in(*where)
+        if self._translator:
+            return self._translator.generated_spot(pid, where[1])
+        return self._process.jit_objects.objects.spot_at(where[1])
 
     def _file(self, path: str) -> CodeFile:
         return CodeFile(path, self._process.root + path if path.startswith("/") else None)
@@ -136,24 +157,35 @@ _PTRACE_REMEDY = (
 )
 
 
-def record(sampler: Sampler, builder: Builder, translator: Translator | None = None) -> None:
+def record(
+    sampler: Sampler,
+    builder: Builder,
+    translator: Translator | None = None,
+    reader: CodeReader | None = None,
+) -> None:
     profile = builder.profile
-    profile.sampling = _sampling(sampler, builder, translator)
+    profile.sampling = _sampling(sampler, builder, translator, reader)
+    if reader:
+        reader.store(counted=False)
     profile.processes = _processes(sampler)
     profile.notes += [note for note in _notes(sampler) if note not in profile.notes]
     if profile.host:
         profile.host.allowed_cpus = _allowed_cpus(sampler) or profile.host.allowed_cpus
 
 
-def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None) -> Sampling:
+def _sampling(
+    sampler: Sampler, builder: Builder, translator: Translator | None, reader: CodeReader | None
+) -> Sampling:
     found: dict[tuple[object, ...], Sample] = {}
     threads: dict[str, int] = {}
     own_code = _reaches_own_code(builder.profile)
     line_of = user_lines(builder.profile)
     starting = set_up_stacks(builder.profile)
     root = sampler.tree.everyone[0]
-    for process in sampler.tree.everyone:
-        name = Symbolizer(process, translator)
+    names = {process: Symbolizer(process, translator) for process in sampler.tree.everyone}
+    stacks = sampler.source.stacks if isinstance(sampler.source, Rings) else None
+    sites = SampleSites(reader, names, stacks.copies if stacks else []) if reader else None
+    for process, name in names.items():
         footprints = process.register_samples.footprints(line_of, name.is_native)
         added = _added_shares(process, name) if translator else {}
         work: defaultdict[str, defaultdict[Thread, float]] = defaultdict(lambda: defaultdict(float))
@@ -190,7 +222,12 @@ def _sampling(sampler: Sampler, builder: Builder, translator: Translator | None)
                 share = added.get((seen.stack, named.function), 0.0)
                 if doing:  # the address of a fault is exact
                     share = float(doing == "faults" and named.added == 1)
-                for part in _engine_apart(sample, share):
+                placed = (
+                    _by_site(sample, sites.shares(process, seen, sample.samples))
+                    if sites
+                    else [sample]
+                )
+                for part in (each for at in placed for each in _engine_apart(at, share)):
                     if (known := found.setdefault(part.key, part)) is not part:
                         known.add(part)
                 if named.function:
@@ -227,6 +264,18 @@ def _added_shares(
         added[stack, name(place).function] += samples * name(place).added
         whole[stack, name(place).function] += samples
     return {key: added[key] / samples for key, samples in whole.items()}
+
+
+def _by_site(sample: Sample, shares: Counter[int | None]) -> list[Sample]:
+    """Its page faults stay with the first part."""
+    if len(shares) == 1:
+        (sample.site,) = shares
+        return [sample]
+    parts = []
+    for site, samples in shares.items():
+        parts.append(replace(_part(sample, samples / shares.total(), samples), site=site))
+        sample = replace(sample, faults=0, fresh_bytes=None, growth_bytes=0)
+    return parts
 
 
 def _engine_apart(sample: Sample, share: float) -> list[Sample]:

@@ -13,10 +13,12 @@ from operator import itemgetter
 from time import monotonic_ns, thread_time
 
 from flopline.capture import perf
+from flopline.capture.mpi import rank_in
 from flopline.capture.perf import Flag
 from flopline.capture.sampling.address_space import mapping
 from flopline.capture.sampling.fault_rings import FaultRings
 from flopline.capture.sampling.process_tree import ProcessTree
+from flopline.capture.sampling.stack_rings import StackRings
 
 _PERIOD = 2_236_000  # nanoseconds; far from round, so as not to keep step with a timed loop
 _JITTER = 100_000
@@ -100,13 +102,16 @@ class Rings:
 
     period: float | None = _PERIOD * 1e-9
 
-    def __init__(self, tree: ProcessTree, threads: list[int] | None, *, registers: bool) -> None:
+    def __init__(
+        self, tree: ProcessTree, threads: list[int] | None, *, registers: bool, stacks: bool = False
+    ) -> None:
         self._tree = tree
         self._with_registers = registers
         self._descriptors: list[int] = []
         self._rings: dict[int, _Ring] = {}
         self._targets: list[tuple[int, int]] = []  # each thread and CPU that has an event
         self.faults: FaultRings | None = None
+        self.stacks: StackRings | None = None
         self._latest = 0.0
         self._steady = False  # the thread did not stop between its last two samples
         self.draining = 0.0  # CPU seconds in `poll`
@@ -124,9 +129,13 @@ class Rings:
             self.close()
             raise
         if len(self._targets) <= _MOST_FAULT_EVENTS:
+            inherited = (Flag.INHERIT if threads else perf.IN_CHILDREN) | Flag.USE_CLOCK_ID
             with suppress(OSError):  # /proc still counts them
-                inherited = Flag.INHERIT if threads else perf.IN_CHILDREN
-                self.faults = FaultRings(tree, inherited | Flag.USE_CLOCK_ID, self._targets)
+                self.faults = FaultRings(tree, inherited, self._targets)
+            # With a flopline for each rank, their large rings would leave none for the others.
+            if stacks and os.uname().machine == "x86_64" and rank_in(os.environ) is None:
+                with suppress(OSError):
+                    self.stacks = StackRings(tree, inherited, self._targets)
 
     def _open(self, flags: Flag, thread: int, cpu: int) -> None:
         try:
@@ -165,6 +174,8 @@ class Rings:
                 self._announce(time * 1e-9, kind, flags, data)
         if self.faults:
             self.faults.poll()
+        if self.stacks:
+            self.stacks.poll()
         self.draining += thread_time() - start
 
     def _announce(self, time: float, kind: int, flags: int, data: bytes) -> None:
@@ -203,6 +214,8 @@ class Rings:
     def close(self) -> None:
         if self.faults:
             self.faults.close()
+        if self.stacks:
+            self.stacks.close()
         while self._rings:
             self._rings.popitem()[1].close()
         while self._descriptors:

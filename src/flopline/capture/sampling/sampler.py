@@ -137,17 +137,21 @@ class Sampler:
         self.source.close()
         self.tree.close()
 
-    def prepare(self, threads: list[int] | None = None, *, registers: bool = False) -> None:
+    def prepare(
+        self, threads: list[int] | None = None, *, registers: bool = False, stacks: bool = False
+    ) -> None:
         """`registers` are those of x86-64, and tell how far each line's data is spread."""
         try:
-            self.source = Rings(self.tree, threads, registers=registers)
+            self.source = Rings(self.tree, threads, registers=registers, stacks=stacks)
         except OSError as error:
             self.no_rings = perf.refusal(error)
 
     def attach(self, pid: int) -> None:
         self.tree.add(pid, time.monotonic())
         self.tree.scan_proc()
-        self.prepare([tid for process in self.tree.everyone for tid in process.threads])
+        self.prepare(
+            [tid for process in self.tree.everyone for tid in process.threads], stacks=True
+        )
         for process in self.tree.everyone:
             process.reload_mappings()
             process.examine()

@@ -1,12 +1,13 @@
 """The user's source, with each line's measures in its margin."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.attribution import LineRow
 from flopline.profile.lines import Location
+from flopline.report import assembly
 from flopline.report.document import Share
 from flopline.report.sections.why import shares_of
 
@@ -14,6 +15,7 @@ _WHOLE_FILE = 400  # a longer file is shown only around the lines that matter
 _CONTEXT = 3
 _MOST_LINES = 8000  # in all the files
 _LONGEST_LINE = 240
+_MOST_ROUTINES = 12
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class SourceLine:
     flops_share: float
     time_share: float
     findings: list[str]
+    assembly: str | None  # the anchor of its hottest instructions
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,20 @@ class Listing:
     skipped: int  # lines left out at its end
 
 
+@dataclass(frozen=True)
+class Assembly:
+    name: str
+    samples: int  # at least 1
+    rows: list[tuple[assembly.Row, str | None]]  # with their anchors
+
+
 class Listings:
     """The files, busiest first. `anchors` has the id of each line that is shown."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, profile = analysis, analysis.profile
         self._rows = _rows_by_line(analysis)
-        self._seconds = sum(row.seconds or 0 for row in self._rows.values())
+        self._seconds = sum(row.seconds or 0 for row in analysis.lines or self._rows.values())
         self._findings: dict[Location, list[str]] = defaultdict(list)
         for finding in analysis.findings:
             self._findings[finding.file, finding.line].append(finding.id)
@@ -51,8 +61,26 @@ class Listings:
         self._causes = {(row.file, row.line): shares_of(row, row.causes) for row in diagnoses}
         self.diagnosed = bool(self._causes)
         self.anchors: dict[Location, str] = {}
+        self._assembly_anchors: dict[Location, str] = {}
+        self.routines, self.legend = self._routines(), assembly.LEGEND
         shown, self.abridged = self._choose()
         self.files = [self._listing(at, *each) for at, each in enumerate(shown.items())]
+
+    def _routines(self) -> list[Assembly]:
+        profile, found = self._analysis.profile, list[Assembly]()
+        weighed = [(sum(each.samples for each in r.instructions), r) for r in profile.routines]
+        hottest: dict[Location, tuple[int, int]] = {}
+        for samples, routine in sorted(weighed, key=lambda pair: -pair[0])[:_MOST_ROUTINES]:
+            rows = assembly.rows_of(self._analysis, routine)
+            anchors = [row.source and f"a{len(found)}-{at}" for at, row in enumerate(rows)]
+            for row, anchor, following in zip(rows, anchors, rows[1:], strict=False):
+                if row.source and anchor and (first := following.instruction):
+                    weight = first.executions or 0, first.samples
+                    if weight > hottest.get(row.source, (-1, 0)):
+                        hottest[row.source], self._assembly_anchors[row.source] = weight, anchor
+            name = units.shortened(profile.functions[routine.function].name, _LONGEST_LINE)
+            found.append(Assembly(name, samples or 1, list(zip(rows, anchors, strict=True))))
+        return found
 
     def _shares(self, row: LineRow | None) -> tuple[float, float]:
         if row is None:
@@ -99,6 +127,7 @@ class Listings:
                     self._causes.get((file, number), []),
                     *self._shares(row),
                     self._findings.get((file, number), []),
+                    self._assembly_anchors.get((file, number)),
                 )
             )
             previous = number
@@ -107,6 +136,15 @@ class Listings:
 
 def _rows_by_line(analysis: Analysis) -> dict[Location, LineRow]:
     rows = {(row.file, row.line): row for row in analysis.lines}
+    for compiled in analysis.compiled_lines:  # a line may have been inlined into several functions
+        row = rows.setdefault((compiled.file, compiled.line), LineRow(compiled.file, compiled.line))
+        rows[row.file, row.line] = replace(
+            row,
+            flops=(row.flops or 0) + (compiled.flops or 0),
+            kinds=dict(Counter(row.kinds) + Counter(compiled.kinds)),
+            seconds=(row.seconds or 0) + (compiled.seconds or 0),
+            engine_seconds=(row.engine_seconds or 0) + (compiled.engine_seconds or 0),
+        )
     if analysis.profile.operations and not rows:
         for operation in analysis.profile.operations.rows:
             location = analysis.stack_lines[operation.stack]

@@ -47,7 +47,7 @@ def _failed_to_start(analysis: Analysis) -> bool:
     return (analysis.profile.exit_status or 0) > 0 and flops is not None and flops < _START_UP_FLOPS
 
 
-def _ranked(
+def ranked_rows(
     rows: Sequence[Row], cost: Callable[[Row], tuple[int | None, float | None]], most: int
 ) -> tuple[list[Row], int]:
     """The rows, led by those that matter by FLOPs or by time; and how many those are."""
@@ -62,7 +62,7 @@ def _ranked(
     return [rows[index] for index in order], len(leading)
 
 
-def _measure_cells(
+def measure_cells(
     analysis: Analysis, rows: Sequence[LineRow | FunctionRow], time: str
 ) -> list[dict[str, Cell]]:
     counted = analysis.profile.counts is not None
@@ -92,12 +92,12 @@ def _measure_cells(
 
 
 def _lines(analysis: Analysis) -> list[Paragraph | Table]:
-    rows, brief = _ranked(analysis.lines, lambda row: (row.flops, row.seconds), 6)
+    rows, brief = ranked_rows(analysis.lines, lambda row: (row.flops, row.seconds), 6)
     cells = [
         {"line": Place(row.file, row.line)}
         | measures
         | {"time in": _main_state(row), "source": source_at(analysis, row.file, row.line)[:300]}
-        for row, measures in zip(rows, _measure_cells(analysis, rows, "time"), strict=True)
+        for row, measures in zip(rows, measure_cells(analysis, rows, "time"), strict=True)
     ]
     counted = analysis.profile.counts is not None
     optional = ("FLOP/B", "mostly", "bound", "time in", *(("share",) if counted else ()))
@@ -121,7 +121,7 @@ def _main_state(row: LineRow) -> str:
 
 def _python_functions(analysis: Analysis) -> Table:
     own = [row for row in analysis.python_functions if row.user]
-    rows, brief = _ranked(own, lambda row: (row.own_flops, row.own_seconds), 5)
+    rows, brief = ranked_rows(own, lambda row: (row.own_flops, row.own_seconds), 5)
     cells: list[dict[str, Cell]] = [
         {
             "function": row.name,
@@ -142,7 +142,7 @@ def _native_functions(analysis: Analysis) -> Table:
     # The totals give the time that counting took, so it needs no place among the program's own.
     counting = [row for row in analysis.functions if row.library == FLOPLINE]
     own = [row for row in analysis.functions if row.library != FLOPLINE]
-    rows, brief = _ranked(own, lambda row: (row.flops, row.seconds), 5)
+    rows, brief = ranked_rows(own, lambda row: (row.flops, row.seconds), 5)
     rows += counting
     cells = [
         {
@@ -150,7 +150,7 @@ def _native_functions(analysis: Analysis) -> Table:
             "library": _short(row.library or ""),
         }
         | measures
-        for row, measures in zip(rows, _measure_cells(analysis, rows, "CPU time"), strict=True)
+        for row, measures in zip(rows, measure_cells(analysis, rows, "CPU time"), strict=True)
     ]
     optional = (
         "FLOP/s",

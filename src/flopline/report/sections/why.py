@@ -6,6 +6,7 @@ import textwrap
 
 from flopline import units
 from flopline.analysis import Analysis
+from flopline.analysis.attribution import source_at
 from flopline.analysis.bounds import AT_THE_LIMIT
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
 from flopline.analysis.diagnosis.ledger import LEAST_SHARE
@@ -135,6 +136,8 @@ def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> 
     """`first_advised` has the statement at which each remedy was spelled out."""
     causes, seconds, cure = _causes(row), _seconds(row), _cure(analysis, row)
     heading = units.seconds(seconds) + f" summed over {row.threads} threads" * (row.threads > 1)
+    if row.called_from:
+        heading += f" under {label_of(*row.called_from[:2])}"
     if gain := _gain(analysis, row):
         heading += f", estimated gain {units.seconds(gain)}"
     if found := dict.fromkeys(f"[{finding.id}]" for finding in findings_at(analysis, row)):
@@ -143,7 +146,7 @@ def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> 
         Paragraph(f"{units.shortened(row.function, 120)}: {heading}", "heading")
         if row.function
         else Paragraph(heading, "heading", Place(row.file, row.line)),
-        *(Paragraph(line, "code") for line in _compact(source_of(analysis, row))),
+        *(Paragraph(line, "code") for line in _opening_lines(analysis, row)),
     ]
 
     def explain(cause: Cause) -> Paragraph:
@@ -160,6 +163,19 @@ def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> 
         parts.append(Paragraph(f"As for {earlier}." if earlier else cure.remedy, "remedy"))
         first_advised.setdefault(cure.remedy, units.shortened(label(row), _LONGEST_LABEL))
     return Item(parts, shares_of(row, causes))
+
+
+def _opening_lines(analysis: Analysis, row: Diagnosis) -> list[str]:
+    """Of a long compiled loop, its first line and its hottest."""
+    lines = source_of(analysis, row)
+    if not row.piece or len(lines) <= _FEW_LINES:
+        return _compact(lines)
+    inside = [each for each in analysis.compiled_lines if each.piece == row.piece]
+    hottest = max(inside, key=lambda each: each.seconds or 0, default=None)
+    shown = [lines[0].strip(), "    …"]
+    if hottest and (hottest.file, hottest.line) != (row.file, row.line):
+        shown[1] += f" {source_at(analysis, hottest.file, hottest.line)}"
+    return [units.shortened(line, _MOST_CHARACTERS // _FEW_LINES) for line in shown]
 
 
 def _compact(lines: list[str]) -> list[str]:

@@ -1,0 +1,133 @@
+"""Unwinds copies of a process's stacks, from the sampled instruction out to the interpreter."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from flopline.capture.compiled.jit_objects import Spot
+from flopline.capture.sampling.stack_rings import StackCopy
+from flopline.capture.sampling.threads import Place
+from flopline.instructions.debug.unwinding import FRAME_POINTER, STACK_POINTER, Rule, rule_at
+from flopline.instructions.elf import DAMAGE
+from flopline.profile.code import JIT, Function
+
+_DEEPEST = 64
+_LOWEST, _HIGHEST = 1 << 16, 1 << 47  # of addresses
+_CALL, _INDIRECT, _INDIRECT_SIZES = 0xE8, 0xFF, (2, 3, 4, 6, 7)
+
+
+class _Frame(NamedTuple):
+    spot: Spot
+    rule: Rule | None
+    follows_call: bool
+
+
+_Step = tuple[_Frame, int, int]  # a caller, with its stack and frame pointers
+
+
+class Unwinder:
+    def __init__(self, spot_at: Callable[[Place], Spot | None]) -> None:
+        self._spot_at = spot_at
+        self._frames: dict[Place, _Frame | None] = {}
+        self._returns: dict[Function, int] = {}
+
+    def callers(self, copy: StackCopy) -> list[Spot]:
+        """The calls that are under way, innermost first. It ends where it cannot be sure."""
+        words = memoryview(copy.data[: len(copy.data) // 8 * 8]).cast("Q")
+        frame = self._frame((copy.address, copy.space.find(copy.address)))
+        stack, base, callers = copy.stack_pointer, copy.frame_pointer, list[Spot]()
+        with suppress(IndexError):
+            while frame and len(callers) < _DEEPEST and not _is_last(frame):
+                step = self._step(copy, words, frame, stack, base)
+                if not (step := step or self._search(copy, words, frame, stack, base)):
+                    break
+                frame, stack, base = step
+                callers.append(frame.spot)
+        return callers
+
+    def _frame(self, place: Place) -> _Frame | None:
+        if place not in self._frames:
+            frame = None
+            with suppress(*DAMAGE):
+                if spot := self._spot_at(place):
+                    frame = _Frame(spot, rule_at(spot[0].elf, spot[1]), _ends_a_call(spot))
+            self._frames[place] = frame
+        return self._frames[place]
+
+    def _returning_to(self, copy: StackCopy, address: int) -> _Frame | None:
+        mapping = copy.space.find(address) if _LOWEST < address < _HIGHEST else None
+        frame = self._frame((address - 1, mapping)) if mapping else None
+        return frame if frame and frame.follows_call else None
+
+    def _step(
+        self, copy: StackCopy, words: memoryview, frame: _Frame, stack: int, base: int
+    ) -> _Step | None:
+        """IndexError: the caller lies beyond the copy."""
+
+        def word(address: int) -> int:
+            at = address - copy.stack_pointer
+            return words[at // 8] if at >= 0 else 0
+
+        rule, registers = frame.rule, {STACK_POINTER: stack, FRAME_POINTER: base}
+        if not rule or rule.outermost or not (register := registers.get(rule.register or 0)):
+            return None
+        outer = word(register + rule.offset) if rule.indirect else register + rule.offset
+        if outer <= stack or not (caller := self._returning_to(copy, word(outer - 8))):
+            return None
+        if rule.saved_at is not None:
+            # After an epilogue has restored it, its slot lies below the stack pointer.
+            base = word((base if rule.saved_by_frame else outer) + rule.saved_at) or base
+        return caller, outer, base
+
+    def _search(
+        self, copy: StackCopy, words: memoryview, frame: _Frame, stack: int, base: int
+    ) -> _Step | None:
+        """For code whose rule is missing or wrong, as that of assembly often is.
+
+        Its frame may hold what earlier calls left behind. So a word is its return address only if
+        that is in the same library, and the rules lead from there to the end of the stack.
+        """
+        function, start = frame.spot[0].function, stack - copy.stack_pointer
+        for index in self._candidates(copy, words, function, start):
+            caller = self._returning_to(copy, words[index])
+            if caller and caller.spot[0].function.library == function.library:
+                found = caller, copy.stack_pointer + 8 * index + 8, base
+                if self._leads_out(copy, words, found):
+                    self._returns[function] = words[index]
+                    return found
+        return None
+
+    def _candidates(
+        self, copy: StackCopy, words: memoryview, function: Function, start: int
+    ) -> Iterator[int]:
+        """The address that it last returned to comes first, which saves reading every word."""
+        if known := self._returns.get(function):
+            at = copy.data.find(known.to_bytes(8, "little"), start)
+            yield from [at // 8] * (at >= 0 and not at % 8)
+        numbered = enumerate(words[start // 8 :].tolist(), start // 8)
+        yield from (index for index, word in numbered if _LOWEST < word < _HIGHEST)
+
+    def _leads_out(self, copy: StackCopy, words: memoryview, step: _Step) -> bool:
+        """Generated code may have no rule, and so ends the search too."""
+        steps = 0
+        try:
+            while following := self._step(copy, words, *step):
+                step, steps = following, steps + 1
+        except IndexError:
+            return steps > 1
+        rule = step[0].rule
+        return rule.outermost if rule else step[0].spot[0].function.library == JIT
+
+
+def _is_last(frame: _Frame) -> bool:
+    """The Python stack has what lies beyond a frame of the interpreter's loop."""
+    return bool(frame.rule and frame.rule.outermost) or "EvalFrame" in frame.spot[0].function.name
+
+
+def _ends_a_call(spot: Spot) -> bool:
+    extent, address = spot
+    last = extent.elf.offset_of(address) if extent.file else address
+    code = extent.elf.data[max((last or 0) - 6, 0) : (last or 0) + 1]
+    return code[-5] == _CALL or any(
+        code[-size] == _INDIRECT and code[1 - size] >> 3 & 7 == 2 for size in _INDIRECT_SIZES
+    )

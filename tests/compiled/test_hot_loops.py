@@ -1,0 +1,154 @@
+"""What ran in each loop, the stacks above it, and the views of both."""
+
+import json
+import re
+
+import pytest
+from compiled.kernels import ELEMENTS, Run, built, line_of
+from support import needs_exact_engine, needs_perf, run_flopline
+
+import flopline
+from flopline.analysis.toolchains import Case, remedy_for, toolchain_of
+from flopline.instructions.x86_listing import Listing
+from flopline.instructions.x86_loop_shape import shape_of
+from flopline.profile.compiled import Piece, Routine
+
+TURNS, WAVES = 15_000, 5_000
+has_avx2 = pytest.mark.skipif(
+    " avx2 " not in open("/proc/cpuinfo").read(),  # noqa: SIM115
+    reason="this CPU has no AVX2",
+)
+
+
+def at(mark):
+    return line_of("kernels.c", mark)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Of a library that Python calls. It is deleted, since a profile must open without it."""
+    folder = tmp_path_factory.mktemp("loops")
+    flags = "-g", "-O3", "-march=haswell", "-shared", "-fPIC"
+    library = built("kernels.c", folder, *flags)
+    (script := folder / "main.py").write_text(
+        "import ctypes\n"
+        f"words = (ctypes.c_char_p * 4)(b'', b'{ELEMENTS}', b'{TURNS}', b'{WAVES}')\n"
+        "ctypes.CDLL('./kernels').main(4, words)\n"
+    )
+    run = Run(folder, script)
+    library.unlink(), (folder / "kernels.c").unlink()
+    return run
+
+
+@needs_exact_engine
+@needs_perf
+@has_avx2
+class TestARun:
+    def test_a_vector_loop_has_its_width_and_trips(self, run):
+        loop = run.loop(function="update")
+        assert (loop["line"], loop["end_line"]) == (at("update"), at("divide") + 1)
+        assert (loop["width"], loop["unrolling"]) == ("256", 1)
+        assert loop["trips"] == ELEMENTS // 4 * TURNS
+        assert "-O3" in loop["flags"]
+
+    @pytest.mark.parametrize(
+        ("function", "obstacles", "words"),
+        [
+            ("total", {"ordered-sum"}, "in order"),
+            ("shift", {"overlap", "fallback"}, "overlap"),
+            ("waves", {"call"}, "calls sin"),
+        ],
+    )
+    def test_a_scalar_loop_has_its_obstacle(self, run, function, obstacles, words):
+        loop = run.loop(function=function)
+        (obstacle,) = loop["obstacles"]
+        assert (loop["line"], loop["width"]) == (at(function), "scalar")
+        assert obstacle["id"] in obstacles
+        assert words in obstacle["text"]
+
+    def test_a_loop_is_diagnosed_under_its_python_line(self, run):
+        (row,) = (row for row in run.summary["diagnoses"] if row["line"] == at("waves"))
+        assert row["file"].endswith("kernels.c")
+        assert row["called_from"] == {"file": str(run.path.with_name("main.py")), "line": 3}
+        assert row["causes"][0]["id"] == "math-function"
+
+    def test_time_in_libm_goes_to_the_line_that_called_it(self, run):
+        in_libm = sum(
+            row["seconds"] or 0 for row in run.summary["functions"] if "sin" in f"{row['name']}"
+        )
+        (line,) = (row for row in run.lines("kernels.c") if row["line"] == at("libm"))
+        assert line["seconds"] > 0.5 * in_libm > 0
+
+    def test_show_has_source_and_assembly_with_counts(self, run):
+        shown = run_flopline("show", "update", run.path, check=True).stdout
+        assembly = shown.partition("Assembly")[2]
+        assert re.search(rf"kernels.c:{at('divide')} +y\[i\] = squared", assembly)
+        assert re.search(rf"{ELEMENTS // 4 * TURNS:,} .* \+0x\w+ +v", assembly)
+        assert "vdivpd ymm" in assembly
+
+    def test_the_page_links_a_line_to_its_assembly(self, run, tmp_path):
+        flopline.load(run.path).save(page := tmp_path / "a.html")
+        html = page.read_text()
+        (anchor,) = re.findall(r'divide: 1 \*/ +<a href="#([\w-]+)">assembly', html)
+        assert f"kernels.c:{at('divide')}" in html.partition(f'id="{anchor}"')[2][:200]
+
+    def test_exports_join_native_stacks_to_pythons(self, run, tmp_path):
+        profile = flopline.load(run.path)
+        profile.save(path := tmp_path / "a.speedscope.json")
+        graph = json.loads(path.read_text())
+        (by_time,) = (each for each in graph["profiles"] if each["unit"] == "seconds")
+        frames = graph["shared"]["frames"]
+        stacks = [" ".join(frames[at]["name"] for at in stack) for stack in by_time["samples"]]
+        assert any(
+            re.search(r"<module>.* ffi_call.* main.* waves.* \w*sin", each) for each in stacks
+        )
+        profile.save(path := tmp_path / "a.trace.json")
+        names = {event["name"].split()[0] for event in json.loads(path.read_text())["traceEvents"]}
+        assert {"main", "waves"} <= names
+
+
+@needs_exact_engine
+@has_avx2
+def test_isa_names_the_loops_that_run_narrow(tmp_path):
+    program = built("kernels.c", tmp_path, "-g", "-O3")
+    run = Run(tmp_path, "--", program, ELEMENTS, 50, command="isa")
+    (loop,) = (row for row in run.summary["isa"]["narrow_loops"] if row["function"] == "update")
+    assert (loop["width"], loop["obstacles"][0]["id"]) == ("128", "older-cpu")
+    assert f"kernels.c:{at('update')}: it was built for an older CPU" in run.text
+
+
+def test_a_stride_is_the_same_wherever_the_pointer_advances():
+    # movsd xmm0, [rax]; add rax, 40; mulsd xmm0, xmm0; movsd [rax-40], xmm0; cmp rax, rdx; jne
+    code = bytes.fromhex("f20f1000 4883c028 f20f59c0 f20f1140d8 4839d0 75ea c3")
+    listing = Listing(code, 0, lambda _: None)
+    (loop,) = listing.flow.loops()
+    shape = shape_of(listing, loop, Piece("f", None, None, None, 0, True))
+    assert (shape.stride, shape.traits) == (40, [])
+
+
+GCC, NATIVE = "GNU C17 12.2.0", "-march=znver4 -mavx512f --param=l1-cache-size=32"
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "producer", "named", "not_named"),
+    [
+        ("older-cpu", f"{GCC} -march=x86-64 -O3", "-march=native", "-O3"),
+        ("older-cpu", "clang version 14.0.6", "-O3 -march=native", "-g"),
+        ("older-cpu", "clang LLVM (rustc version 1.80.0)", "target-cpu=native", "-march"),
+        ("preferred-width", f"{GCC} {NATIVE} -O3", "-mprefer-vector-width=512", "-march"),
+        ("preferred-width", f"{GCC} -march=haswell -O3", "-march=native", "-O3"),
+        ("ordered-sum", f"{GCC} -O3 -fopenmp", "#pragma omp simd", "-fopenmp"),
+        ("ordered-sum", "GNU Fortran2008 12.2.0 -O3", "!$omp simd", "#pragma"),
+        ("call", f"{GCC} -O3", "-fno-math-errno", "-O3"),
+        ("call", f"{GCC} -O3 -fno-math-errno", "call", "-fno-math-errno"),
+        ("exits", "GNU Fortran2008 12.2.0 -O2 -fcheck=all", "-fcheck=all", "boundscheck"),
+        ("exits", "Numba 0.60.0 error_model=python boundscheck", "boundscheck", "cython"),
+        ("zero-check", "Numba 0.60.0 error_model=python", 'error_model="numpy"', "cdivision"),
+        ("zero-check", f"Cython, {GCC} -O3", "cdivision", "error_model"),
+    ],
+)
+def test_advice_names_the_compilers_flag_and_none_that_is_set(obstacle, producer, named, not_named):
+    tools = toolchain_of(Routine(0, "", 0, True, producer, [], []))
+    remedy = remedy_for(obstacle, Case(tools, "", ["sqrt"], scalar=True, offers_512=True))
+    assert named in remedy
+    assert not_named not in remedy
