@@ -47,10 +47,10 @@ def test_statements_rank_by_gain_and_then_by_time():
 def test_a_statement_has_its_cause_error_evidence_remedy_and_gain():
     stride = Cause(CauseId.STRIDE, 0.3, "It steps 4,096 bytes.")
     shown = screen(diagnosed(SOURCE, (2, 2, stride, curable(0.1, 0.08))))
-    # Two standard errors of 3 in 4 among 400 samples are 4%.
+    # Two standard errors of 3 in 4 among 400 samples are 4.3%. The interval leans 0.25% more.
     assert (
-        "app.py:2: 400 ms, estimated gain 80.0 ms | x2 = work(2) stride 75% ±4%: It steps 4,096 "
-        "bytes. division 25% ±4%: It divides. -> Divide less. `flopline show app.py:2`"
+        "app.py:2: 400 ms, estimated gain 80.0 ms | x2 = work(2) stride 75% ±5%: It steps 4,096 "
+        "bytes. division 25% ±5%: It divides. -> Divide less. `flopline show app.py:2`"
     ) in shown
 
 

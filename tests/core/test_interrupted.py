@@ -7,7 +7,9 @@ import resource
 import signal
 import subprocess
 import sys
+import threading
 import time
+from pathlib import Path
 
 import pytest
 from support import FLOPLINE, needs_exact_engine, run_flopline, summary_from
@@ -128,6 +130,15 @@ def test_a_signal_waits_for_a_stage():
         with stages.stage("working"):
             raise FloplineError("the stage began")
     assert steps == ["saved"]
+
+
+def test_only_the_main_thread_takes_signals_during_a_stage():
+    others = set(threading.enumerate())
+    with stages.deferring_signals(), stages.stage("working"):
+        (thread,) = set(threading.enumerate()) - others
+        status = Path(f"/proc/self/task/{thread.native_id}/status").read_text()
+        assert signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, ())
+    assert int(status.split("SigBlk:")[1].split()[0], 16) >> (signal.SIGTERM - 1) & 1
 
 
 def test_a_long_stage_shows_its_progress_on_a_terminal():

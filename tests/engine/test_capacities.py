@@ -116,7 +116,7 @@ def test_a_child_that_starts_under_a_tight_limit_is_told_which():
 
 
 def test_programs_are_counted_after_their_shell_lowered_the_limit_on_file_size():
-    program = f"{sys.executable} -c 'import sys; print(1.5 * float(len(sys.argv)) > 1.0)'"
+    program = f"{sys.executable} -Sc 'import sys; print(1.5 * float(len(sys.argv)) > 1.0)'"
     output, profile = count_program(["sh", "-c", f"ulimit -f 200000; {program}; ({program}; true)"])
     assert output == "True\nTrue\n" and flops_by_line(profile)["<string>:1"] == 2
     assert all("a child that the program forked" in gap.message for gap in profile.gaps)

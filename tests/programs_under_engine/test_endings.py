@@ -76,7 +76,7 @@ def test_signals_that_land_on_half_built_frames(faults):
     assert result.flops_at("signal_storm.py", "scale") == 300_000
 
 
-@pytest.mark.parametrize("pages", [2, 3, 4, 8, 16, 32])
+@pytest.mark.parametrize("pages", [3, 4, 5, 8, 16, 32])
 def test_a_full_tmpfs_costs_only_the_counts(tmp_path, pages):
     mount = f'mount -t tmpfs -o size={4 * pages}k none "$TMPDIR" && exec "$@"'
     inside = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]

@@ -45,7 +45,9 @@ def test_scikit_learn():
     result = succeeds_unchanged(PROGRAMS / "with_sklearn.py", env={"OMP_NUM_THREADS": "2"})
     # One triangle of XᵀX, a Cholesky factorisation, and Xᵀy.
     formula = 4000 * 256 * 257 + 256**3 // 3 + 2 * 4000 * 256
-    assert result.flops_at("with_sklearn.py", "ridge") == pytest.approx(formula, rel=0.1)
+    # OpenBLAS computes the blocks on the diagonal whole. With AVX-512 they are 32 wide.
+    diagonal = 4000 * 256 * 32
+    assert formula <= result.flops_at("with_sklearn.py", "ridge") <= 1.1 * (formula + diagonal)
 
 
 def test_a_worker_that_needs_no_waking_serves_the_waiting_line(tmp_path):

@@ -98,6 +98,15 @@ class _Progress(threading.Thread):
         self._doing, self._steps, self._done = f"flopline: {doing}", steps, 0
         self._finished = threading.Event()
 
+    def start(self) -> None:
+        """With signals blocked: one that this thread took would not wake the main thread."""
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+            super().start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
     def advance(self, steps: int) -> None:
         self._done += steps
 

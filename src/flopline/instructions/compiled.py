@@ -4,12 +4,11 @@ Decoding all of a library such as PyTorch's would take a minute. Byte patterns i
 places that may hold a set, and only the functions there are decoded, until one confirms it.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-
-import numpy as np
 
 from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf, remembered
 from flopline.instructions.sets import rank
@@ -17,7 +16,6 @@ from flopline.profile.counts import InstructionKind
 
 _WORTH_CACHING = 2_000_000  # bytes of file
 _RUN_UP = 48  # bytes; x86 decoding that starts amiss falls into step well within this
-_CHUNK = 2**18  # bytes that are searched at a time
 
 _Sign = tuple[bytes, ...]  # the values that each byte of a sequence may have
 
@@ -60,15 +58,10 @@ def compiled_sets(path: str) -> list[str] | None:
 
 
 def _places(sign: _Sign, elf: Elf, code: range) -> Iterator[int]:
-    data = np.frombuffer(elf.data, np.uint8, len(code), code.start)
-    tables = [np.isin(np.arange(256), list(values)) for values in sign]
-    for start in range(0, len(data), _CHUNK):
-        chunk = data[start : start + _CHUNK + len(sign) - 1]
-        first = chunk[: max(len(chunk) - len(sign) + 1, 0)]
-        places = np.flatnonzero(first == sign[0][0] if len(sign[0]) == 1 else tables[0][first])
-        for offset in range(1, len(sign)):
-            places = places[tables[offset][chunk[places + offset]]]
-        yield from (places + (code.start + start)).tolist()
+    """Without NumPy, which `flopline.isa()` must not load before its caller has set it up."""
+    first, *rest = (b"[" + re.escape(values) + b"]" for values in sign)
+    pattern = re.compile(first + b"(?=" + b"".join(rest) + b")")
+    return (found.start() for found in pattern.finditer(elf.data, code.start, code.stop))
 
 
 class _Scan:

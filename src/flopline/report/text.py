@@ -111,6 +111,7 @@ def _wrap(text: str, width: int, style: str) -> list[str]:
         initial_indent=indent,
         subsequent_indent=" " * len(indent),
         break_on_hyphens=False,
+        break_long_words=style in ("code", "title", "heading"),  # a path stays whole, to be copied
     )
 
 

@@ -21,6 +21,7 @@ int main(void) {
     signal(SIGUSR1, count);
     while (clock() < 0.6 * CLOCKS_PER_SEC) {
         for (int i = 0; i < 200; i++, sent++) raise(SIGUSR1);
+        for (int i = 0; i < 10; i++) brief(NULL); /* so that some samples fall outside the kernel */
         pthread_create(&thread, NULL, brief, NULL);
         pthread_join(thread, NULL);
 #ifdef __x86_64__
