@@ -137,6 +137,8 @@ GCC, NATIVE = "GNU C17 12.2.0", "-march=znver4 -mavx512f --param=l1-cache-size=3
         ("older-cpu", "clang LLVM (rustc version 1.80.0)", "target-cpu=native", "-march"),
         ("preferred-width", f"{GCC} {NATIVE} -O3", "-mprefer-vector-width=512", "-march"),
         ("preferred-width", f"{GCC} -march=haswell -O3", "-march=native", "-O3"),
+        ("preferred-width", "Numba 0.60.0 fastmath", "NUMBA_CPU_NAME=x86-64", "-m"),
+        ("preferred-width", "clang LLVM (rustc version 1.80.0)", "-prefer-256-bit", "-march"),
         ("ordered-sum", f"{GCC} -O3 -fopenmp", "#pragma omp simd", "-fopenmp"),
         ("ordered-sum", "GNU Fortran2008 12.2.0 -O3", "!$omp simd", "#pragma"),
         ("call", f"{GCC} -O3", "-fno-math-errno", "-O3"),

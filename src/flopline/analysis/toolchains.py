@@ -139,9 +139,14 @@ def remedy_for(obstacle: str, case: Case) -> str | None:
             return "Make the long loop the innermost one."
         case "older-cpu" if numba:
             return "Unset NUMBA_CPU_NAME, NUMBA_CPU_FEATURES and NUMBA_ENABLE_AVX."
+        case "preferred-width" if numba:
+            # Numba then keeps this CPU's features, and drops LLVM's tuning for it.
+            return "Set NUMBA_CPU_NAME=x86-64, which lets LLVM use 512-bit vectors."
+        case "preferred-width" if language is Language.RUST:
+            return "Build with `-C target-feature=-prefer-256-bit`."
         case "older-cpu" if language is Language.RUST:
             return "Build with `-C target-cpu=native`."
-        case "older-cpu" | "preferred-width" if language not in (Language.NUMBA, Language.RUST):
+        case "older-cpu" | "preferred-width":
             wanted = {
                 "-O3": case.scalar and tools.level is None,
                 "-march=native": not tools.is_for_its_machine,

@@ -169,6 +169,8 @@ def _name_obstacles(cause: Cause, loop: HotLoop) -> None:
     cause.explanation = f"{opening} {width}{link} {reasons}."
     if loop.remedy and (cause.id is not CauseId.DIVISION or loop.width == "scalar"):
         cause.remedy, cause.at_limit = loop.remedy, False
+    elif cause.id is CauseId.SCALAR_CODE and loop.width != "scalar":
+        cause.remedy = cause.gain_seconds = None  # the general remedy is to vectorise it
 
 
 def _advise_on_call(analysis: Analysis, row: Diagnosis, cause: Cause, loop: HotLoop | None) -> None:
