@@ -25,7 +25,12 @@ from completeness import uncounted
 
 REPORT, SUMMARY = "outcomes.xml", "summary.json"
 # By suite: a pattern for what flopline says of a process that left the engine, and why it may.
-EXCUSED = {}
+EXCUSED = {
+    "cpython-subprocess": {
+        r"\(sleep\) was still running": "a test leaves that child behind",
+        "could not start in .*python": "a test kills that child while it is loading",
+    }
+}
 
 
 def under_pytest(*modules, select=""):

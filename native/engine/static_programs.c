@@ -50,13 +50,16 @@ static bool is_plain_static(int folder, const char *path, bool may_be_script) {
 }
 
 /* The request is a file named after the thread, which the launcher deletes once it has answered.
- * It stays open meanwhile, as proof that the launcher knows this thread by the same number. */
+ * It stays open meanwhile, as proof that the launcher knows this thread by the same number.
+ * A new file can be seen before it is open, so it gets that name only afterwards. */
 void await_launcher_if_static(int folder, const char *path) {
     if (!is_plain_static(folder, path, true)) return;
-    char name[PATH_SIZE];
+    char name[PATH_SIZE], draft[PATH_SIZE];
     append_number(append_text(append_text(name, records_folder()), "/waiting/"), SYS(gettid));
-    long request = open_file(name, O_WRONLY | O_CREAT);
+    append_text(append_text(draft, name), ".new");
+    long request = open_file(draft, O_WRONLY | O_CREAT);
     if (FAILED(request)) return;
+    SYS(renameat, AT_FDCWD, draft, AT_FDCWD, name);
     u64 deadline = nanoseconds() + PATIENCE_NANOSECONDS;
     while (!SYS(faccessat, AT_FDCWD, name, 0) && nanoseconds() < deadline)
         SYS(nanosleep, (&(struct timespec){0, 100000}), NULL);

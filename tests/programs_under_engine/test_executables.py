@@ -2,10 +2,13 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 from programs_under_engine.harness import PROGRAMS, counted, native, succeeds_unchanged
 from support import compile_c, needs_exact_engine
+
+from flopline.capture.sampling.ptrace import PtraceReader
 
 pytestmark = needs_exact_engine
 NOBODY = 65534
@@ -71,6 +74,22 @@ def test_a_static_program_is_counted_and_sees_the_same_surroundings(tmp_path, li
 def test_finding_a_library_leaves_the_count_complete():
     code = "import ctypes.util; print(ctypes.util.find_library('m'))"
     assert succeeds_unchanged("-c", code).summary["complete"]
+
+
+def test_the_launcher_serves_a_child_whose_parent_cannot_stop_in_vfork(tmp_path):
+    (source := tmp_path / "vfork.c").write_text(
+        "#include <unistd.h>\n"
+        'int main(void) { char c; if (!vfork()) _exit(write(1, "", 1) + read(0, &c, 1)); }'
+    )
+    pipes, served = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}, []
+    with subprocess.Popen([compile_c(source, tmp_path / "vfork")], **pipes) as parent:
+        parent.stdout.read(1)
+        reader = PtraceReader(lambda tid: (served.append(tid), parent.stdin.close()))
+        with reader.reading():
+            reader.of(parent.pid, parent.pid)
+    if reader.forbidden:
+        pytest.skip("this system forbids ptrace")
+    assert set(served) == {parent.pid} and parent.returncode == 0
 
 
 def test_a_static_program_that_may_not_be_traced_runs_uncounted(tmp_path):

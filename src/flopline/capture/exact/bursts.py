@@ -7,7 +7,7 @@ microseconds, and never in a system call.
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -30,9 +30,9 @@ _RIP, _GS_BASE = 16, 22  # in `struct user_regs_struct`
 
 
 class Bursts:
-    def __init__(self, records: Path) -> None:
+    def __init__(self, records: Path, meanwhile: Callable[[int], None]) -> None:
         self._records = records
-        self._ptrace = PtraceReader()
+        self._ptrace = PtraceReader(meanwhile)
         self._seen: Counter[object] = Counter()
         self._due: dict[object, float] = {}
         self._earliest = 0.0

@@ -163,7 +163,7 @@ def uncounted_program(program: str, limits: Limits | None = None) -> Gap:
     return Gap(
         f"The engine could not start in {program}, so it ran uncounted.",
         "It needs a 64-bit program run by the same user, executable memory, and free space in "
-        "TMPDIR. Otherwise use --engine sample.",
+        "TMPDIR. Otherwise use --engine sample. If it was killed as it loaded, nothing is missing.",
     )
 
 

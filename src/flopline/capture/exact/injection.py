@@ -85,11 +85,12 @@ class Injector:
             _ptrace(_SET_OPTIONS, pid, None, _MARK_SYSCALLS)
             self._inject(pid)
 
-    def serve(self) -> None:
-        """Answers the threads that are about to execute a static program."""
+    def serve(self, busy: int | None = None) -> None:
+        """Answers the threads that are about to execute a static program, but for `busy`."""
         with suppress(OSError):
-            for name in os.listdir(self._waiting):
-                self._follow_exec(int(name), self._waiting / name)
+            for name in filter(str.isdecimal, os.listdir(self._waiting)):
+                if int(name) != busy:
+                    self._follow_exec(int(name), self._waiting / name)
 
     def _follow_exec(self, tid: int, request: Path) -> None:
         # In another namespace of process ids, that number would be some other thread's.

@@ -108,7 +108,7 @@ class Session:
         self._folder = folder
         self._image = lru_cache(_IMAGES_KEPT)(self._open)
         self._injector = Injector(library_path("engine"), folder)
-        self._bursts = Bursts(folder)
+        self._bursts = Bursts(folder, self._injector.serve)
 
     def prepare(self) -> dict[str, str]:
         """Gives the environment to start the target in."""

@@ -37,7 +37,10 @@ Change = Callable[[Registers], bool]
 class PtraceReader:
     """Call `of` inside `reading`."""
 
-    def __init__(self) -> None:
+    def __init__(self, meanwhile: Callable[[int], None] | None = None) -> None:
+        """`meanwhile` is called with a thread that is slow to stop. One in vfork cannot stop before
+        its child's exec, and that child may be waiting for us."""
+        self._meanwhile = meanwhile
         self._registers = (ctypes.c_int64 * 64)()
         self._allowed = self._refused = False
         # First threads that died in our hands. Nobody can reap one before the others have died.
@@ -96,6 +99,8 @@ class PtraceReader:
             if held == pid and procfs.state(pid) == b"Z":
                 self._dead_leaders.add(pid)
                 return None
+            if self._meanwhile:
+                self._meanwhile(held)
 
     @staticmethod
     def poke(tid: int, address: int, word: int) -> bool:
