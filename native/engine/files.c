@@ -2,7 +2,6 @@
 
 #include <asm/stat.h>
 #include <linux/fcntl.h>
-#include <linux/resource.h>
 
 #define LARGEST_COPY (16 * MEGABYTE)
 #define NANOSECONDS(status, time) ((status).time * 1000000000ul + (status).time##_nsec)
@@ -14,13 +13,13 @@ void files_note_start(long descriptor) {
     if (!SYS(fstat, descriptor, &status)) run_started = NANOSECONDS(status, st_ctime);
 }
 
-/* flopline/capture/exact/files.py looks for this name, and passes over a copy that is cut short. */
+static bool may_copy(u64 size) { return size <= LARGEST_COPY && size <= current_limits().file_size; }
+
+/* flopline/capture/exact/blocks.py looks for this name, and passes over a copy that is cut short. */
 static void copy_to_folder(const char *path, FileVersion version) {
     char name[PATH_SIZE], *end = append_text(append_text(name, records_folder()), "/copy-");
     append_number(append_text(append_number(end, version.inode), "-"), version.modified);
-    struct rlimit limit;
-    SYS(getrlimit, RLIMIT_FSIZE, &limit);
-    if (version.size > LARGEST_COPY || version.size > limit.rlim_cur) return;
+    if (!may_copy(version.size)) return;
     long copy = open_file(name, O_WRONLY | O_CREAT | O_EXCL);
     if (FAILED(copy)) return;
     long original = open_file(path, O_RDONLY);
@@ -48,9 +47,7 @@ bool files_unchanged(const char *path, FileVersion version) {
 
 /* flopline/capture/compiled/jit_objects.py looks for this name. */
 void files_keep_object(const void *bytes, u64 size) {
-    struct rlimit limit;
-    SYS(getrlimit, RLIMIT_FSIZE, &limit);
-    if (!records_folder() || size > LARGEST_COPY || size > limit.rlim_cur) return;
+    if (!records_folder() || !may_copy(size)) return;
     char name[PATH_SIZE], *end = append_text(append_text(name, records_folder()), "/object-");
     append_number(append_text(append_number(end, header->pid), "-"), header->streams[SYMBOLS].used);
     long file = open_file(name, O_WRONLY | O_CREAT | O_TRUNC);

@@ -91,11 +91,10 @@ def statement_points(analysis: Analysis) -> list[tuple[Diagnosis, Point]]:
 def line_points(analysis: Analysis) -> dict[Location, Point]:
     """Each line of a statement has the statement's point, with the compiled loops that it calls."""
     points: dict[Location, Point] = {}
-    groups: defaultdict[object, list[tuple[Diagnosis, Point]]] = defaultdict(list)
+    groups = defaultdict(list)
     for row, point in analysis.statement_points:
         groups[row.called_from or (row.file, row.line, row.end_line)].append((row, point))
-    for (row, point), *others in groups.values():
-        file, first, last = row.called_from or (row.file, row.line, row.end_line)
+    for (file, first, last), ((row, point), *others) in groups.items():
         if others:
             rows = [row, *(each for each, _ in others)]
             works = [work for each in rows for work in each.work]

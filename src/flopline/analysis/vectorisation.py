@@ -149,7 +149,7 @@ def hot_loops(analysis: Analysis) -> list[HotLoop]:
     least_seconds = _LEAST_SHARE * (whole.cpu_seconds or 0)
     seconds = _Seconds(analysis)
     for routine in routines:
-        function = profile.functions[routine.function]
+        function, tools = profile.functions[routine.function], toolchain_of(routine)
         by_piece: defaultdict[Piece, list[MachineLoop]] = defaultdict(list)
         for each in routine.loops:
             by_piece[each.piece] += [each] * each.innermost
@@ -158,7 +158,7 @@ def hot_loops(analysis: Analysis) -> list[HotLoop]:
                 key=lambda each: (each.flops, each.vector_work, each.samples), reverse=True
             )
             spent = seconds.of(routine, piece, versions)
-            tools, trace = toolchain_of(routine), _trace_of(analysis, routine, piece)
+            trace = _trace_of(analysis, routine, piece)
             loop = HotLoop(routine, function, piece, versions, spent or None, tools, offered, trace)
             ran = any(each.samples or each.trips for each in versions)
             if ran and (spent > least_seconds or loop.flops > _LEAST_SHARE * (whole.flops or 0)):

@@ -8,6 +8,8 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
 from flopline.instructions.elf import open_elf
@@ -32,13 +34,11 @@ _LEAST_SHARE = 0.2  # a few vector moves do not make general-purpose code vector
 Decode = Callable[[bytes, int], Iterator[Decoded]]
 
 
-def decoder_for(architecture: str) -> Decode:
+def flow_for(architecture: str) -> ModuleType:
     """Each architecture's decoder is installed only there, so it is imported on demand."""
-    if architecture == "x86_64":
-        from flopline.instructions.x86_flow import decode
-    else:
-        from flopline.instructions.arm_flow import decode
-    return decode
+    return import_module(
+        f"flopline.instructions.{'x86' if architecture == 'x86_64' else 'arm'}_flow"
+    )
 
 
 def classify(code: bytes, offset: int, architecture: str | None = None) -> str | None:
@@ -46,7 +46,7 @@ def classify(code: bytes, offset: int, architecture: str | None = None) -> str |
     architecture = architecture or os.uname().machine
     if architecture not in ("x86_64", "aarch64") or not 0 <= offset < len(code):
         return None
-    around = _loop_around(decoder_for(architecture), code, offset)
+    around = _loop_around(flow_for(architecture).decode, code, offset)
     labels = Counter(instruction.label for instruction in around if instruction.label)
     if not labels or labels.total() < _LEAST_SHARE * len(around):
         return None

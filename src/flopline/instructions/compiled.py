@@ -5,11 +5,10 @@ places that may hold a set, and only the functions there are decoded, until one 
 """
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 
+from flopline.instructions.classify import flow_for
 from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf, remembered
 from flopline.instructions.sets import rank
 from flopline.profile.counts import InstructionKind
@@ -17,30 +16,27 @@ from flopline.profile.counts import InstructionKind
 _WORTH_CACHING = 2_000_000  # bytes of file
 _RUN_UP = 48  # bytes; x86 decoding that starts amiss falls into step well within this
 
-_Sign = tuple[bytes, ...]  # the values that each byte of a sequence may have
+
+def _bytes_where(mask: int, *values: int) -> bytes:
+    return b"[" + re.escape(bytes(byte for byte in range(256) if byte & mask in values)) + b"]"
 
 
-def _where(mask: int, *values: int) -> bytes:
-    return bytes(byte for byte in range(256) if byte & mask in values)
-
-
-def _between(*limits: int) -> bytes:
-    pairs = zip(limits[::2], limits[1::2], strict=True)
-    return bytes(byte for first, last in pairs for byte in range(first, last + 1))
-
-
-_VEX3 = (b"\xc4", _where(0x1F, 1, 2, 3))
-_SIGNS: dict[str, dict[str, tuple[_Sign, ...]]] = {
+_VEX3 = rb"\xc4(?=" + _bytes_where(0x1F, 1, 2, 3) + rb")"
+_EVEX = rb"\x62(?=" + _bytes_where(0x0F, 1, 2, 3, 5, 6) + _bytes_where(0x04, 4) + rb")"
+_AMX = rb"\xc4(?=" + _bytes_where(0x1F, 2) + rb".[\x49\x4b\x5c\x5e\x6c])"
+# Each set's patterns. Every one starts with a literal, which `re` finds several times faster.
+# NumPy is no help here: `flopline.isa()` must not load it before its caller has set it up.
+_SIGNS: dict[str, dict[str, tuple[bytes, ...]]] = {
     "x86_64": {
-        "x87": ((b"\xdb", _where(0xA8, 0x28)), (b"\xde", b"\xc1\xc9\xe9\xf9")),
-        "sse": ((b"\x0f", _between(0x10, 0x17, 0x28, 0x2F, 0x50, 0x7F, 0xD0, 0xFE)),),
-        "avx": ((b"\xc5",), _VEX3),
-        "avx2": (_VEX3, (b"\xc5", _where(0x07, 5), _between(0x60, 0x76, 0xD1, 0xFE))),
-        "avx512": ((b"\x62", _where(0x0F, 1, 2, 3, 5, 6), _where(0x04, 4)),),
-        "amx": ((b"\xc4", _where(0x1F, 2), _where(0, 0), b"\x49\x4b\x5c\x5e\x6c"),),
+        "x87": (rb"\xdb[\x28-\x2f\x38-\x3f\x68-\x6f\x78-\x7f]", rb"\xde[\xc1\xc9\xe9\xf9]"),
+        "sse": (rb"\x0f[\x10-\x17\x28-\x2f\x50-\x7f\xd0-\xfe]",),
+        "avx": (rb"\xc5", _VEX3),
+        "avx2": (_VEX3, rb"\xc5(?=" + _bytes_where(0x07, 5) + rb"[\x60-\x76\xd1-\xfe])"),
+        "avx512": (_EVEX,),
+        "amx": (_AMX,),
     },
     # The last byte of an instruction holds its top-level group.
-    "aarch64": {"neon": ((_where(0x0C, 0x0C),),), "sve": ((_where(0x1E, 0x04),),)},
+    "aarch64": {"neon": (_bytes_where(0x0C, 0x0C),), "sve": (_bytes_where(0x1E, 0x04),)},
 }
 
 
@@ -57,20 +53,12 @@ def compiled_sets(path: str) -> list[str] | None:
     return None
 
 
-def _places(sign: _Sign, elf: Elf, code: range) -> Iterator[int]:
-    """Without NumPy, which `flopline.isa()` must not load before its caller has set it up."""
-    first, *rest = (b"[" + re.escape(values) + b"]" for values in sign)
-    pattern = re.compile(first + b"(?=" + b"".join(rest) + b")")
-    return (found.start() for found in pattern.finditer(elf.data, code.start, code.stop))
-
-
 class _Scan:
     def __init__(self, elf: Elf, architecture: str) -> None:
         self._elf = elf
         self._signs = _SIGNS[architecture]
         self._arm = architecture == "aarch64"
-        # Each architecture's decoder is installed only there.
-        self._flow = import_module(f"flopline.instructions.{'arm' if self._arm else 'x86'}_flow")
+        self._flow = flow_for(architecture)
         self._found: set[str] = set()
         self._decoded: set[range] = set()
 
@@ -83,10 +71,11 @@ class _Scan:
                         self._search(name, sign, section)
         return sorted(self._found, key=rank)
 
-    def _search(self, name: str, sign: _Sign, section: Section) -> None:
+    def _search(self, name: str, sign: bytes, section: Section) -> None:
         code = range(section.offset, section.offset + section.size)
         data, label_at = self._elf.data, self._flow.label_at
-        places = _places(sign, self._elf, code)
+        matches = re.compile(sign, re.DOTALL).finditer(data, code.start, code.stop)
+        places = (match.start() for match in matches)
         for at in (at - 3 for at in places if at % 4 == 3) if self._arm else places:
             if _set_of(label_at(data[at : at + 16], 0)) == name:
                 self._confirm(name, at, code)

@@ -31,7 +31,8 @@ class Row:
 
 def rows_of(analysis: Analysis, routine: Routine, piece: Piece | None = None) -> list[Row]:
     """With a `piece`, only its loops."""
-    return list(_rows(analysis, routine, _shown(routine, piece)))
+    blocks = _blocks(routine)
+    return list(_rows(analysis, blocks, _shown(routine, blocks, piece)))
 
 
 def _blocks(routine: Routine) -> list[list[Instruction]]:
@@ -43,9 +44,8 @@ def _blocks(routine: Routine) -> list[list[Instruction]]:
     return blocks
 
 
-def _shown(routine: Routine, piece: Piece | None) -> set[int]:
+def _shown(routine: Routine, blocks: list[list[Instruction]], piece: Piece | None) -> set[int]:
     """The offsets of the blocks."""
-    blocks = _blocks(routine)
     loops = [
         range(loop.start, loop.end)
         for loop in routine.loops
@@ -70,9 +70,9 @@ def _shown(routine: Routine, piece: Piece | None) -> set[int]:
     return shown
 
 
-def _rows(analysis: Analysis, routine: Routine, shown: set[int]) -> Iterator[Row]:
-    for is_shown, blocks in groupby(_blocks(routine), lambda block: block[0].offset in shown):
-        instructions = [each for block in blocks for each in block]
+def _rows(analysis: Analysis, blocks: list[list[Instruction]], shown: set[int]) -> Iterator[Row]:
+    for is_shown, stretch in groupby(blocks, lambda block: block[0].offset in shown):
+        instructions = [each for block in stretch for each in block]
         if not is_shown:
             yield Row(f"… {units.count(len(instructions))} more")
             continue

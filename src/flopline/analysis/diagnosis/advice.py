@@ -152,13 +152,17 @@ def advise_fusing(
     if any(work.function and is_installed(work.function.library) for work, _ in streams):
         passes = max(len(streams), statement.source.repeats if statement.source else 1)
         passes += sum(seconds_of(each.samples) > _PASS * whole for each in statement.linked)
-    for _, cause in streams if passes > 1 else ():
-        cause.remedy, cause.at_limit, cause.evidence["passes"] = FUSING, False, passes
-        cause.gain_seconds = min(1 - 1 / passes, _FUSING_GAIN) * cause.seconds
+    offer_fusing([cause for _, cause in streams], passes)
     if reread := _reread_array(statement):
         for _, cause in streams:
             cause.remedy, cause.at_limit = SHARING.format(reread.name), False
             cause.gain_seconds = _FUSING_GAIN * cause.seconds
+
+
+def offer_fusing(causes: list[Cause], passes: int) -> None:
+    for cause in causes if passes > 1 else ():
+        cause.remedy, cause.at_limit, cause.evidence["passes"] = FUSING, False, passes
+        cause.gain_seconds = min(1 - 1 / passes, _FUSING_GAIN) * cause.seconds
 
 
 def _reread_array(statement: Statement) -> Operand | None:

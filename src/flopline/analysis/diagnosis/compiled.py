@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from flopline.analysis.diagnosis.advice import offer_fusing
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
-from flopline.analysis.diagnosis.remedies import FUSING, Author, remedy_for
+from flopline.analysis.diagnosis.remedies import Author, remedy_for
 from flopline.analysis.diagnosis.waits import Division
 from flopline.analysis.statements import SourceStatement
 from flopline.analysis.toolchains import Language
@@ -31,7 +32,6 @@ _Key = tuple[str | None, int | None, Piece]  # the calling statement's file and 
 
 # The causes that vectors would cure, and the obstacle that each must have, if any.
 _CURED_BY_VECTORS = {CauseId.SCALAR_CODE: "", CauseId.DEPENDENCY: "sum", CauseId.DIVISION: ""}
-_FUSING_GAIN = 0.65
 
 
 def with_loops_apart(analysis: Analysis, divided: list[Divided], least: float) -> list[Divided]:
@@ -202,6 +202,4 @@ def _advise_fusing(loops: list[Diagnosis]) -> None:
     for causes in streams.values():
         whole = sum(cause.seconds for cause in causes)
         alike = [cause for cause in causes if 3 * len(causes) * cause.seconds > whole]
-        for cause in alike if len(alike) > 1 else ():
-            cause.remedy, cause.at_limit, cause.evidence["passes"] = FUSING, False, len(alike)
-            cause.gain_seconds = min(1 - 1 / len(alike), _FUSING_GAIN) * cause.seconds
+        offer_fusing(alike, len(alike))

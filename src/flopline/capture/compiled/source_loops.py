@@ -31,7 +31,7 @@ def written_loop(own: list[Chain], working: list[Chain], latch: Chain) -> Piece 
 
 def implied_loop(own: list[Chain], working: list[Chain], latch: Chain) -> Piece:
     """As of an array statement. What was inlined into it counts as the line that called it."""
-    depth = max(sum(1 for _ in _shared(own)), 1)
+    depth = max(len(_shared(own)), 1)
     lines = Counter(chain[min(depth, len(chain)) - 1] for chain in working or own)
     ((main, _),) = lines.most_common(1)
     return piece_over(main, [*lines, *latch[depth - 1 : depth] * (not text_of(main.file))], True)

@@ -4,21 +4,19 @@ A thread can take a million faults a second. So only some are sampled, into ring
 overwrite themselves, and a tick reads them in bulk. /proc has their exact number.
 """
 
-import fcntl
 import mmap
-import os
 from collections import Counter
 
 from flopline.capture import perf
 from flopline.capture.sampling.kernel_time import FAULT_PERIOD
 from flopline.capture.sampling.process_tree import ProcessTree
+from flopline.capture.sampling.ring_buffers import CpuRings, Ring
 
 _MINOR_FAULTS = 5  # unlike the event of all faults, it comes once the page is there
 _FIELDS = 0b111 | 1 << 22  # address, thread, time; the size of the page, from Linux 5.11
 _WORDS, _RECORD_BYTES = 5, 40
 _RING_BYTES = max(1 << 14, mmap.PAGESIZE)
 _MOST_READ = (_RING_BYTES // _RECORD_BYTES - 8) * _RECORD_BYTES  # the kernel writes on meanwhile
-_HEAD = 1024  # in the ring's first page
 
 
 class FaultRings:
@@ -27,42 +25,16 @@ class FaultRings:
     def __init__(self, tree: ProcessTree, flags: perf.Flag, targets: list[tuple[int, int]]) -> None:
         """Each target is a thread and a CPU."""
         self._tree = tree
-        self._descriptors: list[int] = []
-        self._rings: dict[int, tuple[int, mmap.mmap]] = {}
-        self._tails: Counter[int] = Counter()
-        try:
-            for thread, cpu in targets:
-                self._open(flags, thread, cpu)
-        except OSError:
-            self.close()
-            raise
-
-    def _open(self, flags: perf.Flag, thread: int, cpu: int) -> None:
-        descriptor = perf.open_event(
-            perf.SOFTWARE,
-            _MINOR_FAULTS,
-            flags,
-            thread=thread,
-            cpu=cpu,
-            period=FAULT_PERIOD,
-            sample_type=_FIELDS,
-        )
-        self._descriptors.append(descriptor)
-        if cpu in self._rings:
-            fcntl.ioctl(descriptor, perf.SET_OUTPUT, self._rings[cpu][0])
-        else:  # a ring that is mapped read-only overwrites itself
-            ring = mmap.mmap(descriptor, mmap.PAGESIZE + _RING_BYTES, access=mmap.ACCESS_READ)
-            self._rings[cpu] = descriptor, ring
+        self._tails: Counter[Ring] = Counter()
+        self._rings = CpuRings(lambda descriptor: Ring(descriptor, _RING_BYTES, overwrites=True))
+        self._rings.add((_open(flags, thread, cpu), cpu) for thread, cpu in targets)
 
     def poll(self) -> None:
-        for cpu, (_, ring) in self._rings.items():
-            head = int.from_bytes(ring[_HEAD : _HEAD + 8], "little")
-            if size := min(head - self._tails[cpu], _MOST_READ):
-                self._tails[cpu] = head
-                start = mmap.PAGESIZE + (head - size) % _RING_BYTES
-                data = ring[start : start + size]
-                data += ring[mmap.PAGESIZE : mmap.PAGESIZE + size - len(data)]
-                self._report(memoryview(data).cast("Q").tolist())
+        for ring in self._rings:
+            head = ring.unread().stop
+            if size := min(head - self._tails[ring], _MOST_READ):
+                self._tails[ring] = head
+                self._report(memoryview(ring.read(head - size, size)).cast("Q").tolist())
 
     def _report(self, words: list[int]) -> None:
         threads, sizes = words[2::_WORDS], words[4::_WORDS]
@@ -75,7 +47,16 @@ class FaultRings:
             self._tree.faulted(pid, tid, words[last + 1], words[last + 3] * 1e-9, huge[thread])
 
     def close(self) -> None:
-        while self._rings:
-            self._rings.popitem()[1][1].close()
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+        self._rings.close()
+
+
+def _open(flags: perf.Flag, thread: int, cpu: int) -> int:
+    return perf.open_event(
+        perf.SOFTWARE,
+        _MINOR_FAULTS,
+        flags,
+        thread=thread,
+        cpu=cpu,
+        period=FAULT_PERIOD,
+        sample_type=_FIELDS,
+    )

@@ -1,7 +1,6 @@
 """Native addresses from the kernel's software clock, which needs no signals and no counters."""
 
 import errno
-import fcntl
 import math
 import mmap
 import os
@@ -18,6 +17,7 @@ from flopline.capture.perf import Flag
 from flopline.capture.sampling.address_space import mapping
 from flopline.capture.sampling.fault_rings import FaultRings
 from flopline.capture.sampling.process_tree import ProcessTree
+from flopline.capture.sampling.ring_buffers import CpuRings, Ring
 from flopline.capture.sampling.stack_rings import StackRings
 
 _PERIOD = 2_236_000  # nanoseconds; far from round, so as not to keep step with a timed loop
@@ -27,7 +27,6 @@ _ADDRESS_THREAD_TIME = 0b111  # so every other kind of record ends with its time
 _USER_REGISTERS = 1 << 12
 _X86_REGISTERS = 0xFF007F  # as in instructions/operands.py
 _SAMPLE_TIME_AT, _REGISTERS_AT = 24, 40
-_HEAD, _TAIL = 128, 129  # words of the ring's first page
 _RING_BYTES = 1 << 16
 _MOST_FAULT_EVENTS = 256  # each takes a descriptor, of which a process usually may have 1024
 
@@ -43,27 +42,18 @@ _TIME = struct.Struct("=Q")
 _Record = tuple[int, int, int, bytes]  # time, kind, flags, contents
 
 
-class _Ring:
-    """The buffer that the kernel fills for one CPU."""
-
+class _Ring(Ring):
     def __init__(self, descriptor: int) -> None:
-        self.descriptor = descriptor
-        self._size = max(_RING_BYTES, mmap.PAGESIZE)
         try:
-            self._memory = mmap.mmap(descriptor, mmap.PAGESIZE + self._size)
+            super().__init__(descriptor, max(_RING_BYTES, mmap.PAGESIZE))
         except PermissionError:  # the ranks of a job share one user's allowance of locked memory
-            self._size = mmap.PAGESIZE
-            self._memory = mmap.mmap(descriptor, mmap.PAGESIZE + self._size)
-        self._words = memoryview(self._memory).cast("Q")
+            super().__init__(descriptor, mmap.PAGESIZE)
 
     def drain(self, records: list[_Record]) -> None:
-        head, tail = self._words[_HEAD], self._words[_TAIL]
-        if head == tail:
+        if not (unread := self.unread()):
             return
-        start = mmap.PAGESIZE + tail % self._size
-        data = self._memory[start : start + head - tail]
-        data += self._memory[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
-        self._words[_TAIL] = head
+        data = self.read(unread.start, len(unread))
+        self.free_up_to(unread.stop)
         at = 0
         while at < len(data):
             kind, flags, size = _HEADER.unpack_from(data, at)
@@ -71,10 +61,6 @@ class _Ring:
             (time,) = _TIME.unpack_from(data, at + time_at)
             records.append((time, kind, flags, data[at : at + size]))
             at += size
-
-    def close(self) -> None:
-        self._words.release()
-        self._memory.close()
 
 
 class OrderedRecords:
@@ -107,8 +93,7 @@ class Rings:
     ) -> None:
         self._tree = tree
         self._with_registers = registers
-        self._descriptors: list[int] = []
-        self._rings: dict[int, _Ring] = {}
+        self._rings = CpuRings(_Ring)
         self._targets: list[tuple[int, int]] = []  # each thread and CPU that has an event
         self.faults: FaultRings | None = None
         self.stacks: StackRings | None = None
@@ -117,13 +102,13 @@ class Rings:
         self.draining = 0.0  # CPU seconds in `poll`
         self._records = OrderedRecords()
         flags = _FLAGS if threads else _FLAGS | perf.IN_CHILDREN
+        self._anchors = [perf.anchor(perf.SOFTWARE, perf.CPU_CLOCK)]  # empty once closed
         try:
-            self._descriptors.append(perf.anchor(perf.SOFTWARE, perf.CPU_CLOCK))
             for thread in threads or [0]:
                 # The kernel lets an inherited event have a buffer only if it is tied to one CPU.
                 for cpu in range(os.sysconf("SC_NPROCESSORS_CONF")):
                     self._open(flags, thread, cpu)
-            if not self._rings:
+            if not self._targets:
                 raise OSError(errno.ENODEV, os.strerror(errno.ENODEV))
         except OSError:
             self.close()
@@ -153,17 +138,13 @@ class Rings:
             if error.errno in (errno.ENODEV, errno.ESRCH):  # an offline CPU; a thread that ended
                 return
             raise
-        self._descriptors.append(descriptor)
         self._targets.append((thread, cpu))
-        if cpu in self._rings:
-            fcntl.ioctl(descriptor, perf.SET_OUTPUT, self._rings[cpu].descriptor)
-        else:
-            self._rings[cpu] = _Ring(descriptor)
+        self._rings.add([(descriptor, cpu)])
 
     def poll(self, until: float = math.inf) -> None:
         """Reports what happened up to that moment."""
         start = thread_time()
-        for time, kind, flags, data in self._records.take(self._rings.values(), until):
+        for time, kind, flags, data in self._records.take(self._rings, until):
             if kind == _SAMPLE:
                 address, pid, tid = _SAMPLE_BODY.unpack_from(data)
                 self._tree.sampled(pid, tid, address, data[_REGISTERS_AT:], time * 1e-9)
@@ -216,7 +197,6 @@ class Rings:
             self.faults.close()
         if self.stacks:
             self.stacks.close()
-        while self._rings:
-            self._rings.popitem()[1].close()
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+        self._rings.close()
+        while self._anchors:
+            os.close(self._anchors.pop())

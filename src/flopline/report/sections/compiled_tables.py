@@ -5,7 +5,6 @@ import os
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.attribution import source_at
-from flopline.analysis.toolchains import toolchain_of
 from flopline.analysis.vectorisation import HotLoop
 from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell, table_of
 from flopline.report.sections.hot_spots import measure_cells, ranked_rows
@@ -67,7 +66,7 @@ def missing_lines(loops: list[HotLoop]) -> list[Paragraph]:
     notes = []
     for each in loops:
         if each.routine.no_lines == "absent":
-            library, flag = each.function.library, toolchain_of(each.routine).flag_for_lines
+            library, flag = each.function.library, each.tools.flag_for_lines
             notes.append(
                 f"{os.path.basename(library)} has no debug lines here. Build it with {flag}, which "
                 "does not change its code, and do not strip it."
