@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from flopline.capture.sampling.process_tree import Charge, WatchedProcess
 from flopline.capture.sampling.threads import Thread
@@ -22,11 +23,32 @@ _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*(?:\.\w+)?")
 _ARGUMENT = re.compile(r"\w\(\s*([^\W\d][\w.]*)\s*[,)]")  # a call's first, if it is a whole array
 
 
+class _Look(NamedTuple):
+    arrays: list[Operand]
+    moment: int  # the same for two looks at one execution
+    checksums: dict[str, int | None]
+
+
 @dataclass
 class _Statement:
     operands: Operands
+    unconfirmed: _Look | None = None
     moments: set[int] = field(default_factory=set)
     checksums: dict[str, set[int | None]] = field(default_factory=dict)
+
+    def confirm(self) -> None:
+        """The thread is in the statement again, so it had not left for good during the look."""
+        look, self.unconfirmed = self.unconfirmed, None
+        if not look:
+            return
+        self.moments.add(look.moment)
+        for name, checksum in look.checksums.items():
+            self.checksums.setdefault(name, set()).add(checksum)
+        self.operands.arrays = look.arrays
+        self.operands.executions = len(self.moments)
+        self.operands.unchanged = [
+            name for name, each in self.checksums.items() if len(each) == 1 and None not in each
+        ]
 
 
 class OperandWatch:
@@ -63,9 +85,13 @@ class OperandWatch:
     ) -> None:
         key = process.pid, depths[0][1]
         self._seen[key] += 1
+        if known := self._statements.get(key):
+            known.confirm()
         looks = self._looks[key]
         is_due = looks < len(_LOOKS) and self._seen[key] >= _LOOKS[looks]
-        if is_due and time.monotonic() > self._earliest:
+        # Later looks leave more of the advance, for the first looks at statements still to come.
+        reserve = looks / len(_LOOKS) * _ADVANCE / _SHARE
+        if is_due and time.monotonic() > self._earliest + reserve:
             assert thread.walk and process.reader
             self._looks[key] += 1
             frames = [thread.walk.frames[depth][-1] for depth, _ in depths[:3]]
@@ -92,17 +118,11 @@ class OperandWatch:
         if not arrays and not any(checksums.values()):
             return
         if not (known := self._statements.get(key)):
-            known = self._statements[key] = _Statement(Operands(key[1], []))
+            known = self._statements[key] = _Statement(Operands(key[1], list(arrays.values())))
             self._profile.operands.append(known.operands)
         # A statement cannot rebind variables before it ends, so each set of them is one execution.
-        known.moments.add(hash(tuple(tuple(scope.values()) for scope in scopes)))
-        for name, checksum in checksums.items():
-            known.checksums.setdefault(name, set()).add(checksum)
-        known.operands.arrays = list(arrays.values())
-        known.operands.executions = len(known.moments)
-        known.operands.unchanged = [
-            name for name, each in known.checksums.items() if len(each) == 1 and None not in each
-        ]
+        moment = hash(tuple(tuple(scope.values()) for scope in scopes))
+        known.unconfirmed = _Look(list(arrays.values()), moment, checksums)
 
 
 def _statement_at(frame: Frame) -> str:
