@@ -5,10 +5,13 @@ import re
 
 import pytest
 from compiled.kernels import ELEMENTS, Run, built, line_of
-from support import needs_exact_engine, needs_perf, run_flopline
+from support import compile_c, needs_exact_engine, needs_perf, run_flopline
 
 import flopline
-from flopline.analysis.toolchains import Case, remedy_for, toolchain_of
+from flopline.analysis.toolchains import Case, joined, remedy_for, toolchain_of
+from flopline.capture.compiled.code import filled_in
+from flopline.capture.compiled.sources import Line
+from flopline.instructions.symbols import demangle
 from flopline.instructions.x86_listing import Listing
 from flopline.instructions.x86_loop_shape import shape_of
 from flopline.profile.compiled import Piece, Routine
@@ -107,6 +110,59 @@ class TestARun:
         assert {"main", "waves"} <= names
 
 
+@pytest.fixture(scope="module")
+def threaded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("threads")
+    return Run(folder, "--", built("threads.cpp", folder, "-g", "-pthread", "-O2", compiler="g++"))
+
+
+@needs_exact_engine
+@needs_perf
+class TestAProgramWithAThread:
+    def remedies(self, threaded, mark):
+        obstacles = threaded.loop(line=line_of("threads.cpp", mark))["obstacles"]
+        return " ".join(each["remedy"] or "" for each in obstacles)
+
+    def test_a_line_that_one_worker_runs_takes_its_cpu_time(self, threaded):
+        at = line_of("threads.cpp", "sum")
+        (row,) = (row for row in threaded.lines("threads.cpp") if row["line"] == at)
+        (function,) = (f for f in threaded.summary["functions"] if f["name"] == row["function"])
+        assert function["seconds"] / 4 < row["seconds"] <= 1.001 * function["seconds"]
+
+    def test_an_inlined_sum_is_its_own_loop_and_needs_writing_out(self, threaded):
+        assert self.remedies(threaded, "sum").startswith("Write the sum as a loop.")
+
+    def test_a_complex_product_has_its_flag(self, threaded):
+        assert "-fcx-limited-range" in self.remedies(threaded, "complex")
+
+    def test_time_in_a_string_instruction_is_the_programs(self, threaded):
+        functions, seconds = threaded.profile.functions, {True: 0.0, False: 0.0}
+        for each in threaded.profile.sampling.samples:
+            if each.function is not None and functions[each.function].name.startswith("copy("):
+                seconds[each.doing == "counting"] += each.seconds
+        assert seconds[False] > seconds[True]
+
+
+@needs_exact_engine
+def test_a_join_is_not_called_a_lock(tmp_path):
+    (source := tmp_path / "join.c").write_text(
+        "#include <pthread.h>\n#include <unistd.h>\n"
+        "void *nap(void *none) { usleep(300000); return none; }\n"
+        "int main() { pthread_t t; pthread_create(&t, 0, nap, 0); return pthread_join(t, 0); }\n"
+    )
+    run = Run(tmp_path, "--", compile_c(source, tmp_path / "join", "-pthread"))
+    assert "Hold the lock" not in run.text
+    assert "synchronisation" in {c["id"] for row in run.summary["diagnoses"] for c in row["causes"]}
+
+
+def test_an_instruction_with_no_line_takes_one_from_its_own_block():
+    # nop; top: nop; nop; nop; jne top; ret
+    listing = Listing(bytes.fromhex("90 90 90 90 75fb c3"), 0, lambda _: None)
+    head, body = ((Line("f", "f.py", number),) for number in (1, 2))
+    filled = filled_in([head, (), body, (), head, ()], listing)
+    assert filled == [head, body, body, body, head, head]
+
+
 @needs_exact_engine
 @has_avx2
 def test_isa_names_the_loops_that_run_narrow(tmp_path):
@@ -154,3 +210,25 @@ def test_advice_names_the_compilers_flag_and_none_that_is_set(obstacle, producer
     remedy = remedy_for(obstacle, Case(tools, "", ["sqrt"], scalar=True, offers_512=True))
     assert named in remedy
     assert not_named not in remedy
+
+
+@pytest.mark.parametrize(
+    ("calls", "named"),
+    [
+        (["PyErr_Occurred"], "noexcept"),
+        (["PyGILState_Ensure", "PyErr_Occurred", "PyGILState_Release"], "noexcept"),
+        (["PyNumber_Add", "PyErr_Occurred"], "C types"),
+    ],
+)
+def test_cythons_check_for_an_exception_is_told_from_untyped_code(calls, named):
+    tools = toolchain_of(Routine(0, "", 0, True, f"Cython, {GCC} -O3", [], []))
+    assert named in remedy_for("call", Case(tools, "", calls, scalar=True, offers_512=True))
+
+
+def test_flags_are_named_in_one_sentence():
+    remedies = "Build with `-O3`.", "Swap them.", "Build with `-march=native`."
+    assert joined(remedies) == "Swap them. Build with `-O3 -march=native`."
+
+
+def test_a_rust_name_has_no_hash():
+    assert demangle("_ZN7kernels3add17h3016a2521c2fcc91E") == "kernels::add"

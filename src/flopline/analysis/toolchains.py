@@ -1,6 +1,7 @@
 """What a compiler was, and what to tell it. No advice names a flag that the binary records."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -88,6 +89,7 @@ class Case(NamedTuple):
     calls: list[str]
     scalar: bool  # it has no vector version
     offers_512: bool  # compilers use such vectors only when told to
+    written: bool = True  # as a loop, not as an array statement or a call such as `accumulate`
 
 
 def remedy_for(obstacle: str, case: Case) -> str | None:
@@ -102,10 +104,11 @@ def remedy_for(obstacle: str, case: Case) -> str | None:
             ]
             return f"Build without `{off[0]}`." if off else "Build with `-O3`."
         case "ordered-sum" if not tools.reorders_sums:
-            simd = language in (Language.C, Language.FORTRAN) and not tools.has(
-                "-fopenmp", "-fopenmp-simd"
-            )
-            return f"{_SUMS[language]}{', with `-fopenmp-simd`' * simd}; results round differently."
+            by_directive = language in (Language.C, Language.FORTRAN)
+            simd = by_directive and not tools.has("-fopenmp", "-fopenmp-simd")
+            advice = f"{_SUMS[language]}{', with `-fopenmp-simd`' * simd}"
+            spell_out = "Write the sum as a loop. " * (by_directive and not case.written)
+            return f"{spell_out}{advice}; results round differently."
         case "zero-check" if numba:
             return 'Pass `error_model="numpy"`; dividing by zero then gives inf, not an exception.'
         case "zero-check" if language is Language.CYTHON:
@@ -133,6 +136,8 @@ def remedy_for(obstacle: str, case: Case) -> str | None:
             return f"{_NEIGHBOURS}{_CONTIGUOUS.get(language, '')}."
         case "stride":
             return f"{_NEIGHBOURS}, or give each field an array."
+        case "indirect":
+            return "Store the data in the order that it is read: gathers may be slower than this."
         case "overlap":
             return "Write to an array that does not overlap those that the loop reads."
         case "few-trips":
@@ -157,13 +162,54 @@ def remedy_for(obstacle: str, case: Case) -> str | None:
     return None
 
 
-def _for_calls(tools: Toolchain, calls: list[str]) -> str:
-    takes_flags = tools.language not in (Language.NUMBA, Language.RUST) and not tools.reorders_sums
-    if takes_flags and set(calls) <= {"sqrt", "sqrtf"} and not tools.has("-fno-math-errno"):
+def joined(remedies: Iterable[str]) -> str:
+    """The flags of those that only name flags go into one last sentence."""
+    others, flags = [], list[str]()
+    for remedy in dict.fromkeys(remedies):
+        if plain := re.fullmatch(r"Build with `([^`]+)`\.", remedy):
+            flags.append(plain[1])
+        else:
+            others.append(remedy)
+    return " ".join(others + [f"Build with `{' '.join(flags)}`."] * bool(flags))
+
+
+def multiplies_complex(calls: list[str]) -> bool:
+    """Whether they are all the compiler's helpers for complex products and quotients."""
+    return bool(calls) and all(re.fullmatch(r"__(mul|div)[sdx]c3", call) for call in calls)
+
+
+def _only_asks_for_errors(calls: list[str]) -> bool:
+    """Cython does so after a `cdef` function that may raise an exception."""
+    others = (call for call in calls if not call.startswith("PyGILState_"))
+    return {bool(re.search("Err_?Occurred", call)) for call in others} == {True}
+
+
+def _is_maths(calls: list[str]) -> bool:
+    return all(re.fullmatch(r"(exp|log|pow|sin|cos|sincos)f?", call) for call in calls)
+
+
+def removes_calls(tools: Toolchain, calls: list[str]) -> str | None:
+    """The flag or declaration after which the compiler can vectorise a loop with those calls."""
+    if tools.language is Language.CYTHON and _only_asks_for_errors(calls):
+        return "Declare the `cdef` functions that it calls `noexcept`."
+    if tools.language in (Language.NUMBA, Language.RUST):
+        return None
+    if tools.is_gcc and _is_maths(calls) and not tools.has("-ffast-math", "-Ofast"):
+        return "Build with `-ffast-math`, for glibc's vector maths; results round differently."
+    if tools.reorders_sums:
+        return None
+    if set(calls) <= {"sqrt", "sqrtf"} and not tools.has("-fno-math-errno"):
         return "Build with `-fno-math-errno`, so that `sqrt` need not be a call."
-    if all(re.fullmatch(r"(exp|log|pow|sin|cos|sincos)f?", call) for call in calls):
-        if takes_flags and tools.is_gcc:
-            return "Build with `-ffast-math`, for glibc's vector maths; results round differently."
+    if multiplies_complex(calls):
+        flag = "-fcx-limited-range" if tools.is_gcc else "-ffast-math"
+        return f"Build with `{flag}`, if no complex number here is huge, infinite or NaN."
+    return None
+
+
+def _for_calls(tools: Toolchain, calls: list[str]) -> str:
+    if remedy := removes_calls(tools, calls):
+        return remedy
+    if _is_maths(calls):
         return "Call it less, or on whole arrays in a library that has vector versions of it."
     if tools.language is Language.CYTHON and any("Py" in call for call in calls):
         return "Give the loop's variables C types, so that it makes no calls to Python."

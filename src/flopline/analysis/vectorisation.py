@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from flopline import units
+from flopline.analysis.attribution import source_at
 from flopline.analysis.switches import FULL_WIDTHS, newest_vectors
 from flopline.analysis.thread_time import is_engines
-from flopline.analysis.toolchains import Case, Language, Toolchain, remedy_for, toolchain_of
+from flopline.analysis.toolchains import (
+    Case,
+    Language,
+    Toolchain,
+    joined,
+    multiplies_complex,
+    remedy_for,
+    removes_calls,
+    toolchain_of,
+)
 from flopline.profile.bursts import Trace
 from flopline.profile.code import Function
 from flopline.profile.compiled import MachineLoop, Piece, Routine
@@ -31,6 +42,7 @@ _SENTENCES = {
     "indirect": "it loads its addresses from memory",
     "branches": "it branches",
 }
+_LOOP_WORD = re.compile(r"\b(for|while|do|forall)\b", re.IGNORECASE)
 _ORDER = ("zero-check", "exits", *_SENTENCES)
 
 
@@ -120,9 +132,8 @@ class HotLoop:
 
     @property
     def remedy(self) -> str | None:
-        """For the first two obstacles that have one."""
-        remedies = dict.fromkeys(each.remedy for each in self.obstacles if each.remedy)
-        return " ".join(list(remedies)[:2]) or None
+        """For all its obstacles, since one is enough to keep a loop narrow."""
+        return joined(each.remedy for each in self.obstacles if each.remedy) or None
 
 
 def _width(loop: MachineLoop) -> str:
@@ -162,7 +173,7 @@ def hot_loops(analysis: Analysis) -> list[HotLoop]:
             loop = HotLoop(routine, function, piece, versions, spent or None, tools, offered, trace)
             ran = any(each.samples or each.trips for each in versions)
             if ran and (spent > least_seconds or loop.flops > _LEAST_SHARE * (whole.flops or 0)):
-                loop.obstacles = _obstacles(loop, profile.sources.get(piece.file or "", ""))
+                loop.obstacles = _obstacles(analysis, loop)
                 loops.append(loop)
     return sorted(loops, key=lambda each: (each.cpu_seconds or 0, each.flops), reverse=True)
 
@@ -215,23 +226,37 @@ def _trace_of(analysis: Analysis, routine: Routine, piece: Piece) -> Trace | Non
     return max(traces, key=lambda trace: trace.looping, default=None)
 
 
-def _obstacles(loop: HotLoop, source: str) -> list[Obstacle]:
+def _obstacles(analysis: Analysis, loop: HotLoop) -> list[Obstacle]:
     if not loop.is_narrow:
         return []
-    found = {} if _bits(loop.main) == _bits(loop.widest) > 0 else _kept_scalar(loop)
+    # The two parts of one complex number may share a vector.
+    is_vectorised = _bits(loop.main) == _bits(loop.widest) > 0
+    found = {} if is_vectorised and not multiplies_complex(loop.main.calls) else _kept_scalar(loop)
     if not found and "ordered-sum" in loop.main.traits:
         found = {"ordered-sum": _SENTENCES["ordered-sum"]}
     if loop.tools.level == "-O0":
         found = {"not-optimised": "it was compiled without optimisation"}
     kind = InstructionKind.from_key(loop.widest.kind) if loop.widest.kind else None
     is_old = kind and kind.instruction_set == "sse" and (loop.offered_bits or 0) > 128
-    if is_old and "call" not in found:
+    if is_old and not _must_call(loop):
         found["older-cpu"] = "it was built for an older CPU, without AVX"
     elif _bits(loop.main) == 256 < (loop.offered_bits or 0):
         found["preferred-width"] = "its compiler chose 256-bit vectors"
-    scalar = not _bits(loop.widest)
-    case = Case(loop.tools, source, loop.main.calls, scalar, loop.offered_bits == 512)
-    return [Obstacle(name, text, remedy_for(name, case)) for name, text in found.items()]
+    source = analysis.profile.sources.get(loop.piece.file or "", "")
+    head = source_at(analysis, loop.piece.file, loop.piece.line)
+    scalar, written = not _bits(loop.widest), not head or bool(_LOOP_WORD.search(head))
+    case = Case(loop.tools, source, loop.main.calls, scalar, loop.offered_bits == 512, written)
+    obstacles = [Obstacle(name, text, remedy_for(name, case)) for name, text in found.items()]
+    for held in analysis.restrictions if loop.tools.language is Language.NUMBA else ():
+        if held.switch and held.use.library.name == "Numba":
+            for each in (each for each in obstacles if each.id in ("older-cpu", "preferred-width")):
+                each.text, each.remedy = f"{held.switch.name} limits its vectors", held.remedy
+    return obstacles
+
+
+def _must_call(loop: HotLoop) -> bool:
+    """Whether it makes a call that no flag or declaration removes, so that flags are no use."""
+    return bool(loop.main.calls) and not removes_calls(loop.tools, loop.main.calls)
 
 
 def _kept_scalar(loop: HotLoop) -> dict[str, str]:
@@ -255,6 +280,8 @@ def _kept_scalar(loop: HotLoop) -> dict[str, str]:
     if main.calls:
         found["call"] = "it calls " + ", ".join(units.shortened(c, 30) for c in main.calls[:2])
         traits -= {"exits", "branches", "indirect"}  # these come with checking a call's result
+        if tools.language is Language.CYTHON and _must_call(loop):
+            traits.clear()  # the rest is Python's handling of objects
     found |= {name: _SENTENCES[name] for name in _ORDER if name in traits}
     if main.stride:
         found["stride"] = f"it steps {main.stride:,} bytes at a time"
@@ -264,7 +291,8 @@ def _kept_scalar(loop: HotLoop) -> dict[str, str]:
         found["stride"] = f"it steps {trace.stride:,} bytes at a time"
     switched_off = any(flag.startswith("-fno-") and "vectorize" in flag for flag in tools.flags)
     timid = tools.level in ("-O", "-O1", "-Og", "-Os") or (tools.is_gcc and tools.level == "-O2")
-    if not _bits(loop.widest) and (switched_off or (timid and not tools.has("-ftree-vectorize"))):
+    is_off = switched_off or (timid and not tools.has("-ftree-vectorize"))
+    if is_off and (not _bits(loop.widest) or main.calls) and not _must_call(loop):
         why = (
             "its vectoriser is off"
             if switched_off

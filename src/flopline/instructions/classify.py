@@ -27,6 +27,7 @@ class Decoded(NamedTuple):
 
 
 REACH = 2048  # bytes on each side of an address that are worth reading
+_LONGEST = 15  # bytes of an instruction
 _STRAIGHT_RUN = 32  # instructions to judge by when no loop is found
 _LEAST_SHARE = 0.2  # a few vector moves do not make general-purpose code vector code
 
@@ -60,6 +61,14 @@ def classify_in_file(path: str, file_offset: int) -> str | None:
         return None
     start = max(0, file_offset - REACH)
     return classify(elf.data[start : file_offset + REACH], file_offset - start, elf.architecture)
+
+
+def repeats_in_file(path: str, file_offset: int) -> bool:
+    """Whether the instruction there is one like `rep movsb`, which a sample can interrupt."""
+    elf = open_elf(path)
+    if elf is None or elf.architecture != "x86_64":
+        return False
+    return bool(flow_for("x86_64").repeats(elf.data[file_offset : file_offset + _LONGEST]))
 
 
 def _loop_around(decode: Decode, code: bytes, offset: int) -> list[Decoded]:

@@ -194,6 +194,7 @@ class PerfMap(GeneratedFunctions):
 
 # Numba mangles as C++ does, with a serial number as the first ABI tag.
 _NUMBA = re.compile(r"(?:cfunc\.|__g?ufunc__\.)*_ZN(\w+?)B\d+v(\d+)[BE]")
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 
 
 def demangle(name: str) -> str:
@@ -201,7 +202,7 @@ def demangle(name: str) -> str:
         if "__numba_parfor_gufunc_" in numba[1]:  # the rest of that name is an address
             return f"<Numba parallel loop {numba[2]}>"
         return _python_name(numba[1]) or name
-    return _cxx_demangler()(name) if name.startswith("_Z") else name
+    return _RUST_HASH.sub("", _cxx_demangler()(name)) if name.startswith("_Z") else name
 
 
 def _python_name(mangled: str) -> str:

@@ -28,6 +28,12 @@ def decode(code: bytes, offset: int) -> Iterator[Decoded]:
         yield Decoded(instruction.ip, label, target, flow not in _ENDS, not instruction.is_invalid)
 
 
+def repeats(code: bytes) -> bool:
+    """Whether it starts with a string instruction that has a prefix to repeat it."""
+    first = Decoder(64, code).decode()
+    return bool(first.is_string_instruction and (first.has_rep_prefix or first.has_repne_prefix))
+
+
 def label_at(code: bytes, offset: int) -> str | None:
     """Of the instruction that holds `code[offset]`, if one starts at `code[0]`."""
     for instruction in Decoder(64, code):

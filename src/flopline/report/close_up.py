@@ -8,7 +8,7 @@ from flopline.analysis import Analysis, places
 from flopline.analysis.attribution import FunctionRow, LineRow, Measures, source_at
 from flopline.analysis.bounds import AT_THE_LIMIT, Point
 from flopline.analysis.compiled_lines import CompiledLineRow
-from flopline.analysis.diagnosis.causes import Cause, Diagnosis, FunctionWork
+from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis, FunctionWork
 from flopline.analysis.diagnosis.compiled import loops_of
 from flopline.analysis.diagnosis.ledger import LEAST_SHARE, Statement
 from flopline.analysis.vectorisation import HotLoop
@@ -44,13 +44,11 @@ def _statement(analysis: Analysis, row: Diagnosis) -> list[Section]:
     point = next((point for each, point in analysis.statement_points if each is row), None)
     under = f" under {label_of(*row.called_from[:2])}" if row.called_from else ""
     opening: _Parts = [Paragraph(line, "code") for line in source_of(analysis, row)]
-    opening += [
-        Paragraph(
-            f"{units.seconds(row.seconds)}{under}, "
-            f"from {row.samples:,} sample{'s' * (row.samples != 1)}"
-        ),
-        *_roof(point),
-    ]
+    time = f"{units.seconds(_running_seconds(row))}{under}"
+    if start_up := sum(each.seconds for each in row.causes if each.id is CauseId.START_UP):
+        time = f"{time}, and " * (len(row.causes) > 1) + f"{units.seconds(start_up)} of start-up"
+    samples = f"from {row.samples:,} sample{'s' * (row.samples != 1)}"
+    opening += [Paragraph(f"{time}, {samples}"), *_roof(point)]
     findings = [
         part for each in findings_at(analysis, row) for part in finding_parts(analysis, each)
     ]
@@ -204,15 +202,23 @@ def _roof(point: Point | None) -> _Parts:
     return [Paragraph(text + f", on {point.threads} threads" * (point.threads > 1))]
 
 
+def _running_seconds(row: Diagnosis) -> float:
+    return sum(each.seconds for each in row.causes if each.id is not CauseId.START_UP)
+
+
 def _causes(row: Diagnosis) -> _Parts:
+    """Start-up stands last, and is no part of the shares."""
     parts: _Parts = []
-    for cause in row.causes:
-        heading = f"{cause.id}: {units.seconds(cause.seconds)}, {share_of(row, cause, row.seconds)}"
+    causes = sorted(row.causes, key=lambda each: each.id is CauseId.START_UP)
+    for cause in causes:
+        heading = f"{cause.id}: {units.seconds(cause.seconds)}"
+        if cause.id is not CauseId.START_UP:
+            heading += f", {share_of(row, cause, _running_seconds(row))}"
         if cause.gain_seconds:
             heading += f"; estimated gain {units.seconds(cause.gain_seconds)}"
         parts += [Paragraph(heading, "heading"), Paragraph(cause.explanation, "evidence")]
         parts += _evidence(cause)
-        if cause.at_limit and cause is row.causes[0]:
+        if cause.at_limit and cause is causes[0]:
             parts.append(Paragraph(AT_THE_LIMIT, "evidence"))
         if cause.remedy:
             parts.append(Paragraph(cause.remedy, "remedy"))

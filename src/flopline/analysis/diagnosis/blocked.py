@@ -36,6 +36,8 @@ def explain(analysis: Analysis, samples: list[Sample], working_seconds: float) -
             causes.append(_gil(analysis, alike, working_seconds))
         elif kind in ("lock", "barrier"):
             causes.append(_contention(kind, alike))
+        elif kind == "thread":
+            causes.append(_for_a_thread(alike))
         elif kind == "results":
             causes.append(_results(analysis, alike))
         else:
@@ -53,6 +55,8 @@ def _kind(analysis: Analysis, sample: Sample) -> str | None:
         sample.doing == "lock" and ".get(" in _source(analysis, sample)
     )
     if sample.doing == "lock" and not awaits and (sample.beside or sample.stack is None):
+        if sample.stack is None:  # without Python's frames, a lock looks like a join
+            return "thread"
         return "barrier" if any("Barrier." in each.function for each in called) else "lock"
     if sample.aside:
         return "aside"
@@ -139,6 +143,16 @@ def _contention(kind: str, samples: list[Sample]) -> Cause:
             "Give each thread the same work between barriers, or take tasks from a queue."
         )
     return cause
+
+
+def _for_a_thread(samples: list[Sample]) -> Cause:
+    seconds = seconds_of(samples)
+    return Cause(
+        CauseId.SYNCHRONISATION,
+        seconds,
+        f"The thread waited {units.seconds(seconds)} for another to end, signal or release a lock.",
+        {"kind": "thread"},
+    )
 
 
 def _results(analysis: Analysis, samples: list[Sample]) -> Cause:

@@ -17,7 +17,7 @@ from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
 from flopline.analysis.diagnosis.remedies import Author, remedy_for
 from flopline.analysis.diagnosis.waits import Division
 from flopline.analysis.statements import SourceStatement
-from flopline.analysis.toolchains import Language
+from flopline.analysis.toolchains import Language, removes_calls
 from flopline.profile.compiled import Piece
 from flopline.profile.counts import Count, Work
 from flopline.profile.samples import Sample
@@ -133,7 +133,8 @@ def advise(analysis: Analysis, rows: list[Diagnosis]) -> None:
     """Puts what the code and its compiler's flags show in the place of general remedies."""
     for row in rows if analysis.profile.routines else ():
         loop = next(iter(loops_of(analysis, row)), None)
-        for cause in row.causes:
+        # `flopline show` gives a function's own causes.
+        for cause in (*row.causes, *(cause for work in row.work for cause in work.causes)):
             if loop and cause.evidence.get("function") == loop.function.name:
                 _name_obstacles(cause, loop)
             elif row.piece:
@@ -176,9 +177,9 @@ def _name_obstacles(cause: Cause, loop: HotLoop) -> None:
 def _advise_on_call(analysis: Analysis, row: Diagnosis, cause: Cause, loop: HotLoop | None) -> None:
     """The time is in a library, but the remedy is for the compiled line that calls it."""
     if cause.id is CauseId.MATH_FUNCTION:
-        by_flag = [each.remedy for each in (loop.obstacles if loop else []) if each.id == "call"]
+        by_flag = loop and loop.main.calls and removes_calls(loop.tools, loop.main.calls)
         own = remedy_for(cause.id, Author.COMPILED, "")
-        cause.remedy = by_flag[0] if by_flag and "`" in (by_flag[0] or "") else own
+        cause.remedy = (loop and by_flag and loop.remedy) or own
     elif (
         cause.id in (CauseId.INTERPRETER, CauseId.CALL_OVERHEAD)
         and "function" not in cause.evidence

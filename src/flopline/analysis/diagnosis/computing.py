@@ -121,9 +121,11 @@ def _native_causes(
     if roofs and (cause := loop_causes.at_the_peak(work, roofs)):
         return [cause]
     # A string instruction moves a whole array in one step, of which a burst sees nothing.
-    strings = (work.measures.bytes or 0) > 2 * LINE * sum(work.measures.instructions.values())
+    in_a_step = (work.measures.bytes or 0) // (sum(work.measures.instructions.values()) or 1)
+    strings = in_a_step > 2 * LINE
     if roofs and (strings or not traces):
-        cause = loop_causes.streaming(work, roofs, statement.working_set, strings=strings)
+        size = max(statement.working_set or 0, in_a_step) if strings else statement.working_set
+        cause = loop_causes.streaming(work, roofs, size, strings=strings)
         return [cause] if cause else []
     return loop_causes.causes_of(model) if model else []
 

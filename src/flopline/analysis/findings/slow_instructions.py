@@ -132,6 +132,7 @@ def _is_product(loop: str, source: str) -> bool:
 
 
 _LEAST_FLOPS = 10_000_000
+_NEARLY_ALL = 0.95
 _NARROW_SHARE = 0.8
 # At this many FLOPs a byte, scalar code cannot keep up with even the slowest memory.
 _COMPUTE_INTENSITY = 0.5
@@ -204,8 +205,9 @@ def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int 
     name = "Generated code" if function.name.startswith("[") else function.name[:80]
     others = sum(bool(each.measures.flops) for each in functions.values()) - 1
     subject = f"{name} and {others:,} more do" if others else f"{name} does"
+    mostly = ", mostly" * (widths[width] < _NEARLY_ALL * sum(widths.values()))
     message = (
-        f"{subject} {units.share(part.flops_share)} of the FLOPs "
+        f"{subject} {units.share(part.flops_share)} of the FLOPs{mostly} "
         f"{'one at a time' if width == 'scalar' else f'in {width}-bit vectors'}, and memory does "
         f"not hold {'them' if others else 'it'} back; "
         f"this CPU has {FULL_WIDTHS[newest]}-bit {title(newest)}."

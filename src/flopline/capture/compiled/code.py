@@ -13,6 +13,7 @@ from flopline.capture.compiled.sources import text_of
 from flopline.instructions.control_flow import Loop
 from flopline.instructions.elf import DAMAGE, Elf
 from flopline.instructions.symbols import demangle, function_in
+from flopline.instructions.x86_flow import repeats
 from flopline.instructions.x86_listing import Listing, linkage_slot
 from flopline.instructions.x86_loop_shape import shape_of
 from flopline.instructions.x86_work import form_of
@@ -34,6 +35,18 @@ class Origin(NamedTuple):
 
 def listing_of(extent: Extent) -> Listing:
     return Listing(extent.code, extent.addresses.start, lambda address: _name_at(extent, address))
+
+
+def filled_in(chains: list[Chain], listing: Listing) -> list[Chain]:
+    """An instruction with no line gets the one before it, or if it opens a block, the next there.
+
+    What stands before a block may never run with it.
+    """
+    filled, last = [], next(filter(None, chains))
+    for number, chain in enumerate(chains):
+        block = () if chain else listing.flow.blocks.get(number, ())
+        filled.append(last := chain or next((chains[at] for at in block if chains[at]), last))
+    return filled
 
 
 def _name_at(extent: Extent, address: int) -> str | None:
@@ -130,9 +143,13 @@ class Code:
         return self.listing.number_at(spot[1] - spot[0].addresses.start + self.listing.addresses[0])
 
     def sampled_at(self, spot: Spot) -> int:
-        """A sample names the instruction after the one that took the time, unless it was a jump."""
+        """A sample names the instruction after the one that took the time.
+
+        That does not hold after a jump, or for an instruction that repeats.
+        """
         number = self.number_of(spot)
-        return number if not number or number in self.listing.flow.targets else number - 1
+        stays = number in self.listing.flow.targets or repeats(self.listing.bytes_of(number))
+        return number if stays or not number else number - 1
 
     def take_routine(self, remarks: list[Remark], *, counted: bool) -> Routine:
         """With what was seen since the last call."""

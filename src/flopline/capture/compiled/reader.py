@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from flopline.capture.compiled.sources import Sources
     from flopline.instructions.debug.units import DebugInfo
     from flopline.instructions.symbols import CodeFile
+    from flopline.instructions.x86_listing import Listing
 
 MOST_FUNCTIONS = 100  # of the user's, by samples and again by counts
 _LARGEST = 1 << 18  # bytes of one function
@@ -80,7 +81,7 @@ class CodeReader:
                 from flopline.capture.compiled.code import Code, listing_of
 
                 listing = listing_of(extent)
-                code = Code(extent, listing, self._origin(extent, listing.addresses), self.builder)
+                code = Code(extent, listing, self._origin(extent, listing), self.builder)
                 self.functions.add(extent.function)
                 if not extent.file:
                     self._generated[identity := _identity(extent)] = code
@@ -90,13 +91,13 @@ class CodeReader:
             self._codes[extent] = code
         return self._codes[extent]
 
-    def _origin(self, extent: Extent, addresses: list[int]) -> Origin:
-        from flopline.capture.compiled.code import Origin
+    def _origin(self, extent: Extent, listing: Listing) -> Origin:
+        from flopline.capture.compiled.code import Origin, filled_in
         from flopline.capture.compiled.twins import twin_of
 
         if not self.is_own(extent):
             return Origin(user=False)
-        elf, path = extent.elf, extent.function.library
+        elf, path, addresses = extent.elf, extent.function.library, listing.addresses
         compiler = _compiler_of(elf) if extent.file else "Numba"
         if not extent.file and (recipe := self._recipe(extent)):
             twin, remarks = twin_of(extent, recipe)
@@ -129,10 +130,9 @@ class CodeReader:
                 )
             return Origin(True, producer, [], "changed")
         chains = [own[each] for each in frames]
-        if not (last := next(filter(None, chains), None)):
+        if not any(chains):
             return Origin(user=False)  # a library's code, such as a template's, in the user's file
-        # What the compiler made up goes to the line before it.
-        return Origin(True, producer, [last := chain or last for chain in chains])
+        return Origin(True, producer, filled_in(chains, listing))
 
     def _open_debug_info(self, elf: Elf, file: CodeFile | None) -> tuple[DebugInfo | None, Sources]:
         from flopline.capture.compiled.sources import Sources

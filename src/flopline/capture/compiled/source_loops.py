@@ -23,6 +23,8 @@ def written_loop(own: list[Chain], working: list[Chain], latch: Chain) -> Piece 
     """
     heads = dict.fromkeys(line for chain in (latch, *own) for line in reversed(chain))
     pieces = [_loop_at(line) for line in heads if _OPENS_LOOP.match(_text(line))]
+    # A loop that lies wholly in a function which was inlined into one is that function's.
+    pieces = [each for each in pieces if any(_holds(each, chain[-1:]) for chain in own)]
     holding = [each for each in pieces if 2 * sum(_holds(each, c) for c in working) >= len(working)]
     at_latch = [each for each in holding if latch[-1][1:] == (each.file, each.line)]
     by_length = sorted(holding, key=lambda each: (each.end_line or 0) - (each.line or 0))

@@ -27,7 +27,7 @@ from flopline.capture.sampling.threads import (
     is_pool_library,
 )
 from flopline.capture.user_code import COMMAND
-from flopline.instructions.classify import classify, classify_in_file
+from flopline.instructions.classify import classify, classify_in_file, repeats_in_file
 from flopline.instructions.symbols import CodeFile, PerfMap, function_in
 from flopline.profile.builder import Builder
 from flopline.profile.code import FLOPLINE, JIT, KERNEL, Function
@@ -103,8 +103,16 @@ class Symbolizer:
         state: State = "interpreter" if path in self._process.interpreters else "native"
         # The exact engine's counts tell the instruction sets better.
         instructions = None if self._translator else self._instructions(address, path, offset)
-        added = self._translator.added_share(self._process.pid, address) if self._translator else 0
+        added = self._added(address, file, offset)
         return Symbol(self._function(file, offset), state, instructions, added)
+
+    def _added(self, address: int, file: CodeFile, offset: int) -> float:
+        """An instruction that repeats is the program's, even after a probe or in a burst.
+
+        Samples interrupt it at its own address, and it may run for milliseconds.
+        """
+        added = self._translator.added_share(self._process.pid, address) if self._translator else 0
+        return 0.0 if added and file.source and repeats_in_file(file.source, offset) else added
 
     def _spot(self, place: Place) -> Spot | None:
         """The program's own instruction that is there, or whose translation is."""

@@ -5,6 +5,7 @@ import os
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.attribution import source_at
+from flopline.analysis.compiled_lines import compiled_lines
 from flopline.analysis.vectorisation import HotLoop
 from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell, table_of
 from flopline.report.sections.hot_spots import measure_cells, ranked_rows
@@ -25,7 +26,8 @@ def compiled_sections(analysis: Analysis) -> list[Section]:
 
 
 def _lines(analysis: Analysis) -> Table:
-    rows, brief = ranked_rows(analysis.compiled_lines, lambda row: (row.flops, row.seconds), 6)
+    lines = compiled_lines(analysis, by_function=False)
+    rows, brief = ranked_rows(lines, lambda row: (row.flops, row.seconds), 6)
     cells = [
         {"line": Place(row.file, row.line)}
         | measures
