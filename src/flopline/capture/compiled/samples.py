@@ -13,6 +13,7 @@ from flopline.capture.sampling.stack_rings import StackCopy
 from flopline.capture.sampling.threads import ThreadState
 from flopline.profile.code import Function
 from flopline.profile.compiled import Site
+from flopline.profile.lines import set_up_stacks
 
 if TYPE_CHECKING:
     from flopline.capture.sampling.results import Symbolizer
@@ -39,8 +40,10 @@ class SampleSites:
         self._sites: dict[tuple[Spot, int | None], int] = {}
         self._room = MOST_FUNCTIONS
         unwinders = {process: Unwinder(name.spot) for process, name in names.items()}
+        starting = set_up_stacks(reader.builder.profile)  # costly to unwind, and not the user's
         for copy in copies:
-            self._add_copy(copy, unwinders[copy.process])
+            if copy.stack not in starting:
+                self._add_copy(copy, unwinders[copy.process])
 
     def _choose(self) -> set[Extent]:
         seen: Counter[Extent | None] = Counter()
