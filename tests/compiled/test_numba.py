@@ -1,13 +1,14 @@
 """Lines inside Numba's functions, which must stay the functions that Numba would have made."""
 
 import json
+import re
 import subprocess
 import sys
 from hashlib import md5
 
 import pytest
 from compiled.kernels import Run, copied, line_of, marked_flops
-from support import needs_exact_engine
+from support import needs_exact_engine, run_flopline
 
 pytestmark = needs_exact_engine
 pytest.importorskip("numba")
@@ -52,3 +53,8 @@ def test_lines_cost_no_flag_no_instruction_and_no_cache(tmp_path, monkeypatch):
     causes = [cause for row in run.summary["diagnoses"] for cause in row["causes"]]
     compiling = sum(cause["seconds"] for cause in causes if cause["id"] == "start-up")
     assert sum(row["cpu_seconds"] or 0 for row in run.summary["compiled_loops"]) < compiling / 2
+    rows = (row for row in run.summary["diagnoses"] if row["file"] and not row["called_from"])
+    line = next(row["line"] for row in rows if row["causes"][0]["id"] == "start-up")
+    shown = run_flopline("show", f"jitted.py:{line}", run.path, check=True).stdout
+    assert "of start-up" in shown.partition("Causes")[0]
+    assert not re.search(r"start-up: .*%", shown)
