@@ -35,7 +35,7 @@ from flopline.analysis.findings.slow_instructions import (
 )
 from flopline.analysis.findings.slower_than_cpu import find_slower_than_cpu
 from flopline.profile.compiled import Site, own_sites
-from flopline.profile.lines import set_up_stacks, user_lines
+from flopline.profile.lines import file_names, set_up_stacks, user_lines
 
 if TYPE_CHECKING:
     from flopline.analysis.attribution import FunctionRow, LineRow, Measures
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from flopline.profile.code import Function
     from flopline.profile.counts import InstructionKind
     from flopline.profile.libraries import LoadedLibrary
-    from flopline.profile.lines import Location
+    from flopline.profile.lines import FileNames, Location
     from flopline.profile.model import Profile
     from flopline.profile.samples import Sample
 
@@ -95,6 +95,10 @@ class Analysis:
     @cached_property
     def stack_lines(self) -> dict[int | None, Location]:
         return user_lines(self.profile)
+
+    @cached_property
+    def file_names(self) -> FileNames:
+        return file_names(self.profile)
 
     @cached_property
     def source_lines(self) -> dict[str, list[str]]:

@@ -80,7 +80,7 @@ def statement_points(analysis: Analysis) -> list[tuple[Diagnosis, Point]]:
     for row in analysis.diagnoses:
         is_clear = row.causes[0].seconds - row.error_of(row.causes[0]) > row.seconds / 3
         if (is_clear or row.samples >= LEAST_SAMPLES) and (row.file or row.function):
-            label = row.function or label_of(row.file, row.line)
+            label = row.function or label_of(row.file, row.line, analysis.file_names)
             point = _point(label, row.work, row.causes, row.computing_seconds)
             if row.samples < LEAST_SAMPLES:  # its time is too coarse for a rate
                 point = replace(point, flops_per_second=None, fraction=None)
@@ -100,7 +100,7 @@ def line_points(analysis: Analysis) -> dict[Location, Point]:
             works = [work for each in rows for work in each.work]
             causes = [cause for each in rows for cause in each.causes]
             seconds = sum(each.computing_seconds for each in rows)
-            point = _point(label_of(file, first), works, causes, seconds)
+            point = _point(label_of(file, first, analysis.file_names), works, causes, seconds)
         if first and last:
             points |= {(file, line): point for line in range(first, last + 1)}
     return points

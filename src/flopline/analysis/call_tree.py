@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from flopline.analysis.operation_costs import rows_of
 from flopline.analysis.thread_time import is_engines
-from flopline.profile.lines import ELSEWHERE, label_of
+from flopline.profile.lines import ELSEWHERE, FileNames, Location, label_of
 from flopline.profile.model import Profile
 
 if TYPE_CHECKING:
@@ -72,9 +72,7 @@ def python_functions(analysis: Analysis) -> list[PythonFunctionRow]:
         if owner:
             own[owner].add(cost)
 
-    for index in reversed(range(len(costs))):
-        if (parent := profile.stacks[index].parent) is not None:
-            costs[parent].add(costs[index])
+    _add_callees(profile, costs)
     for index in _outermost_calls(profile, tops):
         total[tops[index]].add(costs[index])
 
@@ -97,6 +95,25 @@ def python_functions(analysis: Analysis) -> list[PythonFunctionRow]:
     ]
 
 
+def line_totals(analysis: Analysis) -> dict[Location, tuple[int, float]]:
+    """The FLOPs and the estimated seconds of each of the user's lines, with all that it called."""
+    profile, costs = analysis.profile, _stack_costs(analysis)
+    frames = [profile.frames[stack.frame] for stack in profile.stacks]
+    places = [(frame.file, frame.line) for frame in frames]
+    _add_callees(profile, costs)
+    totals: defaultdict[Location, _Cost] = defaultdict(_Cost)
+    for index in _outermost_calls(profile, places):
+        if frames[index].user:
+            totals[places[index]].add(costs[index])
+    return {at: (cost.flops, cost.seconds - cost.engine_seconds) for at, cost in totals.items()}
+
+
+def _add_callees(profile: Profile, costs: list[_Cost]) -> None:
+    for index in reversed(range(len(costs))):
+        if (parent := profile.stacks[index].parent) is not None:
+            costs[parent].add(costs[index])
+
+
 def _stack_costs(analysis: Analysis) -> list[_Cost]:
     costs = [_Cost() for _ in analysis.profile.stacks]
     for count in analysis.profile.counts or []:
@@ -111,13 +128,13 @@ def _stack_costs(analysis: Analysis) -> list[_Cost]:
     return costs
 
 
-def _outermost_calls(profile: Profile, tops: list[_Function]) -> list[int]:
-    """The stacks whose top function is not further down too. Recursion must count only once."""
+def _outermost_calls(profile: Profile, tops: Sequence[Hashable]) -> list[int]:
+    """The stacks whose top is not further down too. Recursion must count only once."""
     children: dict[int | None, list[int]] = defaultdict(list)
     for index, stack in enumerate(profile.stacks):
         children[stack.parent].append(index)
     outermost = []
-    active: Counter[_Function] = Counter()
+    active: Counter[Hashable] = Counter()
     pending = [(index, True) for index in children[None]]
     while pending:
         index, entering = pending.pop()
@@ -142,15 +159,15 @@ class Call:
     line: int | None
     flops: int = 0  # its own, without its children's
     seconds: float = 0.0
+    engine_seconds: float = 0.0  # counting's part of `seconds`
 
-    @property
-    def label(self) -> str:
-        return f"{self.name} ({label_of(self.file, self.line)})" if self.file else self.name
+    def label(self, names: FileNames) -> str:
+        return f"{self.name} ({label_of(self.file, self.line, names)})" if self.file else self.name
 
 
 _Leaf = tuple[str, str | None]  # a name and its library
-# Stack, leaf, FLOPs, seconds and site.
-_Weight = tuple[int | None, _Leaf | None, int, float, int | None]
+# Stack, leaf, FLOPs, seconds, site, and whether the seconds are the engine's.
+_Weight = tuple[int | None, _Leaf | None, int, float, int | None, bool]
 _WAITING: _Leaf = ("(waiting)", None)
 
 
@@ -174,7 +191,7 @@ def call_tree(analysis: Analysis) -> list[Call]:
             stack = native[key]
         return native[key]
 
-    for parent, leaf, flops, seconds, site in _weights(analysis):
+    for parent, leaf, flops, seconds, site, engines in _weights(analysis):
         if not flops and not seconds:
             continue
         if site is not None:
@@ -189,6 +206,7 @@ def call_tree(analysis: Analysis) -> list[Call]:
             call = leaves[parent, leaf]
         call.flops += flops
         call.seconds += seconds
+        call.engine_seconds += seconds * engines
     return [*calls, *leaves.values()]
 
 
@@ -199,13 +217,13 @@ def _weights(analysis: Analysis) -> Iterator[_Weight]:
     }
     for count in profile.counts or []:
         flops = sum(count.work.flops.values())
-        yield count.stack, leaves.get(count.function), flops, 0.0, count.site
+        yield count.stack, leaves.get(count.function), flops, 0.0, count.site, False
     # Time is the calling threads' wall time, as for lines. A program may have only workers.
     samples = analysis.samples
     callers = [sample for sample in samples if not sample.worker]
     for sample in callers or [sample for sample in samples if sample.state != "waiting"]:
         leaf = _WAITING if sample.state == "waiting" else leaves.get(sample.function)
-        yield sample.stack, leaf, 0, sample.seconds, sample.site
+        yield sample.stack, leaf, 0, sample.seconds, sample.site, is_engines(profile, sample)
     for operation in rows_of(profile):
         leaf = operation.name, operation.library
-        yield operation.stack, leaf, 0, operation.seconds or 0.0, None
+        yield operation.stack, leaf, 0, operation.seconds or 0.0, None, False

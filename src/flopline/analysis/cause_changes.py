@@ -115,7 +115,7 @@ def _pairs(
     """By place in a diff of the source, then by text, and last as an edit of the same lines."""
     before, after = list(old.diagnoses), list(new.diagnoses)
     edits = {
-        file: _Edits(_stripped(old, file), _stripped(new, files.get(file, file)))
+        file: Edits(old, file, new, files.get(file, file))
         for file in {row.file for row in before if row.file}
     }
 
@@ -149,9 +149,12 @@ def _stripped(analysis: Analysis, file: str) -> list[str]:
     return [line.strip() for line in analysis.source_lines.get(file, [])]
 
 
-class _Edits:
-    def __init__(self, old: list[str], new: list[str]) -> None:
-        self._blocks = SequenceMatcher(None, old, new).get_opcodes()
+class Edits:
+    """From a file of one profile to a file of another."""
+
+    def __init__(self, old: Analysis, old_file: str, new: Analysis, new_file: str) -> None:
+        lines = _stripped(old, old_file), _stripped(new, new_file)
+        self._blocks = SequenceMatcher(None, *lines).get_opcodes()
 
     def new_lines(self, line: int, *, edited: bool) -> range:
         """Where an old line is now; if it was `edited`, the lines that took its place."""

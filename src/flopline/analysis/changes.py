@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from itertools import product, takewhile
 from os.path import basename
 from typing import Any, NamedTuple
@@ -23,12 +24,13 @@ from flopline.analysis.speedups import timings_of
 from flopline.analysis.summary import SCHEMA_VERSION
 from flopline.errors import FloplineError
 from flopline.profile.code import FLOPLINE
+from flopline.profile.lines import NO_LINE, Location
 from flopline.profile.model import Profile
 from flopline.timing import statistics
 from flopline.timing.statistics import Estimate, Verdict
 
 _KEYS = ("name", "function", "library", "file", "line", "old", "new")
-_VISIBLE = 0.01  # of the largest row
+VISIBLE = 0.01  # of the largest row
 
 Amounts = dict[str, float | None]  # by measure: "flops", "calls" or "seconds"
 
@@ -45,7 +47,16 @@ class Change:
     old: Amounts = field(default_factory=dict)
     new: Amounts = field(default_factory=dict)
     user: bool = True
-    time_ratio: Estimate | None = None  # new over old
+    old_time: Estimate | None = None
+    new_time: Estimate | None = None
+    old_place: Location = NO_LINE
+    gone: bool = False  # only the old profile has it
+
+    @cached_property
+    def time_ratio(self) -> Estimate | None:
+        """New over old."""
+        old, new = self.old_time, self.new_time
+        return statistics.ratio_estimate(old, new) if old and new else None
 
     @property
     def verdict(self) -> Verdict | None:
@@ -64,6 +75,7 @@ class Diff:
     # Both are empty unless both profiles have diagnoses.
     causes: list[CauseChange]
     statements: list[StatementChange]
+    analyses: tuple[Analysis, Analysis]  # the old and the new
 
 
 class _Row(NamedTuple):
@@ -87,8 +99,7 @@ def diff(first: Profile, second: Profile) -> Diff:
         if before and after:
             tables[name] = _matched(name, (old, before), (new, after), files, libraries)
     old_total, new_total = (_Row(Change(None), _totals(each)) for each in (old, new))
-    ratio = _time_ratio(_time(old, old_total), _time(new, new_total))
-    totals = Change(None, old=old_total.amounts, new=new_total.amounts, time_ratio=ratio)
+    totals = _compared(Change(None), (old, old_total), (new, new_total))
     if not tables and not any(known(totals, measure) for measure in totals.new):
         raise FloplineError(
             f"a `{old.profile.kind}` profile and a `{new.profile.kind}` profile share no "
@@ -98,7 +109,7 @@ def diff(first: Profile, second: Profile) -> Diff:
     if all(each.profile.sampling and each.diagnoses for each in (old, new)):
         causes = program_changes(old, new)
         statements = statement_changes(old, new, file_pairs(first, second), lasting_name)
-    return Diff(totals, tables, _caveats(old, new), causes, statements)
+    return Diff(totals, tables, _caveats(old, new), causes, statements, (old, new))
 
 
 def known(change: Change, measure: str) -> tuple[float, float] | None:
@@ -216,9 +227,9 @@ def _matched(
     changes = []
     for key in new | old:
         was, now = old.get(key, old_nothing), new.get(key, new_nothing)
-        ratio = _time_ratio(_time(old_analysis, was), _time(new_analysis, now))
         place = (now if key in new else was).place
-        changes.append(replace(place, old=was.amounts, new=now.amounts, time_ratio=ratio))
+        place = replace(place, old_place=(was.place.file, was.place.line), gone=key not in new)
+        changes.append(_compared(place, (old_analysis, was), (new_analysis, now)))
     return _largest_change_first(changes, measures)
 
 
@@ -243,27 +254,41 @@ def _time(analysis: Analysis, row: _Row) -> Estimate | None:
     )
 
 
-def _time_ratio(old: Estimate | None, new: Estimate | None) -> Estimate | None:
-    return statistics.ratio_estimate(old, new) if old and new else None
+def _compared(place: Change, old: tuple[Analysis, _Row], new: tuple[Analysis, _Row]) -> Change:
+    return replace(
+        place, old=old[1].amounts, new=new[1].amounts, old_time=_time(*old), new_time=_time(*new)
+    )
 
 
 def _largest_change_first(changes: list[Change], measures: list[str]) -> list[Change]:
-    """Each measure is taken against its largest amount, so that FLOPs and seconds compare."""
-    scales = {
-        each: max(max(row.old[each] or 0, row.new[each] or 0) for row in changes) or 1
-        for each in measures
-    }
+    sizes_of = change_sizes(changes, measures)
 
     def size(row: Change) -> tuple[bool, bool, float]:
-        sizes = {m: abs((row.new[m] or 0) - (row.old[m] or 0)) / scales[m] for m in measures}
+        sizes = sizes_of(row)
         # A change in FLOPs is certain, and one in a single run's time may be noise.
         return (
-            sizes.get("flops", 0) >= _VISIBLE,
+            sizes.get("flops", 0) >= VISIBLE,
             row.verdict in ("faster", "slower"),
             sum(sizes.values()),
         )
 
     return sorted(changes, key=size, reverse=True)
+
+
+def change_sizes(
+    changes: list[Change], measures: list[str]
+) -> Callable[[Change], dict[str, float]]:
+    """Each measure is taken against its largest amount, so that FLOPs and seconds compare."""
+    scales = {
+        each: max(max(row.old[each] or 0, row.new[each] or 0) for row in changes) or 1
+        for each in measures
+    }
+    return lambda row: {each: abs(growth(row, each)) / scales[each] for each in measures}
+
+
+def growth(change: Change, measure: str) -> float:
+    """For ranking only: what one side did not measure counts as nothing."""
+    return (change.new[measure] or 0) - (change.old[measure] or 0)
 
 
 def _caveats(before: Analysis, after: Analysis) -> list[str]:

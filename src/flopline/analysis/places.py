@@ -48,9 +48,9 @@ def find(analysis: Analysis, place: str) -> list[Found]:
     return found
 
 
-def label(row: Diagnosis) -> str:
-    """What `find` takes for it, unless two files share its name."""
-    return row.function or label_of(row.file, row.line)
+def label(analysis: Analysis, row: Diagnosis) -> str:
+    """What `find` takes for it."""
+    return row.function or label_of(row.file, row.line, analysis.file_names)
 
 
 def _at_line(analysis: Analysis, name: str, line: int) -> list[Found]:
@@ -119,9 +119,9 @@ def _only_one(part: str, rows: list[FunctionRow]) -> list[Found]:
 
 
 def _unknown(analysis: Analysis, fault: str) -> FloplineError:
-    statements = [label_of(row.file, row.line) for row in analysis.diagnoses if row.file] or [
-        label_of(row.file, row.line) for row in analysis.lines if row.file
-    ]
+    statements = [
+        label_of(row.file, row.line, analysis.file_names) for row in analysis.diagnoses if row.file
+    ] or [label_of(row.file, row.line, analysis.file_names) for row in analysis.lines if row.file]
     longest = sorted(analysis.functions, key=lambda row: -(row.seconds or 0))
     functions = [
         units.shortened(row.name, 60) for row in longest if row.name and row.library != FLOPLINE

@@ -25,7 +25,7 @@ from flopline.profile.bursts import Trace
 from flopline.profile.code import Function
 from flopline.profile.compiled import MachineLoop, Piece, Routine
 from flopline.profile.counts import InstructionKind
-from flopline.profile.lines import label_of
+from flopline.profile.lines import FileNames, label_of
 
 if TYPE_CHECKING:
     from flopline.analysis import Analysis
@@ -66,6 +66,7 @@ class HotLoop:
     offered_bits: int | None  # the CPU's widest vectors
     trace: Trace | None
     obstacles: list[Obstacle] = field(default_factory=list)
+    file_names: FileNames = field(default_factory=dict, repr=False)
 
     @property
     def main(self) -> MachineLoop:
@@ -74,7 +75,7 @@ class HotLoop:
     @property
     def label(self) -> str:
         if self.piece.file:
-            return label_of(self.piece.file, self.piece.line)
+            return label_of(self.piece.file, self.piece.line, self.file_names)
         return f"{units.shortened(self.function.name, 60)}+{self.main.start:#x}"
 
     @property
@@ -171,6 +172,7 @@ def hot_loops(analysis: Analysis) -> list[HotLoop]:
             spent = seconds.of(routine, piece, versions)
             trace = _trace_of(analysis, routine, piece)
             loop = HotLoop(routine, function, piece, versions, spent or None, tools, offered, trace)
+            loop.file_names = analysis.file_names
             ran = any(each.samples or each.trips for each in versions)
             if ran and (spent > least_seconds or loop.flops > _LEAST_SHARE * (whole.flops or 0)):
                 loop.obstacles = _obstacles(analysis, loop)

@@ -20,7 +20,7 @@ from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
 from flopline.profile.code import JIT, Function
 from flopline.profile.counts import Count
-from flopline.profile.lines import NO_LINE, Location, label_of, user_lines
+from flopline.profile.lines import NO_LINE, Location, file_names, label_of, user_lines
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
 
@@ -127,7 +127,7 @@ def _difference(profile: Profile, counting: list[Sample]) -> str | None:
     all_flops, all_before, all_after = (sum(each.values()) for each in (flops, before, after))
     large = max(_LARGE_SHARE * all_after, _LEAST_SECONDS)
     for line in sorted({*flops, *after} - {NO_LINE}):
-        place = label_of(*line)
+        place = label_of(*line, file_names(profile))
         if after[line] > large and after[line] > _LINE_SLOWER * before[line]:
             return (
                 f"{place} took {after[line]:.2g} s natively, and {before[line]:.2g} s when counted"

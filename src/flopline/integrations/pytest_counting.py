@@ -139,7 +139,8 @@ def _problems(analysis: Analysis, limits: _Limits) -> list[str]:
 def _blame(analysis: Analysis, *, scalar: bool) -> list[str]:
     amounts = [((row.flops or 0) - scalar * _vector_flops(row), row) for row in analysis.lines]
     return [
-        f"  {flops:,} at {label_of(row.file, row.line)}  {source_at(analysis, row.file, row.line)}"
+        f"  {flops:,} at {label_of(row.file, row.line, analysis.file_names)}  "
+        f"{source_at(analysis, row.file, row.line)}"
         for flops, row in sorted(amounts, key=lambda pair: -pair[0])[:_BLAMED_LINES]
         if flops
     ]

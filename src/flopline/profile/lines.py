@@ -1,6 +1,8 @@
 """The line of the user's own code that each stack's work is charged to."""
 
 import os
+from collections import Counter
+from collections.abc import Mapping
 from itertools import groupby
 
 from flopline.profile.code import Frame
@@ -9,13 +11,37 @@ from flopline.profile.model import Profile
 Location = tuple[str | None, int | None]  # a file and a line
 NO_LINE: Location = (None, None)
 ELSEWHERE = "(elsewhere)"  # what reports call it
+FileNames = Mapping[str, str]  # by path, for the files that their last part does not tell apart
 
 
-def label_of(file: str | None, line: int | None) -> str:
+def label_of(file: str | None, line: int | None, names: FileNames) -> str:
     """As in "solver.py:12"."""
     if file is None:
         return ELSEWHERE
-    return os.path.basename(file) + (f":{line}" if line else "")
+    return (names.get(file) or os.path.basename(file)) + (f":{line}" if line else "")
+
+
+def file_names(profile: Profile) -> FileNames:
+    """A library's file makes way for the user's file of the same name, which stays short."""
+    own = {frame.file for frame in profile.frames if frame.user}
+    own |= {site.file for site in profile.sites if site.file}
+    own |= {each.file for routine in profile.routines for each in routine.instructions if each.file}
+    others = {frame.file for frame in profile.frames} - own
+    of_all = _shortest_ends(own | others)
+    return {file: of_all[file] for file in others & of_all.keys()} | _shortest_ends(own)
+
+
+def _shortest_ends(files: set[str]) -> dict[str, str]:
+    """For each path that shares its last part, the fewest parts that no other path ends in."""
+    names, depth = dict[str, str](), 1
+    while files:
+        ends = {file: "/".join(file.split("/")[-depth:]) for file in files}
+        uses = Counter(ends.values())
+        files = {file for file, end in ends.items() if uses[end] > 1}
+        if depth > 1:
+            names |= ends
+        depth += 1
+    return names
 
 
 def user_lines(profile: Profile) -> dict[int | None, Location]:

@@ -79,7 +79,7 @@ def _rows(analysis: Analysis, blocks: list[list[Instruction]], shown: set[int]) 
         for source, run in groupby(instructions, lambda each: (each.file, each.line)):
             if source[0]:
                 text = units.shortened(source_at(analysis, *source), 200)
-                yield Row(f"{label_of(*source)}  {text}", source=source)
+                yield Row(f"{label_of(*source, analysis.file_names)}  {text}", source=source)
             for each in run:
                 yield Row(each.text, each, count=each.executions if each.starts_block else None)
 

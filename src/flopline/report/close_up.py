@@ -18,7 +18,18 @@ from flopline.profile.compiled import Piece
 from flopline.profile.hardware import LEVELS
 from flopline.profile.lines import label_of
 from flopline.report.assembly import LEGEND, assembly_parts
-from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell, table_of
+from flopline.report.document import (
+    Cell,
+    Name,
+    Paragraph,
+    Place,
+    Section,
+    Table,
+    cell,
+    table_of,
+    told_apart,
+)
+from flopline.report.roofline_layout import no_mark_remark
 from flopline.report.sections.compiled_tables import missing_lines, obstacle_parts
 from flopline.report.sections.overview import finding_parts
 from flopline.report.sections.why import findings_at, share_of, source_of
@@ -32,32 +43,40 @@ def close_up_sections(analysis: Analysis, place: str) -> list[Section]:
     sections = []
     for found in places.find(analysis, place):
         if isinstance(found, Diagnosis):
-            sections += _statement(analysis, found)
+            sections += statement_sections(analysis, found)
         elif isinstance(found, LineRow):
             sections.append(_minor_line(analysis, found))
         else:
-            sections += _function(analysis, found)
-    return sections
+            sections += function_sections(analysis, found)
+    return told_apart(sections, analysis.file_names)
 
 
-def _statement(analysis: Analysis, row: Diagnosis) -> list[Section]:
+def statement_sections(analysis: Analysis, row: Diagnosis) -> list[Section]:
     point = next((point for each, point in analysis.statement_points if each is row), None)
-    under = f" under {label_of(*row.called_from[:2])}" if row.called_from else ""
+    reason = no_mark_remark(analysis, row)
+    under = (
+        f" under {label_of(*row.called_from[:2], analysis.file_names)}" if row.called_from else ""
+    )
     opening: _Parts = [Paragraph(line, "code") for line in source_of(analysis, row)]
-    time = f"{units.seconds(_running_seconds(row))}{under}"
+    time = f"{units.seconds(row.running_seconds)}{under}"
     if start_up := sum(each.seconds for each in row.causes if each.id is CauseId.START_UP):
         time = f"{time}, and " * (len(row.causes) > 1) + f"{units.seconds(start_up)} of start-up"
     samples = f"from {row.samples:,} sample{'s' * (row.samples != 1)}"
-    opening += [Paragraph(f"{time}, {samples}"), *_roof(point)]
+    opening += [Paragraph(f"{time}, {samples}"), *_roof(point, row.running_seconds)]
+    opening += [Paragraph(reason or "", "note")] * bool(reason)
     findings = [
         part for each in findings_at(analysis, row) for part in finding_parts(analysis, each)
     ]
     least = _LEAST_LOOP_SHARE * sum(work.cpu_seconds for work in row.work)
     works = sorted(row.work, key=lambda work: (-work.cpu_seconds, -(work.measures.flops or 0)))
     hot = [work.function for work in works if work.function and work.cpu_seconds >= least]
-    named = [(_name(work), work) for work in works if work.cpu_seconds or work.measures.flops]
+    named: list[tuple[Cell, FunctionWork]] = [
+        (Name(work.function.name, work.function.library) if work.function else _name(work), work)
+        for work in works
+        if work.cpu_seconds or work.measures.flops
+    ]
     return [
-        Section(places.label(row), 0, opening),
+        Section(places.label(analysis, row), 0, opening),
         Section("Causes", 0, _causes(row)),
         Section("Findings", 0, findings),
         Section("Operands", 0, _operands(analysis, row)),
@@ -109,9 +128,9 @@ def _assembly(analysis: Analysis, functions: list[Function], piece: Piece | None
     return Section("Assembly", 0, parts and [*parts, Paragraph(LEGEND, "note")])
 
 
-def _function(analysis: Analysis, row: FunctionRow) -> list[Section]:
+def function_sections(analysis: Analysis, row: FunctionRow) -> list[Section]:
     function = Function(row.name or "", row.library or "")
-    opening: _Parts = [Paragraph(f"In {function.library}"), *_measures(row, "of CPU time")]
+    opening: _Parts = [Paragraph(f"In {function.library}"), *measure_parts(row, "of CPU time")]
     opening += _roof(analysis.function_points.get((row.name, row.library)))
     uses = [
         (statement, work)
@@ -124,7 +143,7 @@ def _function(analysis: Analysis, row: FunctionRow) -> list[Section]:
     loops: _Parts = []
     for statement, work in uses:
         under = [Paragraph(source_at(analysis, statement.file, statement.line), "code")]
-        under = [Paragraph(f"Under {places.label(statement)}", "heading"), *under]
+        under = [Paragraph(f"Under {places.label(analysis, statement)}", "heading"), *under]
         # Without Python lines the function is the statement, and has its waits too.
         own = statement if statement.function else _as_statement(work)
         if parts := _causes(own):
@@ -137,7 +156,7 @@ def _function(analysis: Analysis, row: FunctionRow) -> list[Section]:
     if not causes:
         opening.append(_undiagnosed(analysis, of_a_line=False) if not uses else _NO_OWN_CAUSE)
     named: list[tuple[Cell, FunctionWork]] = [
-        (Place(each.file, each.line) if each.file else places.label(each), work)
+        (Place(each.file, each.line) if each.file else places.label(analysis, each), work)
         for each, work in uses
     ]
     return [
@@ -164,8 +183,8 @@ def _as_statement(work: FunctionWork) -> Diagnosis:
 def _minor_line(analysis: Analysis, row: LineRow) -> Section:
     source = source_at(analysis, row.file, row.line)
     parts: _Parts = [Paragraph(source, "code")] if source else []
-    parts += [*_measures(row, "of wall time"), _undiagnosed(analysis, of_a_line=True)]
-    return Section(label_of(row.file, row.line), 0, parts)
+    parts += [*measure_parts(row, "of wall time"), _undiagnosed(analysis, of_a_line=True)]
+    return Section(label_of(row.file, row.line, analysis.file_names), 0, parts)
 
 
 def _undiagnosed(analysis: Analysis, *, of_a_line: bool) -> Paragraph:
@@ -178,7 +197,7 @@ def _undiagnosed(analysis: Analysis, *, of_a_line: bool) -> Paragraph:
     return Paragraph(text, "note")
 
 
-def _measures(row: Measures, basis: str) -> _Parts:
+def measure_parts(row: Measures, basis: str) -> _Parts:
     time = "about " * bool(row.engine_seconds) + units.seconds(row.estimated_seconds or row.seconds)
     facts = [f"{time} {basis}" if row.seconds else "No sample fell in it"]
     if row.flops:
@@ -192,18 +211,18 @@ def _measures(row: Measures, basis: str) -> _Parts:
     return [Paragraph("; ".join(facts))]
 
 
-def _roof(point: Point | None) -> _Parts:
+def _roof(point: Point | None, seconds: float | None = None) -> _Parts:
+    """`seconds` are those of the whole statement."""
     if not point or not point.ceiling:
         return []
+    part = " while it computes"
+    if seconds and (share := units.share(point.seconds / seconds)) != units.share(1):
+        part += f", which is {share} of that time (the rest is in the kernel or waiting)"
     text = (
-        f"{units.rate(point.flops_per_second)} while it computes: {units.share(point.fraction)} of "
+        f"{units.rate(point.flops_per_second)}{part}: {units.share(point.fraction)} of "
         f"its roof of {units.rate(point.ceiling)}"
     )
     return [Paragraph(text + f", on {point.threads} threads" * (point.threads > 1))]
-
-
-def _running_seconds(row: Diagnosis) -> float:
-    return sum(each.seconds for each in row.causes if each.id is not CauseId.START_UP)
 
 
 def _causes(row: Diagnosis) -> _Parts:
@@ -213,7 +232,7 @@ def _causes(row: Diagnosis) -> _Parts:
     for cause in causes:
         heading = f"{cause.id}: {units.seconds(cause.seconds)}"
         if cause.id is not CauseId.START_UP:
-            heading += f", {share_of(row, cause, _running_seconds(row))}"
+            heading += f", {share_of(row, cause, row.running_seconds)}"
         if cause.gain_seconds:
             heading += f"; estimated gain {units.seconds(cause.gain_seconds)}"
         parts += [Paragraph(heading, "heading"), Paragraph(cause.explanation, "evidence")]
@@ -277,9 +296,7 @@ def _name(work: FunctionWork) -> str:
 
 
 def _work_sections(
-    title: str,
-    heading: str,
-    named: list[tuple[Cell, FunctionWork]] | list[tuple[str, FunctionWork]],
+    title: str, heading: str, named: list[tuple[Cell, FunctionWork]]
 ) -> list[Section]:
     done: list[dict[str, Cell]] = [
         {

@@ -1,7 +1,7 @@
 """The sections and plots that a report can have."""
 
 from flopline.analysis import Analysis
-from flopline.report.document import Section
+from flopline.report.document import Section, told_apart
 from flopline.report.pictures import Plot
 from flopline.report.plots.bars import HOT_SPOTS, OPERATIONS
 from flopline.report.plots.loop_trends import LOOP_TRENDS
@@ -40,7 +40,7 @@ def sections_of(analysis: Analysis) -> list[Section]:
         *trial_sections(analysis),
         *why_sections(analysis),
     ]
-    return sorted(found, key=lambda section: section.order)
+    return told_apart(sorted(found, key=lambda section: section.order), analysis.file_names)
 
 
 def plots_of(analysis: Analysis) -> list[Plot]:

@@ -1,13 +1,17 @@
 """The sections of a diff."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain
 
 from flopline import units
 from flopline.analysis.cause_changes import CauseChange, StatementChange
-from flopline.analysis.changes import Change, Diff, known
-from flopline.profile.lines import ELSEWHERE, label_of
-from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table
+from flopline.analysis.changes import VISIBLE, Change, Diff, change_sizes, growth, known
+from flopline.analysis.line_pairs import LinePair, line_pairs
+from flopline.profile.lines import ELSEWHERE, FileNames, label_of
+from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, told_apart
 
+LINES, EDITS = "Lines", "Edited lines"
 _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "flops": ("FLOPs", units.scaled),
     "calls": ("calls", units.count),
@@ -16,32 +20,40 @@ _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
 _TOTALS = {"flops": "FLOPs", "calls": "Array operations", "seconds": "Time"}
 
 
-def _function(row: Change) -> str:
+def _function(row: Change, names: FileNames) -> str:
     if row.name is None:
         return ELSEWHERE
-    return f"{row.name} in {label_of(row.file, None)}" if row.name.startswith("<") else row.name
+    file = label_of(row.file, None, names)
+    return f"{row.name} in {file}" if row.name.startswith("<") else row.name
 
 
 # Each table's title, and the heading and content of its columns of names.
-_Label = tuple[str, Callable[[Change], Cell]]
+_Label = tuple[str, Callable[[Change, FileNames], Cell]]
 _TABLES: dict[str, tuple[str, list[_Label]]] = {
-    "timings": ("Time per call", [("candidate", lambda row: " ".join((row.name or "").split()))]),
+    "timings": (
+        "Time per call",
+        [("candidate", lambda row, _: " ".join((row.name or "").split()))],
+    ),
     "operations_by_function": (
         "Operations by function",
         [("function", _function)],
     ),
     "operations": (
         "Operations",
-        [("in", lambda row: row.function or ELSEWHERE), ("operation", lambda r: r.name or "")],
+        [
+            ("in", lambda row, _: row.function or ELSEWHERE),
+            ("operation", lambda r, _: r.name or ""),
+        ],
     ),
     "python_functions": (
         "Python functions, with their callees",
         [("function", _function)],
     ),
-    "lines": ("Lines", [("line", lambda row: Place(row.file, row.line))]),
-    "functions": ("Native functions", [("function", lambda row: row.name or "(unknown)")]),
+    "lines": (LINES, [("line", lambda row, _: Place(row.file, row.line))]),
+    "functions": ("Native functions", [("function", lambda row, _: row.name or "(unknown)")]),
 }
 _BRIEF = 5
+_LONGEST_LINE = 240
 
 
 def percent(old: float, new: float) -> str:
@@ -90,14 +102,86 @@ def sections_of_diff(changes: Diff) -> list[Section]:
             "excludes 0. Two statements in one `flopline timeit` show far smaller differences."
         )
         parts.append(Paragraph(note, "note"))
-    sections = [Section("Old → new", 0, parts), *_cause_sections(changes)]
+    if all(each.profile.time_basis == "counting" for each in changes.analyses):
+        note = "These times include that of counting, which a report's estimates leave out."
+        parts.append(Paragraph(note, "note"))
+    names = names_in(changes)
+    sections = [Section("Old → new", 0, parts), *_cause_sections(changes, names)]
     for name, (title, labels) in _TABLES.items():
-        if rows := [row for row in changes.tables.get(name, []) if row.user]:
-            sections.append(Section(title, len(sections), [_table(rows, labels)]))
-    return sections
+        pairs = ranked_pairs(changes) if name == "lines" else []
+        rows = [pair.change for pair in pairs] or _ranked(changes.tables.get(name, []))
+        if rows := [row for row in rows if row.user]:
+            sections.append(Section(title, len(sections), [_table(rows, labels, names)]))
+        sections += _edits(pairs, names, len(sections))
+    return told_apart(sections, names)
 
 
-def _cause_sections(changes: Diff) -> list[Section]:
+def names_in(changes: Diff) -> FileNames:
+    old, new = changes.analyses
+    return {**old.file_names, **new.file_names}
+
+
+def ranked_pairs(changes: Diff) -> list[LinePair]:
+    """Largest change first. A pair's change is at its new line, if it has one."""
+    pairs = [
+        replace(pair, change=replace(pair.change, file=pair.new.file, line=pair.new.line))
+        if pair.new
+        else pair
+        for pair in line_pairs(changes)
+    ]
+    size = _size_among([pair.change for pair in pairs])
+    return sorted(pairs, key=lambda pair: size(pair.change, pair.is_edited), reverse=True)
+
+
+def _ranked(rows: list[Change]) -> list[Change]:
+    size = _size_among(rows)
+    return sorted(rows, key=lambda row: size(row, row.gone), reverse=True)
+
+
+def _size_among(rows: list[Change]) -> Callable[[Change, bool], tuple[bool, float]]:
+    """What may be only noise comes last: a small change, or one in the time of unedited code."""
+    sizes_of = change_sizes(rows, [*rows[0].new] if rows else [])
+
+    def size(row: Change, edited: bool) -> tuple[bool, float]:
+        sizes = sizes_of(row)
+        certain = [
+            amount
+            for measure, amount in sizes.items()
+            if measure != "seconds" or edited or row.verdict in ("faster", "slower")
+        ]
+        return max(certain, default=0) >= VISIBLE, sum(sizes.values())
+
+    return size
+
+
+def _edits(pairs: list[LinePair], names: FileNames, order: int) -> list[Section]:
+    def parts(pair: LinePair) -> list[Paragraph]:
+        sides = [(sign, line) for sign, line in (("-", pair.old), ("+", pair.new)) if line]
+        places = " → ".join(label_of(line.file, line.line, names) for _, line in sides)
+        time = cells_of(pair.change, "seconds")[0]
+        return [
+            Paragraph(places + f": {time.text}" * bool(growth(pair.change, "seconds")), "heading"),
+            *(
+                Paragraph(f"{sign} {units.shortened(line.text, _LONGEST_LINE)}", "code")
+                for sign, line in sides
+            ),
+        ]
+
+    edited = [
+        parts(pair)
+        for pair in pairs
+        if pair.is_edited and all(line.text for line in (pair.old, pair.new) if line)
+    ]
+    first, rest = ([*chain(*some)] for some in (edited[:_BRIEF], edited[_BRIEF:]))
+    more = [Paragraph(f"… and {len(edited) - _BRIEF:,} more (--all shows them)", "note")]
+    found = [
+        Section(EDITS, order, first + more * bool(rest)),
+        Section(f"{EDITS}, continued", order, rest, detail=True),
+    ]
+    return [section for section in found if section.parts]
+
+
+def _cause_sections(changes: Diff, names: FileNames) -> list[Section]:
     if not changes.causes:
         return []
     real = [row for row in changes.causes if row.verdict != "no difference"]
@@ -109,7 +193,7 @@ def _cause_sections(changes: Diff) -> list[Section]:
     verdict = f"In the whole program, {said}." if real else "No cause changed beyond doubt."
     totals = Table(["cause", "time", "verdict"], [*map(_cause_cells, changes.causes)], _BRIEF)
     rows = [
-        [_statement(row), *_cause_cells(cause)]
+        [_statement(row, names), *_cause_cells(cause)]
         for row in changes.statements
         for cause in row.causes
         if cause.verdict != "no difference"
@@ -121,42 +205,52 @@ def _cause_sections(changes: Diff) -> list[Section]:
     ]
 
 
-def _statement(change: StatementChange) -> Cell:
+def _statement(change: StatementChange, names: FileNames) -> Cell:
     row = change.latest
-    name = row.function or label_of(row.file, row.line)
-    return name if change.new else f"{name} (old)"
+    if change.new:
+        return row.function or Place(row.file, row.line)
+    return f"{row.function or label_of(row.file, row.line, names)} (old)"
 
 
 def _cause_cells(row: CauseChange) -> list[Cell]:
     verdict: str = "in noise" if row.verdict == "no difference" else row.verdict
     if verdict != "in noise" and row.old and row.new:
         verdict += f" {row.new / row.old - 1:+.0%}"
-    amounts = Number(f"{units.seconds(row.old)} → {units.seconds(row.new)}", row.new)
-    return [row.id, amounts, Number(verdict, (row.new or 0) - (row.old or 0))]
+    grown = (row.new or 0) - (row.old or 0)
+    amounts = Number(f"{units.seconds(row.old)} → {units.seconds(row.new)}", grown)
+    return [row.id, amounts, Number(verdict, grown)]
 
 
-def _table(rows: list[Change], labels: list[_Label]) -> Table:
-    measures = [each for each in rows[0].new if any(known(row, each) for row in rows)]
-    columns = [heading for heading, _ in labels]
-    for measure in measures:
-        columns += (
-            [_MEASURES[measure][0], "change"]
-            if measure != "seconds"
-            else ["time", "verdict", "range"]
-        )
-    body = [
-        [label(row) for _, label in labels] + [c for each in measures for c in _cells(row, each)]
+def measures_of(rows: list[Change]) -> list[str]:
+    return [each for each in rows[0].new if any(known(row, each) for row in rows)]
+
+
+def headings_of(measure: str) -> list[str]:
+    """Of `cells_of`."""
+    return (
+        ["time", "verdict", "range"] if measure == "seconds" else [_MEASURES[measure][0], "change"]
+    )
+
+
+def _table(rows: list[Change], labels: list[_Label], names: FileNames) -> Table:
+    measures = measures_of(rows)
+    columns = [heading for heading, _ in labels] + [*chain(*map(headings_of, measures))]
+    body: list[list[Cell]] = [
+        [
+            *(label(row, names) for _, label in labels),
+            *(entry for each in measures for entry in cells_of(row, each)),
+        ]
         for row in rows
     ]
     return Table(columns, body, _BRIEF, optional=("range",) if len(measures) > 1 else ())
 
 
-def _cells(row: Change, measure: str) -> list[Cell]:
-    unit = _MEASURES[measure][1]
-    amounts = Number(f"{unit(row.old[measure])} → {unit(row.new[measure])}", row.new[measure])
+def cells_of(row: Change, measure: str) -> list[Number]:
+    """The amounts and the verdict sort by the change, so that a row that is gone has its place."""
+    unit, grown = _MEASURES[measure][1], growth(row, measure)
+    amounts = Number(f"{unit(row.old[measure])} → {unit(row.new[measure])}", grown)
     pair = known(row, measure)
     if measure == "seconds":
         ratio = row.time_ratio.value if row.time_ratio else None
-        return [amounts, Number(_verdict(row), ratio), Number(_range(row), ratio)]
-    change = Number(percent(*pair), pair[1] - pair[0]) if pair else Number(units.UNKNOWN, None)
-    return [amounts, change]
+        return [amounts, Number(_verdict(row), grown), Number(_range(row), ratio)]
+    return [amounts, Number(percent(*pair), grown) if pair else Number(units.UNKNOWN, None)]

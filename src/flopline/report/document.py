@@ -1,11 +1,13 @@
 """A report before it has a form. Text and HTML draw the same sections, and escape all strings."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypeVar
 
-from flopline.profile.lines import label_of
+from flopline.profile.lines import FileNames, label_of
+
+_Entry = TypeVar("_Entry")
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Paragraph:
     tone: Literal[
         "plain", "headline", "heading", "note", "warning", "code", "evidence", "remedy"
     ] = "plain"
-    place: "Place | None" = None  # the line that it is about, shown before the text
+    place: "Place | Name | None" = None  # what it is about, shown before the text
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,21 @@ class Place:
 
     file: str | None
     line: int | None
+    names: FileNames = field(default_factory=dict, compare=False, repr=False)  # see `told_apart`
 
     def __str__(self) -> str:
-        return label_of(self.file, self.line)
+        return label_of(self.file, self.line, self.names)
+
+
+@dataclass(frozen=True)
+class Name:
+    """A cell that names a function or an array operation. HTML links it to the flame graph."""
+
+    name: str
+    home: str | None = None  # a function's file or library
+
+    def __str__(self) -> str:
+        return self.name.replace("(anonymous namespace)::", "")
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,7 @@ class Number:
     value: float | None
 
 
-Cell = str | Place | Number
+Cell = str | Place | Name | Number
 
 
 def cell(value: float | None, unit: Callable[[float | None], str]) -> Number:
@@ -53,6 +67,7 @@ class Table:
     brief: int = 8
     optional: tuple[str, ...] = ()  # the columns that a narrow terminal goes without
     in_order: bool = False  # its rows are read from top to bottom, and must not be sorted
+    matrix: bool = False  # a name and then shares. HTML shades them, and text splits it to fit
 
 
 @dataclass(frozen=True)
@@ -80,6 +95,27 @@ class Section:
     detail: bool = False  # left out of the text report unless all of it is asked for
     # Most important first, and before the parts. Text shows as many as keep it all on one screen.
     items: list[Item] = field(default_factory=list)
+
+
+def told_apart(sections: Iterable[Section], names: FileNames) -> list[Section]:
+    """The sections, with enough of each place's path to tell it from files of the same name."""
+
+    def named(entry: _Entry) -> _Entry:
+        return replace(entry, names=names) if isinstance(entry, Place) else entry
+
+    def paragraph(part: Paragraph) -> Paragraph:
+        return replace(part, place=named(part.place))
+
+    def any_part(part: Paragraph | Table) -> Paragraph | Table:
+        if isinstance(part, Paragraph):
+            return paragraph(part)
+        return replace(part, rows=[[*map(named, row)] for row in part.rows])
+
+    def section(each: Section) -> Section:
+        items = [replace(item, parts=[*map(paragraph, item.parts)]) for item in each.items]
+        return replace(each, parts=[*map(any_part, each.parts)], items=items)
+
+    return [*map(section, sections)] if names else [*sections]
 
 
 def table_of(rows: list[dict[str, Cell]], brief: int = 8, optional: tuple[str, ...] = ()) -> Table:

@@ -10,7 +10,7 @@ from flopline import units
 from flopline.analysis.finding import Finding
 from flopline.analysis.loops.loop_analysis import loop_findings
 from flopline.analysis.loops.watched_loop import WatchedLoop, watched_loops
-from flopline.profile.lines import label_of
+from flopline.profile.lines import FileNames, file_names, label_of
 from flopline.profile.model import Profile
 from flopline.report.document import printable
 
@@ -23,7 +23,10 @@ _RECENT = 0.9  # the rate is that of the iterations after this fraction
 def _status(watched: WatchedLoop) -> str:
     loop = watched.loop
     planned = f"/{loop.expected:,}" if loop.expected else ""
-    parts = [label_of(*watched.header), f"{loop.iterations:,}{planned}"]
+    parts = [
+        label_of(*watched.header, file_names(watched.profile)),
+        f"{loop.iterations:,}{planned}",
+    ]
     start = max(0, bisect_right(loop.iteration, _RECENT * loop.iteration[-1]) - 1)
     seconds = loop.seconds[-1] - loop.seconds[start]
     rate = (loop.iteration[-1] - loop.iteration[start]) / seconds if seconds > 0 else None
@@ -56,7 +59,8 @@ class LiveView:
             for key, finding in findings.items():
                 if key in self._suspected - self._shown:
                     self._shown.add(key)
-                    self._write(textwrap.fill(_notice(finding), columns - 1) + "\n")
+                    notice = _notice(finding, file_names(profile))
+                    self._write(textwrap.fill(notice, columns - 1) + "\n")
             self._suspected = set(findings)
             status = printable(_status(running[0])) if running else ""
             self._draw(status[: columns - 1], rows)
@@ -79,6 +83,6 @@ class LiveView:
         self._stream.flush()
 
 
-def _notice(finding: Finding) -> str:
-    place = label_of(finding.file, finding.line)
+def _notice(finding: Finding, names: FileNames) -> str:
+    place = label_of(finding.file, finding.line, names)
     return printable(f"flopline, so far: {finding.id} at {place}. {finding.message}")

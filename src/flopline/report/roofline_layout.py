@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 from flopline import units
 from flopline.analysis import Analysis
-from flopline.analysis.attribution import estimated_rate
+from flopline.analysis.attribution import LEAST_SAMPLES, estimated_rate
+from flopline.analysis.bounds import Point
+from flopline.analysis.diagnosis.causes import CauseId, Diagnosis
 from flopline.analysis.roofline import Roofline, level_points, position
 
 _LABEL_ROOM = 0.04  # of the height; the label of a roof this near to the last one moves aside
@@ -52,6 +54,39 @@ def rate_doubt(analysis: Analysis) -> Literal["about", "at least"] | None:
     if analysis.profile.time_basis != "counting":
         return None
     return "about" if estimated_rate(analysis) else "at least"
+
+
+def whole_seconds(analysis: Analysis, point: Point) -> float:
+    """Its statement's time, as the tables give it. A point's own is only that spent computing."""
+    rows = (row for row, each in analysis.statement_points if each is point)
+    return next((row.running_seconds for row in rows), point.seconds)
+
+
+def why_no_mark(analysis: Analysis, row: Diagnosis) -> str | None:
+    """None if it has one, or if there are no roofs to draw."""
+    point = next((point for each, point in analysis.statement_points if each is row), None)
+    if not analysis.roofline or any(each is point for each in analysis.roofline.points):
+        return None
+    if not (row.file or row.function):
+        return "it is work under no line of yours"
+    if row.causes[0].id is CauseId.START_UP:
+        return "it is mostly start-up"
+    if analysis.profile.counts is None:
+        return "FLOPs were not counted"
+    if not any(work.measures.flops for work in row.work):
+        return "it does no floating-point work"
+    if row.samples < LEAST_SAMPLES:
+        return f"a rate needs {LEAST_SAMPLES} samples, and it has {row.samples}"
+    if not point or not point.flops_per_second:
+        return "no sample found it computing"
+    if not point.ceiling:
+        return "no roof was measured for its kind of work"
+    return f"it does too few FLOPs to show ({units.rate(point.flops_per_second)})"
+
+
+def no_mark_remark(analysis: Analysis, row: Diagnosis) -> str | None:
+    reason = why_no_mark(analysis, row)
+    return reason and f"No mark on the roofline: {reason}."
 
 
 def layout_of(model: Roofline) -> Layout:

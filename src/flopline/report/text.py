@@ -7,12 +7,14 @@ from typing import TextIO
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
+from flopline import units
 from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, printable
 
 WIDTH = 80
 _SCREEN = 23  # lines; a 24th parts the report from what came before it
 _ROOMY = 120
 _WIDEST = 160
+_LONGEST_PLACE = 120
 _STYLES = {
     "headline": "1",
     "heading": "1",
@@ -84,23 +86,46 @@ def _part_lines(
 ) -> Iterator[_Line]:
     for part in parts:
         if isinstance(part, Paragraph):
-            text = f"{part.place}: {part.text}" if part.place else part.text
+            place = units.shortened(str(part.place), _LONGEST_PLACE)
+            text = f"{place}: {part.text}" if part.place else part.text
             yield from ((line, part.tone) for line in _wrap(text, width, part.tone))
         elif part.rows:
             rows = part.rows if everything else part.rows[: part.brief]
             left_out = part.optional if width < _ROOMY else ()
             kept = [index for index, name in enumerate(part.columns) if name not in left_out]
-            header, *body = table_lines(
-                [part.columns[index] for index in kept],
-                [[row[index] for index in kept] for row in rows],
-                width,
-                cut=not everything,
-            )
-            if header.strip():
-                yield header, "header"
-            yield from ((line, "plain") for line in body)
+            for band in _bands(part, width) if part.matrix else [kept]:
+                header, *body = table_lines(
+                    [part.columns[index] for index in band],
+                    [[row[index] for index in band] for row in rows],
+                    width,
+                    cut=not everything,
+                )
+                if header.strip():
+                    yield header, "header"
+                yield from ((line, "plain") for line in body)
             if hidden := len(part.rows) - len(rows):
                 yield f"  … and {hidden:,} more ({more})", "note"
+
+
+def _bands(matrix: Table, width: int) -> list[list[int]]:
+    """Its columns in groups that fit, each after the first column, which names the rows."""
+    first, *others = (
+        len(_GAP) + max(cell_len(_text(entry)) for entry in column)
+        for column in zip(matrix.columns, *matrix.rows, strict=True)
+    )
+    bands: list[list[int]] = []
+    room = 0
+    for index, needed in enumerate(others, 1):
+        if needed > room:
+            bands.append([0])
+            room = width - min(first, width // 3)
+        bands[-1].append(index)
+        room -= needed
+    return bands
+
+
+def _text(entry: Cell) -> str:
+    return printable(entry.text if isinstance(entry, Number) else str(entry))
 
 
 def _wrap(text: str, width: int, style: str) -> list[str]:
@@ -122,10 +147,7 @@ _NARROWEST = 6
 def table_lines(columns: list[str], rows: list[list[Cell]], width: int, *, cut: bool) -> list[str]:
     """The header and the rows. Text that is too long is cut, or else runs on to more lines."""
     header: list[Cell] = [*columns]
-    texts = [
-        [printable(cell.text if isinstance(cell, Number) else str(cell)) for cell in row]
-        for row in [header, *rows]
-    ]
+    texts = [[*map(_text, row)] for row in [header, *rows]]
     indices = range(len(columns))
     numeric = [any(isinstance(row[index], Number) for row in rows) for index in indices]
     places = [any(isinstance(row[index], Place) for row in rows) for index in indices]

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 from flopline.analysis import Analysis
 from flopline.analysis.attribution import has_attribution
-from flopline.analysis.call_tree import Call
 from flopline.errors import FloplineError
 from flopline.profile.lines import label_of
 from flopline.profile.store import to_json
@@ -55,7 +54,7 @@ def _operations(analysis: Analysis) -> Iterator[Event]:
             span.thread % 2**31,
             device=row.device,
             shapes=", ".join(row.shapes),
-            line=label_of(*line_of[row.stack]),
+            line=label_of(*line_of[row.stack], analysis.file_names),
         )
 
 
@@ -64,7 +63,7 @@ def _loops(analysis: Analysis) -> Iterator[Event]:
     for track, loop in enumerate(
         analysis.profile.loops.watched if analysis.profile.loops else [], _FIRST_TRACK + 1
     ):
-        yield _process_name(track, f"loop at {label_of(*line_of[loop.stack])}")
+        yield _process_name(track, f"loop at {label_of(*line_of[loop.stack], analysis.file_names)}")
         for (first, start), (last, end) in pairwise(zip(loop.iteration, loop.seconds, strict=True)):
             name = f"iterations {first + 1:,} to {last:,}"
             # Rounded alike, so that each slice ends exactly where the next begins.
@@ -91,7 +90,13 @@ def _stacks(analysis: Analysis) -> Iterator[Event]:
         start = free[index] = free[call.parent]
         free[call.parent] += length
         if length:
-            yield _slice(call.label, start / _MICROSECONDS, length / _MICROSECONDS, track, track)
+            yield _slice(
+                call.label(analysis.file_names),
+                start / _MICROSECONDS,
+                length / _MICROSECONDS,
+                track,
+                track,
+            )
 
 
 _Frames = dict[tuple[str, str | None, int | None], int]
@@ -107,10 +112,12 @@ def speedscope_file(analysis: Analysis) -> bytes:
     frames: _Frames = {}
     profiles = []
     if profile.counts is not None:
-        profiles.append(_sampled("FLOPs", "none", [call.flops for call in calls], calls, frames))
+        profiles.append(_sampled("FLOPs", "none", [call.flops for call in calls], analysis, frames))
     if profile.sampling or profile.operations:
         name = "time while counting" if profile.time_basis == "counting" else "time"
-        profiles.append(_sampled(name, "seconds", [call.seconds for call in calls], calls, frames))
+        profiles.append(
+            _sampled(name, "seconds", [call.seconds for call in calls], analysis, frames)
+        )
     shared = [
         {"name": name} | ({"file": file} if file else {}) | ({"line": line} if line else {})
         for name, file, line in frames
@@ -128,9 +135,13 @@ def speedscope_file(analysis: Analysis) -> bytes:
 
 
 def _sampled(
-    name: str, unit: str, weights: list[float], calls: list[Call], frames: _Frames
+    name: str, unit: str, weights: list[float], analysis: Analysis, frames: _Frames
 ) -> dict[str, object]:
-    numbers = [frames.setdefault((call.label, call.file, call.line), len(frames)) for call in calls]
+    calls = analysis.call_tree
+    numbers = [
+        frames.setdefault((call.label(analysis.file_names), call.file, call.line), len(frames))
+        for call in calls
+    ]
 
     def path(index: int | None) -> list[int]:
         upwards = []

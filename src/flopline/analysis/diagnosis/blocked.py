@@ -216,7 +216,7 @@ def _gil(analysis: Analysis, samples: list[Sample], working_seconds: float) -> C
     doing, remedy = _letting_go(analysis, holding, convoy=convoy)
     side_by_side = threads if doing == "is blocked" else min(threads, usable_cpus(analysis.profile))
     gain = wall * (_OVERLAPPED if convoy else 1 - 1 / side_by_side)
-    holder = "another on this line" if line in own else label_of(*line)
+    holder = "another on this line" if line in own else label_of(*line, analysis.file_names)
     explanation = (
         f"Of {threads:.0f} threads only one runs at a time: here they waited "
         f"{units.seconds(seconds)} for the GIL, held by {holder} while it {doing}."

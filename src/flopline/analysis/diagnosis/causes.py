@@ -77,6 +77,11 @@ class Diagnosis:
     called_from: tuple[str, int, int] | None = None  # that loop's Python file, line and end line
 
     @property
+    def running_seconds(self) -> float:
+        """Without start-up."""
+        return sum(cause.seconds for cause in self.causes if cause.id is not CauseId.START_UP)
+
+    @property
     def best_remedy(self) -> Cause | None:
         """The cause whose remedy should save most."""
         curable = [cause for cause in self.causes if cause.gain_seconds]

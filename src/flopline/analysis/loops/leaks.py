@@ -23,7 +23,7 @@ from flopline.analysis.loops.memory_growth import (
 from flopline.analysis.loops.trend import WARM_UP, settled_rate, trend_of
 from flopline.analysis.loops.watched_loop import WatchedLoop
 from flopline.analysis.statements import statements_in
-from flopline.profile.lines import NO_LINE, Location, label_of
+from flopline.profile.lines import NO_LINE, Location, file_names, label_of
 from flopline.profile.loops import OPEN_FIGURES, Holder, Loop, Metric
 
 _REMEDIES: dict[Memory, str] = {
@@ -337,7 +337,9 @@ def _memory_finding(watched: WatchedLoop, leak: _Leak, growth: Growth) -> Findin
         message += " This loop was not seen to call the line, which may run in another thread."
     if leak.others:
         lines = ", ".join(
-            f"line {line}" if file == leak.line[0] else label_of(file, line)
+            f"line {line}"
+            if file == leak.line[0]
+            else label_of(file, line, file_names(watched.profile))
             for file, line in leak.others
         )
         message += f" That includes what is allocated on {lines}."

@@ -59,7 +59,7 @@ class Contexts:
         while found := self.innermost(context):
             frame, context = found
             if frame.user:
-                outermost = label_of(frame.file, frame.line)
+                outermost = label_of(frame.file, frame.line, {})
                 if not frame.file.startswith("<"):
                     break
         return outermost

@@ -21,7 +21,7 @@ from flopline.capture.exact.records import BLOCK_BITS, Record, Stream, Total
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
 from flopline.profile.counts import Count, DenormalProbe, Work
-from flopline.profile.lines import label_of, user_lines
+from flopline.profile.lines import file_names, label_of, user_lines
 
 _BLOCK_MASK = (1 << BLOCK_BITS) - 1
 _Place = tuple[int | None, int]  # stack, function
@@ -182,7 +182,7 @@ class Tally:
         if self._launches:
             line_of, by_line = user_lines(profile), Counter[str]()
             for stack, launches in self._launches.items():
-                by_line[label_of(*line_of[stack])] += launches
+                by_line[label_of(*line_of[stack], file_names(profile))] += launches
             profile.gaps.append(gaps.device_work([line for line, _ in by_line.most_common()]))
 
     def _report_unknown_instructions(self, counts: list[Count]) -> None:

@@ -153,6 +153,8 @@ def flame_data(analysis: Analysis, anchors: Mapping[Location, str]) -> dict[str,
             continue
         places[index] = len(frames)
         anchor = anchors.get((call.file, call.line))
-        frames.append(frame(index, parent, call.label, call.kind) | {"anchor": anchor})
+        frames.append(
+            frame(index, parent, call.label(analysis.file_names), call.kind) | {"anchor": anchor}
+        )
     weights = [name for name, sums in (("flops", flops), ("time", seconds)) if sums[-1]]
     return {"weights": weights, "frames": frames}

@@ -13,7 +13,7 @@ from flopline import units
 from flopline.analysis import Analysis
 from flopline.profile.model import Profile
 from flopline.report.contents import plots_of, sections_of
-from flopline.report.document import Number, Paragraph, Place, Section, printable
+from flopline.report.document import Name, Number, Paragraph, Place, Section, printable
 from flopline.report.html.charts import flame_data, roofline_chart
 from flopline.report.html.listings import Listings
 from flopline.report.pictures import picture
@@ -72,7 +72,7 @@ def _render(template: str, **values: object) -> str:
 
 
 def _shown(value: object) -> object:
-    if isinstance(value, Markup) or not isinstance(value, str | Place):
+    if isinstance(value, Markup) or not isinstance(value, str | Place | Name):
         return value
     return printable(str(value))
 

@@ -33,7 +33,7 @@ def _draw_hot_spots(analysis: Analysis) -> "Figure":
     axes = figure.add_subplot(xticks=[], xlabel="FLOPs" if counted else "time")
     bars = axes.barh(range(len(rows)), values, color="#0072B2")
     axes.bar_label(bars, [unit(value) for value in values], padding=3)
-    axes.set_yticks(range(len(rows)), [plot_text(_label(row)[-40:]) for row in rows])
+    axes.set_yticks(range(len(rows)), [plot_text(_label(analysis, row)[-40:]) for row in rows])
     axes.margins(x=0.2)
     axes.invert_yaxis()
     axes.spines[["top", "right", "bottom"]].set_visible(False)
@@ -41,8 +41,12 @@ def _draw_hot_spots(analysis: Analysis) -> "Figure":
     return figure
 
 
-def _label(row: LineRow | FunctionRow) -> str:
-    return label_of(row.file, row.line) if isinstance(row, LineRow) else row.name or "(unknown)"
+def _label(analysis: Analysis, row: LineRow | FunctionRow) -> str:
+    return (
+        label_of(row.file, row.line, analysis.file_names)
+        if isinstance(row, LineRow)
+        else row.name or "(unknown)"
+    )
 
 
 HOT_SPOTS = Plot("Hot spots", _has_hot_spots, _draw_hot_spots)
@@ -80,6 +84,7 @@ def _draw_operations(analysis: Analysis) -> "Figure":
     axes.margins(x=0.14, y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
     axes.xaxis.set_major_formatter(lambda value, _: units.seconds(value))
+    axes.locator_params("x", nbins=4)
     axes.xaxis.set_label_text("time in all calls")
     if len(series) > 1:
         figure.legend(loc="outside upper center", ncols=len(series), frameon=False)

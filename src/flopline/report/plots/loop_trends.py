@@ -33,7 +33,7 @@ def draw(analysis: Analysis) -> "Figure":
     figure = Figure((3 + 4 * len(loops), 0.6 + 2 * len(panels)), layout="constrained")
     grid = figure.subplots(len(panels), len(loops), sharex="col", squeeze=False)
     for watched, column in zip(loops, grid.T, strict=True):
-        column[0].set_title(plot_text(f"loop at {label_of(*watched.header)}"))
+        column[0].set_title(plot_text(f"loop at {label_of(*watched.header, analysis.file_names)}"))
         column[-1].set_xlabel("iteration")
         column[-1].xaxis.set_major_formatter(lambda value, _: units.count(value))
         for panel, axes in zip(panels, column, strict=True):

@@ -9,7 +9,7 @@ from flopline.analysis.bounds import Point
 from flopline.analysis.roofline import MOST_INTENSITY, Roofline, level_points, position
 from flopline.report.document import plot_text
 from flopline.report.pictures import Plot
-from flopline.report.roofline_layout import Layout, layout_of, rate_doubt
+from flopline.report.roofline_layout import Layout, layout_of, rate_doubt, whole_seconds
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ def draw(analysis: Analysis) -> "Figure":
     axes = figure.add_subplot(xscale="log", yscale="log")
     _draw_roofs(axes, layout_of(model))
     if model.points:
-        _draw_points(axes, model)
+        _draw_points(axes, analysis, model)
     axes.set_xlabel("FLOPs per byte (large points: loaded or stored)")
     basis = {"about": " (estimated)", "at least": " (timed while counting)", None: ""}
     axes.set_ylabel("FLOP/s" + basis[rate_doubt(analysis)])
@@ -80,25 +80,27 @@ def _draw_roofs(axes: "Axes", layout: Layout) -> None:
         )
 
 
-def _draw_points(axes: "Axes", model: Roofline) -> None:
+def _draw_points(axes: "Axes", analysis: Analysis, model: Roofline) -> None:
     from matplotlib.lines import Line2D
 
-    longest = model.points[0].seconds
+    longest = max(whole_seconds(analysis, point) for point in model.points)
     handles = []
     for rank, point in enumerate(model.points, 1):
         colour = _COLOURS.get(point.bound or "", "0.5")
         x, y = position(point)
         marker = ">" if x == MOST_INTENSITY else "o"
-        area = 20 + 480 * point.seconds / longest
+        area = 20 + 480 * whole_seconds(analysis, point) / longest
         axes.scatter(x, y, area, colour, marker=marker, alpha=0.7, edgecolors="white", zorder=3)
         if rank <= _NAMED:
             axes.text(x, y, str(rank), size=7, ha="center", va="center_baseline", zorder=4)
             axes.plot([x, x], [y, point.ceiling or y], color=colour, markevery=[1], **_STALK)
             _draw_levels(axes, point, colour)
-            label = f"{rank}  {_describe(point)}"
+            label = f"{rank}  {_describe(analysis, point)}"
             handles.append(Line2D([], [], color=colour, marker=marker, ls="", label=label))
     if program := model.program:
-        handles += axes.plot(*position(program), "k*", markersize=10, label=_describe(program))
+        handles += axes.plot(
+            *position(program), "k*", markersize=10, label=_describe(analysis, program)
+        )
     label = "each point's own roof,\n    for its threads and its kind of work"
     handles.append(Line2D([], [], color="0.3", label=label, **_STALK))
     found = [each for point in model.points[:_NAMED] for each in level_points(point)]
@@ -122,11 +124,14 @@ def _level_style(level: str) -> dict[str, Any]:
     return {"marker": marker, "ms": size, "mfc": "none", "ls": "", "zorder": 3.2}
 
 
-def _describe(point: Point) -> str:
+def _describe(analysis: Analysis, point: Point) -> str:
     label = point.label if len(point.label) <= 34 else f"{point.label[:18]}…{point.label[-15:]}"
+    time = units.seconds(whole_seconds(analysis, point)) + " computing" * (
+        point is analysis.program_point
+    )
     threads = f" on {point.threads} threads" * (point.threads > 1)
     return (
-        f"{plot_text(label)}, {units.seconds(point.seconds)}\n"
+        f"{plot_text(label)}, {time}\n"
         f"    {point.bound_name}, {units.share(point.fraction)} of its roof{threads}"
     )
 

@@ -16,7 +16,17 @@ from flopline.analysis.attribution import (
 from flopline.analysis.bounds import bound_of
 from flopline.profile.code import FLOPLINE
 from flopline.profile.lines import ELSEWHERE
-from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, cell, table_of
+from flopline.report.document import (
+    Cell,
+    Name,
+    Number,
+    Paragraph,
+    Place,
+    Section,
+    Table,
+    cell,
+    table_of,
+)
 
 Row = TypeVar("Row")
 _LEAST_SHARE = 0.01  # of the FLOPs or of the time, for a place on the first screen
@@ -124,7 +134,7 @@ def _python_functions(analysis: Analysis) -> Table:
     rows, brief = ranked_rows(own, lambda row: (row.own_flops, row.own_seconds), 5)
     cells: list[dict[str, Cell]] = [
         {
-            "function": row.name,
+            "function": Name(row.name, row.file),
             "line": Place(row.file, row.line),
             "own FLOPs": cell(row.own_flops, units.scaled),
             "own time": cell(
@@ -146,7 +156,7 @@ def _native_functions(analysis: Analysis) -> Table:
     rows += counting
     cells = [
         {
-            "function": (row.name or "(unknown)").replace("(anonymous namespace)::", ""),
+            "function": Name(row.name, row.library) if row.name else "(unknown)",
             "library": _short(row.library or ""),
         }
         | measures

@@ -53,7 +53,7 @@ def loop_sections(analysis: Analysis) -> list[Section]:
         parts.append(Paragraph(healthy))
     details = []
     for watched in watched_loops(profile):
-        title = f"Gauges of the loop at {label_of(*watched.header)}"
+        title = f"Gauges of the loop at {label_of(*watched.header, analysis.file_names)}"
         details.append(Section(title, 80, [_gauges(watched.loop)], detail=True))
     return [Section("Loops", 5, parts), *details]
 

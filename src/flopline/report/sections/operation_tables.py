@@ -6,9 +6,10 @@ from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis import operation_costs as costs
 from flopline.analysis.operation_costs import Group, flop_rate, flops_of, limit_of
+from flopline.profile.lines import Location
 from flopline.profile.model import Profile
 from flopline.profile.operations import HOST, Device, Operations
-from flopline.report.document import Cell, Paragraph, Place, Section, Table, cell
+from flopline.report.document import Cell, Name, Paragraph, Place, Section, Table, cell
 
 _ORDER = 70
 _CLOCKS = {
@@ -37,6 +38,7 @@ def _operations(analysis: Analysis) -> list[Section]:
         nothing = "No operation of NumPy, SciPy, PyTorch, JAX, CuPy or PyOpenCL was seen."
         return [Section("Operations", _ORDER, [Paragraph(nothing)])]
     found = [_by_name(profile, operations), _by_line(analysis), _by_shape(profile)]
+    found.append(_by_name_and_line(profile))
     if operations.compilations:
         found.append(_compiling(profile, operations))
     return found
@@ -73,15 +75,17 @@ def _by_name(profile: Profile, operations: Operations) -> Section:
     devices_used = Counter(library for library, _ in {key[1:] for key in groups})
     rows: list[list[Cell]] = [
         [
-            name,
+            Name(name),
             library if devices_used[library] == 1 else f"{library} {device}",
             *_measures(group, total, columns),
+            Place(*_lines_of(profile, group)[0][0]),
         ]
         for (name, library, device), group in costs.costliest(groups)
     ]
+    crowded = ("most at",) if program.launch_seconds else ()
     parts: list[Paragraph | Table] = [
         Paragraph(f"{headline}.", "headline"),
-        Table(["operation", "library", *columns], rows, brief=10),
+        Table(["operation", "library", *columns, "most at"], rows, 10, crowded),
     ]
     for clock, text in _CLOCKS.items():
         if devices := sorted({row.device for row in operations.rows if row.clock == clock}):
@@ -93,6 +97,22 @@ def _by_name(profile: Profile, operations: Operations) -> Section:
         text = f"Times leave out {units.count(untimed)} of the calls, such as those that compiled."
         parts.append(Paragraph(text, "note"))
     return Section("Operations", _ORDER, parts)
+
+
+def _lines_of(profile: Profile, group: Group) -> list[tuple[Location, Group]]:
+    return costs.costliest(costs.grouped(group.rows, lambda row: costs.line_of(profile, row.stack)))
+
+
+def _by_name_and_line(profile: Profile) -> Section:
+    program = Group(costs.rows_of(profile))
+    total, columns = program.cost, _columns(program)
+    rows: list[list[Cell]] = [
+        [Name(name), Place(*line), *_measures(group, total, columns)]
+        for name, calls in costs.costliest(costs.grouped(program.rows, lambda row: row.name))
+        for line, group in _lines_of(profile, calls)
+    ]
+    table = Table(["operation", "line", *columns], rows)
+    return Section("Where each is called", _ORDER + 1, [table], detail=True)
 
 
 def _by_line(analysis: Analysis) -> Section:
@@ -135,7 +155,7 @@ def _by_shape(profile: Profile) -> Section:
         timed = group.calls - sum(row.untimed_calls for row in group.rows)
         each = group.seconds / timed if group.seconds is not None and timed else None
         times = [cell(group.seconds, units.seconds), cell(each, units.seconds)]
-        rows.append([name, cell(group.calls, units.count), *times, " ".join(shapes)])
+        rows.append([Name(name), cell(group.calls, units.count), *times, " ".join(shapes)])
     table = Table(["operation", "calls", "time", "per call", "operands"], rows, brief=5)
     return Section("Operations by shape", _ORDER + 2, [table])
 
@@ -197,7 +217,10 @@ def _replay(analysis: Analysis) -> list[Section]:
     headline += f". That covers {units.share(program.replayed_share)} of its operations' time."
     singles = {id(group.rows[0]): group.transfer_share for group in analysis.operations_by_shape}
     by_name: list[list[Cell]] = [
-        [name, *_speedups(Group(group.rows, sum(singles[id(row)] for row in group.rows)), columns)]
+        [
+            Name(name),
+            *_speedups(Group(group.rows, sum(singles[id(row)] for row in group.rows)), columns),
+        ]
         for name, group in costs.costliest(
             costs.grouped(program.compared.rows, lambda row: row.name)
         )
@@ -229,7 +252,7 @@ def _roofline(profile: Profile) -> list[Section]:
             rows.append(
                 [
                     Place(*costs.line_of(profile, row.stack)),
-                    row.name,
+                    Name(row.name),
                     cell(flops, units.flops),
                     "" if flops is None else origin,
                     cell(flop_rate(row), units.rate),

@@ -13,7 +13,7 @@ from flopline.analysis.diagnosis.ledger import LEAST_SHARE
 from flopline.analysis.finding import Finding
 from flopline.analysis.places import label
 from flopline.profile.lines import label_of
-from flopline.report.document import Item, Paragraph, Place, Section, Share
+from flopline.report.document import Item, Name, Paragraph, Place, Section, Share
 from flopline.report.sections.roofline_tables import noise_warning
 
 _FEW_LINES = 4  # a longer statement is run together, to leave room for its diagnosis
@@ -71,6 +71,14 @@ def roof_remarks(analysis: Analysis) -> list[Paragraph]:
     if profile.ceilings.noise:
         remarks.append(Paragraph(noise_warning(profile.ceilings), "warning"))
     return remarks
+
+
+def subject_of(analysis: Analysis, row: Diagnosis) -> Place | Name:
+    if not row.function:
+        return Place(row.file, row.line)
+    functions = [*(work.function for work in row.work), *analysis.profile.functions]
+    library = next((each.library for each in functions if each and each.name == row.function), None)
+    return Name(row.function, library)
 
 
 def source_of(analysis: Analysis, row: Diagnosis) -> list[str]:
@@ -137,15 +145,13 @@ def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> 
     causes, seconds, cure = _causes(row), _seconds(row), _cure(analysis, row)
     heading = units.seconds(seconds) + f" summed over {row.threads} threads" * (row.threads > 1)
     if row.called_from:
-        heading += f" under {label_of(*row.called_from[:2])}"
+        heading += f" under {label_of(*row.called_from[:2], analysis.file_names)}"
     if gain := _gain(analysis, row):
         heading += f", estimated gain {units.seconds(gain)}"
     if found := dict.fromkeys(f"[{finding.id}]" for finding in findings_at(analysis, row)):
         heading += f"; see {', '.join(found)} below"
     parts = [
-        Paragraph(f"{units.shortened(row.function, 120)}: {heading}", "heading")
-        if row.function
-        else Paragraph(heading, "heading", Place(row.file, row.line)),
+        Paragraph(heading, "heading", subject_of(analysis, row)),
         *(Paragraph(line, "code") for line in _opening_lines(analysis, row)),
     ]
 
@@ -161,7 +167,7 @@ def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> 
             parts.append(explain(cure))
         earlier = first_advised.get(cure.remedy)
         parts.append(Paragraph(f"As for {earlier}." if earlier else cure.remedy, "remedy"))
-        first_advised.setdefault(cure.remedy, units.shortened(label(row), _LONGEST_LABEL))
+        first_advised.setdefault(cure.remedy, units.shortened(label(analysis, row), _LONGEST_LABEL))
     return Item(parts, shares_of(row, causes))
 
 
@@ -197,13 +203,14 @@ def _start_up(analysis: Analysis) -> list[Paragraph]:
     text = f"Start-up (imports, compiling): {units.seconds(seconds)}"
     most, statement = max(spent, key=lambda pair: pair[0])
     if statement.file:
-        where = f", {units.share(most / seconds)} at {label_of(statement.file, statement.line)}"
+        place = label_of(statement.file, statement.line, analysis.file_names)
+        where = f", {units.share(most / seconds)} at {place}"
         text += where * (len(text + where) <= 78)  # one row
     return [Paragraph(text)]
 
 
 def _pointer(analysis: Analysis, first: Diagnosis) -> Paragraph:
-    name = shlex.quote(label(first))
+    name = shlex.quote(label(analysis, first))
     if len(name) > _LONGEST_LABEL:
         name = "FUNCTION" if first.function else "FILE:LINE"
     text = f"`flopline show {name}` gives the detail."
