@@ -6,7 +6,7 @@
  *   RED_ZONE, FRAME_ALIGNMENT        where a signal's frame may go
  *   DENORMAL_FLAG                    in the floating-point status
  *   REGISTERS, SYSCALL_REGISTERS     how many Thread.registers there are; a call's six arguments
- *   STACK_POINTER, FIRST_ARGUMENT, SECOND_ARGUMENT, RESULT, SYSCALL_NUMBER
+ *   STACK_POINTER, FIRST_ARGUMENT, SECOND_ARGUMENT, THIRD_ARGUMENT, RESULT, SYSCALL_NUMBER
  *   BRANCH_TARGET                    holds the address when an indirect branch stops in the engine
  *   Spills, CachedState              three words of scratch; what probes cache, zero when unknown
  *   Context                          the kernel's ucontext, with `pc`, `mask` and `stack`

@@ -61,6 +61,7 @@ enum ExitKind {
     EXIT_CODE_FREED,
     EXIT_LAUNCH,
     EXIT_NUMBA,
+    EXIT_TORCH,
     EXIT_CHANGED,
     EXIT_HOT_CODE,
     EXIT_REQUEST,

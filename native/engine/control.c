@@ -8,12 +8,16 @@
 #include "discovery.h"
 #include "files.h"
 #include "python.h"
+#include "scopes.h"
 #include "signals.h"
 #include "takeover.h"
 #include "thread_lifecycle.h"
 
 /* The requests of flopline/capture/exact/control.py. */
-enum Request { REQUEST_START, REQUEST_STOP, REQUEST_HARVEST, REQUEST_MUTE };
+enum Request {
+    REQUEST_START, REQUEST_STOP, REQUEST_HARVEST, REQUEST_MUTE,
+    REQUEST_LABEL, REQUEST_SHARED_LABEL, REQUEST_THREADS
+};
 
 static bool preloaded;
 
@@ -77,6 +81,9 @@ u64 serve_request(Thread *thread, u64 request, u64 argument) {
         return 0;
     case REQUEST_HARVEST: return harvest();
     case REQUEST_MUTE: return mute(thread, argument), 0;
+    case REQUEST_LABEL:
+    case REQUEST_SHARED_LABEL: return set_label(thread, argument, request == REQUEST_SHARED_LABEL), 0;
+    case REQUEST_THREADS: return (u64)threads;
     default: return 0;
     }
 }
@@ -95,6 +102,8 @@ static bool adopt_process(void) {
 Entered request_natively(u64 request, u64 argument) {
     /* Another thread's block may have ended since this one was muted. */
     if (request == REQUEST_MUTE) mute(thread_find(SYS(gettid)), argument);
+    if (request == REQUEST_SHARED_LABEL) set_label(NULL, argument, true);
+    if (request == REQUEST_LABEL) set_label(thread_find(SYS(gettid)), argument, false);
     if (request == REQUEST_HARVEST && header) {
         u64 mask = block_signals(HELD_SIGNALS), totals = harvest();
         return set_signal_mask(mask), (Entered){totals, NULL};

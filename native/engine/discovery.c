@@ -8,6 +8,7 @@
 #include "generated.h"
 #include "launches.h"
 #include "numba.h"
+#include "torch.h"
 #include "protection.h"
 #include "python.h"
 #include "workers.h"
@@ -113,7 +114,7 @@ static void add_mapping(const Line *line, u64 address) {
         mapping->pool = make_pool(line->path);
     first_mapping = mapping;
     if (!anonymous) find_object_list(mapping, line->path), find_launch_functions(mapping, line->path);
-    if (python && !anonymous) find_numba(mapping, line->path);
+    if (python && !anonymous) find_numba(mapping, line->path), find_torch(mapping, line->path);
 }
 
 static bool add_if_there(const Line *line, u64 address) {

@@ -5,6 +5,7 @@
 #include "fragments.h"
 #include "launches.h"
 #include "numba.h"
+#include "torch.h"
 #include "protection.h"
 #include "python.h"
 #include "resume.h"
@@ -100,6 +101,9 @@ static void serve(Thread *thread, Exit *exit) {
     case EXIT_LAUNCH: return count_launch(thread, exit->value);
     case EXIT_NUMBA:
         if ((detour = numba_detour())) thread->next = code_for(thread, detour);
+        return;
+    case EXIT_TORCH:
+        if ((detour = visit_torch(thread, exit->value))) thread->next = code_for(thread, detour);
         return;
     case EXIT_CHANGED: return retranslate(thread);
     case EXIT_HOT_CODE: return protect_hot_code(thread);

@@ -49,7 +49,22 @@ static Node *child_of(Node *parent, u64 context, Code *code) {
     return (Node *)(*slot ?: (*slot = (u64)make_node(parent, context, code)));
 }
 
+Node *scope_node(u64 origin, u32 label) {
+    static Map codes;
+    Code wanted = {.number = FIRST_SCOPE + label, .size = 2};
+    Node *known = (Node *)map_value(&nodes, key_of(origin, &wanted));
+    if (known) return known;
+    /* Each scope has totals of its own, and must not take the room that counting needs. */
+    if (label != LOST_LABEL && (is_half_full(NODES) || is_half_full(TOTALS)))
+        return scope_node(CONTEXT_NONE, LOST_LABEL);
+    Code **code = (Code **)map_slot(&codes, wanted.number);
+    if (!code || (!*code && !(*code = allocate(sizeof wanted)))) return give_up(GAP_NO_MEMORY), NULL;
+    **code = wanted;
+    return child_of(NULL, origin, *code);
+}
+
 static bool may_fold(const Node *caller, const Code *callee, bool crowded) {
+    if (caller->code->number >= FIRST_SCOPE && !is_marker(caller)) return false;
     if ((callee->library || callee->doubtful) && !is_plain_library(caller->code)) return false;
     return crowded || is_marker(caller) || caller->code->nodes > FEW_NODES;
 }

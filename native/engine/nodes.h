@@ -35,6 +35,9 @@ Node *node_for(Node *parent, u64 context, Code *code);
 /* A marker has only the context `base`. */
 static inline bool is_marker(const Node *node) { return node->code->number == FOLDED_CALLS; }
 
+/* The node that stacks with this label and origin stand on (scopes.h). It too has only `base`. */
+Node *scope_node(u64 origin, u32 label);
+
 /* The context without the library frames above the user's innermost line, */
 u64 outline_of(u64 context);
 /* and with a marker in their place. */

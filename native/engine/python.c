@@ -1,6 +1,6 @@
 #include "python.h"
 
-#include "nodes.h"
+#include "scopes.h"
 
 /* Weak, so that the engine also loads into programs that are not Python. */
 #define FROM_PYTHON extern __attribute__((weak, visibility("default")))
@@ -108,8 +108,8 @@ static u64 context_at(const struct Level *level) {
 static void push_level(Thread *thread, u64 frame) {
     u64 code = code_of_frame(python, frame, read_own_word);
     struct Level *level = &thread->private->levels[thread->depth];
-    Node *parent = thread->depth ? level[-1].node : NULL;
-    u64 context = parent ? context_at(level - 1) : CONTEXT_NONE;
+    Node *parent = thread->depth ? level[-1].node : thread->scope;
+    u64 context = thread->depth ? context_at(level - 1) : parent ? parent->base : CONTEXT_NONE;
     if (level->code != code || level->caller != context || level->epoch != code_epoch) {
         if (FIELD(u64, code, OBJECT_TYPE) != (u64)PyCode_Type) return;
         u64 epoch = code_epoch;
@@ -132,14 +132,17 @@ void python_find_frames(Thread *thread) {
      * is for frames that were counted before the last walk but unlinked after it. */
     struct Level *levels = thread->private->levels;
     u64 unsure = thread->frame_events + 1;
-    u64 kept = thread->depth > unsure ? thread->depth - unsure : 0;
+    u64 kept = thread->depth > unsure && !label_has_changed(thread) ? thread->depth - unsure : 0;
     u64 anchor = kept ? levels[kept - 1].frame : 0;
     u64 *found = thread->private->scratch, count = 0, frame = top;
+    bool backward = false;
     for (u64 steps = 0; frame && frame != anchor && steps < DEEPEST_STACK; steps++) {
         if (!is_entry_frame(python, frame, read_own_word)) found[count++] = frame;
-        frame = calling_frame(python, frame, read_own_word);
+        backward = thread->origin && FIELD(u64, frame, python->frame_instruction) == thread->backward_call;
+        frame = backward ? 0 : calling_frame(python, frame, read_own_word);
     }
     thread->depth = frame == anchor && kept + count <= DEEPEST_STACK ? kept : 0;
+    if (!thread->depth) find_scope(thread, backward);
     thread->frame_events = 0;
     while (count) push_level(thread, found[--count]);
     if (!thread->depth) return;

@@ -127,6 +127,8 @@ typedef struct {
     struct Node *node;
 } NodeRecord;
 #define FOLDED_CALLS 0xfffffe /* in place of a code's number: see nodes.h */
+#define FIRST_SCOPE 0x800000   /* the same, plus a label: see scopes.h */
+#define LOST_LABEL 0x7ffff0    /* stands for those that there was no room for */
 
 typedef struct {
     u64 pid, time, failed;

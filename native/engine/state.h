@@ -11,7 +11,8 @@ typedef struct {
      * and none from the first. It imports or compiles if it also has one from the third. */
     char included_paths[2048], library_paths[256], set_up_paths[256];
     char doubtful_paths[512]; /* of files that may prove not to be the user's after all */
-    char numba_hook[4096]; /* Python source; see numba.h */
+    char numba_hook[3584]; /* Python source; see numba.h */
+    char torch_hook[1000]; /* the same, as PyTorch is imported; see torch.h */
 } Settings;
 
 extern Settings settings;

@@ -6,6 +6,7 @@ CHECK_OFFSET(slot_mask, 56);
 CHECK_OFFSET(tid, 88);
 CHECK_OFFSET(in_gate, 92);
 CHECK_OFFSET(stop_coming, 93);
+CHECK_OFFSET(origin, 96);
 CHECK_OFFSET(slots, PAGE);
 
 Thread *threads[MOST_THREADS];

@@ -63,7 +63,11 @@ struct Thread {
     u32 tid;
     bool in_gate;     /* a system call is in progress */
     bool stop_coming; /* the launcher is about to stop this thread */
-    u64 unused[4];
+
+    /* See scopes.h. The launcher reads `origin`. */
+    u64 origin, backward_call; /* the latter is a bytecode pointer */
+    struct Node *scope;
+    u32 label, scope_label;
 
     /* Used by the back end's assembly. */
     u64 registers[REGISTERS], flags;

@@ -5,6 +5,7 @@
 #include "emit.h"
 #include "launches.h"
 #include "numba.h"
+#include "torch.h"
 #include "probes.h"
 #include "python.h"
 #include "workers.h"
@@ -201,6 +202,7 @@ static void emit_body(const Instruction *end) {
     if (out.pc == python_code_destructor) emit_visit(EXIT_CODE_FREED);
     if (is_launch_function(out.mapping, out.pc)) emit_visit(EXIT_LAUNCH);
     if (out.pc == numba_initialiser) emit_visit(EXIT_NUMBA);
+    if (is_torch_function(out.pc)) emit_visit(EXIT_TORCH);
     if (out.fragment->verifies) emit_verification(flags_at_entry(end));
     const u8 *top = out.at;
     const Instruction *latch = key_region(out.fragment->key) ? branch_to_start(end) : NULL;

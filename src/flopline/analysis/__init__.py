@@ -13,6 +13,7 @@ from flopline.analysis import (
     library_use,
     operation_costs,
     roofline,
+    scopes,
     selection,
     speedups,
     summary,
@@ -115,6 +116,14 @@ class Analysis:
     @cached_property
     def functions(self) -> list[FunctionRow]:
         return attribution.functions(self)
+
+    @cached_property
+    def regions(self) -> list[scopes.RegionRow]:
+        return scopes.regions(self)
+
+    @cached_property
+    def modules(self) -> list[scopes.ModuleRow]:
+        return scopes.modules(self)
 
     @cached_property
     def python_functions(self) -> list[PythonFunctionRow]:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 
 LEAST_SAMPLES = 10  # a time from fewer is too coarse to divide by
+_STRAY_OPERATIONS = 10**8  # string routines do fewer than this in any program
 
 
 @dataclass(kw_only=True)
@@ -114,6 +115,12 @@ class Measures:
     @property
     def by_width(self) -> dict[str, int] | None:
         return self._split(lambda kind: kind.width, WIDTHS)
+
+    @property
+    def real_integer_operations(self) -> int | None:
+        """None unless they are a real part of the work, and not just indices and strings."""
+        least = max((self.flops or 0) / 10, _STRAY_OPERATIONS)
+        return self.integer_operations if self.integer_operations > least else None
 
     @property
     def intensity(self) -> float | None:

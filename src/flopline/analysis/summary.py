@@ -26,6 +26,7 @@ from flopline.analysis.library_use import Use, libraries_of
 from flopline.analysis.operation_costs import Group, limit_of
 from flopline.analysis.portability import supported_mean, unsupported
 from flopline.analysis.roofline import traffic_fields
+from flopline.analysis.scopes import ModuleRow, peak_share
 from flopline.analysis.selection import Selection
 from flopline.analysis.speedups import crossovers
 from flopline.analysis.switches import (
@@ -196,6 +197,13 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
             }
             for row in analysis.compiled_lines
         ],
+        "only": profile.only,
+        "regions": [
+            {"name": row.name, "calls": row.calls, **_measures(row.measures)}
+            | {"peak_fraction": peak_share(analysis, row.measures)}
+            for row in analysis.regions
+        ],
+        "modules": [_module(analysis, row) for row in analysis.modules],
         "compiled_loops": [_compiled_loop(analysis, loop) for loop in analysis.hot_loops],
         "python_functions": [
             {key: getattr(row, key) for key in _FUNCTION_KEYS} for row in analysis.python_functions
@@ -216,6 +224,17 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
             for process in busiest_first(profile)
         ],
     }
+
+
+def _module(analysis: Analysis, row: ModuleRow) -> dict[str, object]:
+    fields: dict[str, object] = {
+        key: getattr(row, key) for key in ("name", "type", "parent", "calls")
+    }
+    for prefix, measures in (("", row.forward), ("backward_", row.backward)):
+        for key in ("flops", "by_precision", "integer_operations", "seconds", "estimated_seconds"):
+            fields[prefix + key] = getattr(measures, key)
+        fields[f"{prefix}peak_fraction"] = peak_share(analysis, measures)
+    return fields
 
 
 def _compiled_loop(analysis: Analysis, loop: HotLoop) -> dict[str, object]:

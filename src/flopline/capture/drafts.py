@@ -36,6 +36,7 @@ class Request(msgspec.Struct):
     outputs: list[str]  # absolute paths
     everything: bool
     started: float = msgspec.field(default_factory=time.time)
+    only: str | None = None
 
 
 class Draft:

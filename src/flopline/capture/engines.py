@@ -11,9 +11,11 @@ from flopline.capture.ceilings import add_ceilings
 from flopline.capture.compiled.reader import CodeReader
 from flopline.capture.drafts import Draft
 from flopline.capture.mpi import ranks_in
-from flopline.capture.passes import sample_run
+from flopline.capture.passes import sample_run, then_native_pass
 from flopline.capture.sampling.java import starts_jvm
 from flopline.capture.sampling.sampler import Listener
+from flopline.capture.scopes.journal import offered
+from flopline.capture.scopes.run import ScopedRun
 from flopline.capture.target import Target
 from flopline.capture.user_code import COMMAND, UserCode, copy_sources, keep_sources
 from flopline.errors import FloplineError
@@ -36,14 +38,18 @@ def capture(
     environment: Mapping[str, str] | None = None,
     first_pass_environment: Mapping[str, str] | None = None,
     draft: Draft | None = None,
+    only: str | None = None,
 ) -> Profile:
     """Both environments add to this process's. `native_time` allows a second, uncounted pass.
 
-    The profile is saved in the `draft` as soon as the target has ended.
+    The profile is saved in the `draft` as soon as the target has ended. If the target enters
+    the region `only`, all else is left out.
     """
     user_code = user_code or UserCode()
     command = target.command
     chosen, reason = choose(engine, command, kind)
+    if only and chosen == "counters":
+        raise FloplineError("the counters engine cannot tell regions apart; use --engine sample")
     profile = _new_profile(kind, command, chosen)
     profile.notes += [reason] if reason else []
     if target.kind == "script":  # it may be edited while it runs
@@ -54,19 +60,27 @@ def capture(
     reader = CodeReader(builder, user_code)
     plain = {**os.environ, **(environment or {})}
     added = {**(environment or {}), **(first_pass_environment or {})}
-    if chosen == "sample":
-        sample_run(builder, user_code, command, {**plain, **added}, reader=reader)
-    elif chosen == "counters":
-        from flopline.capture.counters import count_run
+    with ExitStack() as stack:
+        folder = _folder(stack, draft, needed=chosen == "exact" or bool(only))
+        stack.enter_context(offered(folder))
+        scopes = ScopedRun(builder, folder, only)
+        if chosen == "sample":
+            sample_run(
+                builder, user_code, command, {**plain, **added}, reader=reader, scopes=scopes
+            )
+            scopes.take()
+            scopes.settler.settle()
+        elif chosen == "counters":
+            from flopline.capture.counters import count_run
 
-        count_run(builder, user_code, command, {**plain, **added})
-    elif native_time:
-        from flopline.capture.passes import then_native_pass
-
-        with then_native_pass(builder, user_code, command, plain, reader):
-            _exact_run(builder, user_code, plain, added, draft, reader)
-    else:
-        _exact_run(builder, user_code, plain, added, draft, reader)
+            count_run(builder, user_code, command, {**plain, **added})
+        else:
+            assert folder
+            if native_time:
+                passes = then_native_pass(builder, user_code, command, plain, reader, scopes)
+                stack.enter_context(passes)
+            _exact_run(builder, user_code, plain, added, folder, draft, reader, scopes)
+    scopes.settler.finish()
     _add_sources(profile, user_code)
     survey(profile, plain)
     if draft and (chosen != "exact" or native_time):
@@ -87,7 +101,11 @@ def finish(draft: Draft) -> Profile:
     if profile.engine == "exact" and profile.counts is None:
         session = Session(user_code, draft.folder)
         target = profile.processes[0].pid if profile.processes else session.first_process()
-        session.collect(Builder(profile), target)
+        scopes = ScopedRun(builder := Builder(profile), draft.folder, request.only)
+        scopes.take(session.origin_stacks(builder))
+        session.collect(builder, target, keeps=scopes.settler.keeps)
+        scopes.settler.settle()
+        scopes.settler.finish()
         _add_sources(profile, user_code, since=request.started)
     if profile.kind == "run" and profile.host and not profile.ceilings:
         add_ceilings(profile, measure=False)
@@ -151,40 +169,51 @@ def _exact_run(
     user_code: UserCode,
     plain: Mapping[str, str],
     added: Mapping[str, str],
+    folder: Path,
     draft: Draft | None,
     reader: CodeReader,
+    scopes: ScopedRun,
 ) -> None:
     from flopline.capture.exact import gaps
-    from flopline.capture.exact.session import Session, no_folder
+    from flopline.capture.exact.session import Session
 
     profile = builder.profile
-    with ExitStack() as stack:
-        try:
-            folder = draft.folder if draft else Path(stack.enter_context(_temporary_folder()))
-        except OSError as error:
-            raise no_folder(error) from None
-        session, reader.folder = Session(user_code, folder), str(folder)
-        environment = {**session.prepare(), **added}
-        listeners: list[Listener] = [lambda charges: session.serve(each for each, _ in charges)]
-        pid = sample_run(
-            builder,
-            user_code,
-            profile.command,
-            environment,
-            session=session,
-            listeners=listeners,
-            reader=reader,
-        )
-        for straggler in session.wait_for_stragglers():
-            profile.gaps.append(gaps.still_running(session.name_of(straggler, pid)))
-        if draft:
-            # What only this process can know, should another have to read the counts.
-            copy_sources(profile)
-            survey(profile, plain)
-            draft.save(profile)
-        with no_collections():
-            session.collect(builder, pid, reader)
+    session, reader.folder = Session(user_code, folder), str(folder)
+    environment = {**session.prepare(), **added}
+    listeners: list[Listener] = [lambda charges: session.serve(each for each, _ in charges)]
+    pid = sample_run(
+        builder,
+        user_code,
+        profile.command,
+        environment,
+        session=session,
+        listeners=listeners,
+        reader=reader,
+        scopes=scopes,
+    )
+    for straggler in session.wait_for_stragglers():
+        profile.gaps.append(gaps.still_running(session.name_of(straggler, pid)))
+    if draft:
+        # What only this process can know, should another have to read the counts.
+        copy_sources(profile)
+        survey(profile, plain)
+        draft.save(profile)
+    with no_collections():
+        scopes.take(session.origin_stacks(builder))
+        session.collect(builder, pid, reader, scopes.settler.keeps)
+        scopes.settler.settle()
 
 
-def _temporary_folder() -> "tempfile.TemporaryDirectory[str]":
-    return tempfile.TemporaryDirectory(prefix="flopline-", ignore_cleanup_errors=True)
+def _folder(stack: ExitStack, draft: Draft | None, *, needed: bool) -> Path | None:
+    """For the target's records and journal."""
+    if draft:
+        return draft.folder
+    try:
+        made = tempfile.TemporaryDirectory(prefix="flopline-", ignore_cleanup_errors=True)
+        return Path(stack.enter_context(made))
+    except OSError as error:
+        if needed:
+            raise FloplineError(
+                f"the engine needs a folder for its records ({error}); set TMPDIR to a writable one"
+            ) from None
+        return None

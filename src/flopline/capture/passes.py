@@ -6,6 +6,7 @@ import select
 import stat
 import sys
 import termios
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -26,6 +27,7 @@ from flopline.profile.samples import Sample
 
 if TYPE_CHECKING:
     from flopline.capture.exact.session import Session
+    from flopline.capture.scopes.run import ScopedRun
 
 
 def sample_run(
@@ -37,6 +39,7 @@ def sample_run(
     session: "Session | None" = None,
     listeners: Sequence[Listener] = (),
     reader: CodeReader | None = None,
+    scopes: "ScopedRun | None" = None,
 ) -> int:
     """Runs `command`, fills in its status, times and processes, and returns its pid.
 
@@ -49,9 +52,13 @@ def sample_run(
         java.PerfMaps(options_added=started != command) as maps,
     ):
         sampler.listeners += [maps, OperandWatch(profile), *listeners]
+        if scopes:
+            scopes.watch(sampler, session.origin_of if session else None)
         sampler.prepare(registers=profile.engine == "exact", stacks=reader is not None)
         with (session.launch if session else launch)(started, environment) as child:
             sampler.watch(child.pid, lambda: child.poll() is not None)
+        if scopes:
+            scopes.ended = time.monotonic_ns()
         profile.exit_status, profile.seconds = child.status, child.seconds
         profile.notes += maps.finish(sampler.tree.everyone)
         results.record(sampler, builder, session, reader)
@@ -75,6 +82,7 @@ def then_native_pass(
     command: list[str],
     environment: Mapping[str, str],
     reader: CodeReader,
+    scopes: "ScopedRun",
 ) -> Iterator[None]:
     """Wrap the counting pass in this."""
     profile = builder.profile
@@ -90,7 +98,7 @@ def then_native_pass(
         print("flopline: running the target again, uninstrumented, for true times", file=sys.stderr)
     counting_seconds = profile.seconds
     profile.operands = []
-    sample_run(builder, user_code, command, environment, reader=reader)
+    sample_run(builder, user_code, command, environment, reader=reader, scopes=scopes)
     # The first pass is the one whose work is reported, so its processes and status stand.
     native_status, profile.exit_status, profile.processes = profile.exit_status, status, processes
     for process in processes:
@@ -101,6 +109,8 @@ def then_native_pass(
         profile.notes.append("A signal ended the native pass, so the times are the first pass's.")
         return
     profile.time_basis = "native"
+    scopes.take()
+    scopes.settler.settle()
     _join_generated_code(builder)
     difference = _difference(profile, counting.samples if counting else [])
     if native_status != status:

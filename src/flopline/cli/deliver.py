@@ -33,6 +33,7 @@ def run_and_deliver(
     skip_last_collections()
     paths = [os.path.abspath(path) for path in args.outputs]
     request = Request(kind, target.command, args.include, dict(args.tags), paths, args.all)
+    request.only = getattr(args, "only", None)
     with deferring_signals():
         with ExitStack() as stack:
             draft = None
@@ -52,11 +53,23 @@ def run_and_deliver(
                 text.show(sections, sys.stderr, everything=args.all)
     if not args.outputs and (advice := misplaced_output(profile.command)):
         tell(advice)
+    if request.only and not profile.only:
+        failure = _never_entered(request.only, profile)
     if failure and not profile.exit_status:
         raise failure
     if failure:
         tell(str(failure))
     return pass_on(profile.exit_status or 0)
+
+
+def _never_entered(name: str, profile: Profile) -> FloplineError:
+    seen = ", ".join(map(repr, list(profile.regions)[:10]))
+    remedy = (
+        f"its regions are {seen}" if seen else f"mark it with `with flopline.region({name!r}):`"
+    )
+    return FloplineError(
+        f"the program entered no region {name!r}, so the report is of the whole run; {remedy}"
+    )
 
 
 def deliver(profile: Profile, args: argparse.Namespace) -> int:

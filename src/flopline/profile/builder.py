@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from flopline.profile.code import Frame, Function, Stack
+from flopline.profile.code import SCOPE_FILE, Frame, Function, Stack
 from flopline.profile.compiled import Site
 from flopline.profile.model import Profile
+from flopline.profile.scopes import Scope
 
 Entry = TypeVar("Entry")
 
@@ -34,6 +35,7 @@ class Builder:
         self._stacks = _Table(profile.stacks)
         self._functions = _Table(profile.functions)
         self._sites = _Table(profile.sites)
+        self._scopes = _Table(profile.scopes)
 
     def stack(self, parent: int | None, frame: Frame) -> int:
         """The index of the stack that has `frame` on top of the stack `parent`."""
@@ -46,8 +48,8 @@ class Builder:
         bytes, so whole stacks for it would make up most of a profile.
         """
         stacks, frames = self.profile.stacks, self.profile.frames
-        in_set_up = parent is not None and not frames[stacks[parent].frame].user
-        keep = frame.user or (not in_set_up and frame.sets_up)
+        in_set_up = parent is not None and frames[stacks[parent].frame].sets_up
+        keep = frame.user or frame.file == SCOPE_FILE or (not in_set_up and frame.sets_up)
         return self.stack(parent, frame) if keep else parent
 
     def function(self, function: Function) -> int:
@@ -55,6 +57,9 @@ class Builder:
 
     def site(self, site: Site) -> int:
         return self._sites.index(site)
+
+    def scope(self, scope: Scope) -> int:
+        return self._scopes.index(scope)
 
 
 @contextmanager

@@ -49,6 +49,8 @@ class Frame(Struct, frozen=True, array_like=True):
 
 # Stands for callers or library frames that were left out, because there were too many call paths.
 FOLDED = Frame("<folded>", 0, "(folded calls)", 0, user=False)
+# The file of a frame whose line is a label. Only a capture in progress has them: capture/scopes/.
+SCOPE_FILE = "<scope>"
 
 
 def awaits_work(called: list[Frame]) -> bool:

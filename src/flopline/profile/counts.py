@@ -65,6 +65,7 @@ class Count(Struct, array_like=True):
     work: Work
     threads: int = 1  # the most threads of one process that took part
     site: int | None = None  # index into Profile.sites, where the code has source lines
+    scope: int | None = None  # index into Profile.scopes; None outside all regions and modules
 
     def add(self, other: "Count") -> None:
         work, more = self.work, other.work

@@ -40,6 +40,7 @@ class Merger:
             for field in (
                 "kind",
                 "origin",
+                "only",
                 "engine",
                 "command",
                 "tags",
@@ -84,6 +85,7 @@ class Merger:
             parent = None if site.parent is None else sites[site.parent]
             sites.append(self._builder.site(replace(site, parent=parent)))
         tables = {"stack": stacks, "holder": stacks, "function": functions, "site": sites}
+        tables["scope"] = [self._builder.scope(scope) for scope in profile.scopes]
         for field, numbers in tables.items():
             for record in referrers(profile, field):
                 if (index := getattr(record, field)) is not None:
@@ -100,6 +102,10 @@ class Merger:
         merged.processes += profile.processes
         merged.traces += profile.traces
         merged.operands += profile.operands
+        for name, calls in profile.regions.items():
+            merged.regions[name] = merged.regions.get(name, 0) + calls
+        for name, module in profile.modules.items():
+            merged.modules.setdefault(name, replace(module, calls=0)).calls += module.calls
         self._gaps.update(dict.fromkeys(profile.gaps))
         self._notes.update(dict.fromkeys(profile.notes))
         self._times.append(profile.seconds)
@@ -121,7 +127,7 @@ def _check_alike(first: Profile, profile: Profile, name: str) -> None:
             f"{name} is from `flopline {profile.kind}`, whose results do not add up; "
             "report it alone, or compare two with `flopline diff`"
         )
-    if (profile.kind, profile.engine) != (first.kind, first.engine):
+    if (profile.kind, profile.engine, profile.only) != (first.kind, first.engine, first.only):
         raise FloplineError(
             f"{name} is from {_origin(profile)} and the first profile from {_origin(first)}; "
             "merge only profiles that were captured alike"
@@ -130,7 +136,8 @@ def _check_alike(first: Profile, profile: Profile, name: str) -> None:
 
 def _origin(profile: Profile) -> str:
     engine = f" with the {profile.engine} engine" if profile.engine else ""
-    return f"`flopline {profile.kind}`{engine}"
+    only = f" --only {profile.only}" if profile.only else ""
+    return f"`flopline {profile.kind}{only}`{engine}"
 
 
 Record = TypeVar("Record")
@@ -166,7 +173,9 @@ class _Records:
 
     def __init__(self, merged: Profile) -> None:
         self._merged = merged
-        self._counts = _Sum[Count](lambda each: (each.stack, each.function, each.site), Count.add)
+        self._counts = _Sum[Count](
+            lambda each: (each.stack, each.function, each.site, each.scope), Count.add
+        )
         self._routines = _Sum[Routine](lambda each: each.key, Routine.add)
         self._probes = _Sum[DenormalProbe](lambda each: each.stack, _add_probe)
         self._samples = _Sum[Sample](lambda each: each.key, Sample.add)

@@ -44,12 +44,14 @@ class Sample(Struct, array_like=True):
     beside: int = 0  # other threads that were at work while it was blocked
     aside: bool = False  # it was blocked while its process's main thread ran on
     site: int | None = None  # index into Profile.sites, where it has a line or known callers
+    scope: int | None = None  # index into Profile.scopes
 
     @property
     def key(self) -> tuple[object, ...]:
         """Samples with the same key add up."""
         place = self.stack, self.function, self.state, self.worker, self.instructions, self.site
-        return *place, self.queued, self.doing, self.holder, self.waiters, self.beside, self.aside
+        wait = self.holder, self.waiters, self.beside, self.aside
+        return *place, self.scope, self.queued, self.doing, *wait
 
     def add(self, other: "Sample") -> None:
         self.seconds += other.seconds

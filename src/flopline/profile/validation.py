@@ -1,6 +1,7 @@
 """Finds the records that refer to a profile's tables, and checks that they can be true.
 
-In every part of a profile, an integer field named `stack`, `function` or `site` is such an index.
+In every part of a profile, an integer field named `stack`, `function`, `site` or `scope` is
+such an index.
 """
 
 from collections.abc import Iterable, Iterator
@@ -66,6 +67,7 @@ def validate(profile: Profile) -> None:
     _check("frame", (stack.frame for stack in profile.stacks), len(profile.frames))
     stacks, functions = len(profile.stacks), len(profile.functions)
     sizes = {"stack": stacks, "holder": stacks, "function": functions, "site": len(profile.sites)}
+    sizes["scope"] = len(profile.scopes)
     for field, size in sizes.items():
         _check(field, (getattr(entry, field) for entry in referrers(profile, field)), size)
     if operations := profile.operations:
@@ -82,6 +84,8 @@ def _amounts(profile: Profile) -> Iterator[int]:
         yield from work.flops.values()
         yield from work.instructions.values()
         yield from (work.bytes or 0, work.stored_bytes, work.integer_operations, count.threads)
+    yield from profile.regions.values()
+    yield from (module.calls for module in profile.modules.values())
     for process in profile.processes:
         yield from (process.flops or 0, process.threads or 0, process.rank or 0)
     for sample in profile.sampling.samples if profile.sampling else []:

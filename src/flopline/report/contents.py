@@ -16,6 +16,7 @@ from flopline.report.sections.operation_tables import operation_sections
 from flopline.report.sections.overview import finding_sections, process_sections, total_sections
 from flopline.report.sections.portability_tables import portability_sections
 from flopline.report.sections.roofline_tables import machine_sections
+from flopline.report.sections.scope_tables import scope_sections
 from flopline.report.sections.timing_tables import timing_sections
 from flopline.report.sections.why import why_sections
 
@@ -28,6 +29,7 @@ def sections_of(analysis: Analysis) -> list[Section]:
     found = [
         *finding_sections(analysis),
         *compiled_sections(analysis),
+        *scope_sections(analysis),
         *hot_spot_sections(analysis),
         *isa_sections(analysis),
         *loop_sections(analysis),

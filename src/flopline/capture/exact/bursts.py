@@ -9,9 +9,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from pathlib import Path
 
-from flopline.capture.exact.records import Record, file_reader, thread_areas
+from flopline.capture.exact.live import LiveRecords
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.ptrace import PtraceReader, Registers
 from flopline.capture.sampling.threads import Thread
@@ -25,12 +24,12 @@ _PAUSE = 0.015  # mean seconds between bursts, which take under a millisecond
 _EAGER = 30  # bursts for stacks that are still new, with no pause: a short run has nothing else
 
 # Places in a Thread, as in native/engine/thread.c and x86_64/offsets.h.
-_TID, _IN_GATE, _STOP_COMING, _NEXT = 88, 92, 93, 0x118
+_IN_GATE, _STOP_COMING, _NEXT = 92, 93, 0x118
 _RIP, _GS_BASE = 16, 22  # in `struct user_regs_struct`
 
 
 class Bursts:
-    def __init__(self, records: Path, meanwhile: Callable[[int], None]) -> None:
+    def __init__(self, records: LiveRecords, meanwhile: Callable[[int], None]) -> None:
         self._records = records
         self._ptrace = PtraceReader(meanwhile)
         self._seen: Counter[object] = Counter()
@@ -52,7 +51,7 @@ class Bursts:
                         self._consider(process.pid, thread, address)
 
     def _consider(self, pid: int, thread: Thread, address: int) -> None:
-        caller = pid, thread.stack
+        caller = pid, thread.walk and thread.walk.stacks[-1], thread.origin  # in any module
         places = {(caller, bits, address >> bits): growth for bits, growth in _GROWTH.items()}
         self._seen.update({caller: 1} | dict.fromkeys(places, thread.sampled_now))
         due = [each for each in places if self._seen[each] >= self._due.get(each, _FIRST)]
@@ -67,13 +66,10 @@ class Bursts:
 
     def _start(self, pid: int, tid: int, sampled: int) -> bool:
         """Whether a burst began."""
-        number, began = 1, False
-        while (self._records / f"{pid}-{number + 1}").exists():
-            number += 1
-        header = Record(read := file_reader(path := self._records / f"{pid}-{number}")).header
-        cache, own = range(header.cache_start, header.cache_end), tid.to_bytes(4, "little")
-        area = next((each for each in thread_areas(header) if read(each + _TID, 4) == own), None)
-        if area is None or sampled not in cache:
+        began, area = False, self._records.area_of(pid, tid)
+        if not area or sampled not in (
+            cache := range(area.header.cache_start, area.header.cache_end)
+        ):
             return False
 
         def redirect(registers: Registers) -> bool:
@@ -82,15 +78,15 @@ class Bursts:
                 return False
             if not self._ptrace.poke(tid, registers[_GS_BASE] + _NEXT, registers[_RIP]):
                 return False
-            registers[_RIP] = header.burst_entry
+            registers[_RIP] = area.header.burst_entry
             return (began := True)
 
-        with open(path, "r+b", buffering=0) as record:
-            os.pwrite(record.fileno(), b"\1", area + _STOP_COMING)
+        with open(area.path, "r+b", buffering=0) as record:
+            os.pwrite(record.fileno(), b"\1", area.start + _STOP_COMING)
             try:
-                if read(area + _IN_GATE, 1) == b"\0":
+                if area.read(_IN_GATE, 1) == b"\0":
                     with self._ptrace.reading():
                         self._ptrace.of(pid, tid, redirect)
             finally:
-                os.pwrite(record.fileno(), b"\0", area + _STOP_COMING)
+                os.pwrite(record.fileno(), b"\0", area.start + _STOP_COMING)
         return began

@@ -3,9 +3,9 @@
 from bisect import bisect_right
 
 from flopline.capture.cpython import STRING_ENCODINGS, LineNumbers, is_shim, line_numbers
-from flopline.capture.exact.records import FOLDED_CALLS, Record, Stream
+from flopline.capture.exact.records import FIRST_SCOPE, FOLDED_CALLS, Record, Stream
 from flopline.capture.user_code import UserCode
-from flopline.profile.code import FOLDED, Frame
+from flopline.profile.code import FOLDED, SCOPE_FILE, Frame
 from flopline.profile.lines import label_of
 
 NONE, MUTED = 0, 2
@@ -43,6 +43,8 @@ class Contexts:
             return None
         if code == FOLDED_CALLS:
             return FOLDED, caller
+        if code >= FIRST_SCOPE:
+            return Frame(SCOPE_FILE, code - FIRST_SCOPE, "", 0, user=False), caller
         try:
             first, lines = self._code(code)
         except IndexError:

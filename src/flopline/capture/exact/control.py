@@ -21,9 +21,9 @@ from flopline.profile.code import LIBRARY_PATHS, SET_UP_PATHS
 # The way into and out of a `count()` block. The engine keeps these frames, so that their work can
 # be told from the user's.
 COUNTING_FILES = ("/flopline/capture/exact/", "/flopline/api/counting.py")
-_INCLUDED_BYTES, _HOOK_BYTES = 2048, 4096
+_INCLUDED_BYTES, _HOOK_BYTES, _TORCH_BYTES = 2048, 3584, 1000
 _SETTINGS = struct.Struct(
-    f"{8 * PACKED_LAYOUT.size}s I {_INCLUDED_BYTES}s 256s 256s 512s {_HOOK_BYTES}s"
+    f"{8 * PACKED_LAYOUT.size}s I {_INCLUDED_BYTES}s 256s 256s 512s {_HOOK_BYTES}s {_TORCH_BYTES}s"
 )
 _SHRINK_VARIABLE = "FLOPLINE_SHRINK"
 _MOST_SHRINK = 10
@@ -39,8 +39,8 @@ def _shrink() -> int:
     return int(value)
 
 
-def encode_settings(user_code: UserCode, numba_hook: str = "") -> bytes:
-    """`numba_hook` is Python source, which a program runs as it imports Numba."""
+def encode_settings(user_code: UserCode, numba_hook: str = "", torch_hook: str = "") -> bytes:
+    """Each hook is Python source, which a program runs as it imports that library."""
     layouts = b"".join(map(packed_layout, LAYOUTS))
     included = os.fsencode("\0".join([*user_code.included_paths, *COUNTING_FILES]))
     if len(included) > _INCLUDED_BYTES - 2:
@@ -51,7 +51,8 @@ def encode_settings(user_code: UserCode, numba_hook: str = "") -> bytes:
     parts = ("\0".join(each).encode() for each in (LIBRARY_PATHS, SET_UP_PATHS))
     doubtful = os.fsencode("\0".join(DOUBTFUL_PATHS))[:510]
     hook = numba_hook.encode() * (len(numba_hook.encode()) < _HOOK_BYTES)
-    return _SETTINGS.pack(layouts, _shrink(), included, *parts, doubtful, hook)
+    torch = torch_hook.encode() * (len(torch_hook.encode()) < _TORCH_BYTES)
+    return _SETTINGS.pack(layouts, _shrink(), included, *parts, doubtful, hook, torch)
 
 
 class _Request(IntEnum):
@@ -59,6 +60,7 @@ class _Request(IntEnum):
     STOP = 1
     HARVEST = 2
     MUTE = 3
+    THREADS = 6  # 4 and 5 are in capture/scopes/in_target.py
 
 
 def _view_at(address: int) -> memoryview:

@@ -20,6 +20,7 @@ from flopline.capture.exact.control import COUNTING_FILES, engine
 from flopline.capture.exact.records import BLOCK_BITS, GAP_KINDS, Record, Total
 from flopline.capture.exact.tally import Tally, total_work
 from flopline.capture.mpi import rank_in
+from flopline.capture.scopes.settling import Settler
 from flopline.capture.user_code import UserCode, keep_sources
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
@@ -230,9 +231,12 @@ class Counter:
         with _shared.lock:
             _shared.contexts.refresh()
             totals = [total for total in self._totals() if not _is_own(total[0] >> BLOCK_BITS)]
-            tally = Tally(Builder(profile))
+            tally = Tally(builder := Builder(profile))
             flops = tally.add([(totals, _shared.blocks, _shared.contexts)])
         tally.finish()
+        settler = Settler(builder)
+        settler.settle()
+        settler.finish()
         profile.processes = [Process(os.getpid(), profile.command, rank_in(os.environ), flops)]
         keep_sources(profile)
         fold(profile)

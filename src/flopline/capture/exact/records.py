@@ -14,6 +14,7 @@ _PAGE = 4096
 GAP_KINDS = 12
 _HEADER = Struct(f"11Q {GAP_KINDS}Q Q 5Q 5Q 2Q 6I")
 FOLDED_CALLS = 0xFFFFFE  # in place of a code's number
+FIRST_SCOPE = 0x800000  # the same, plus a label
 _STREAM = Struct("5Q")
 _SLOT_MASK_AT = 56
 _COUNTERS_AT = _PAGE + (1 << 17) * 16

@@ -5,9 +5,9 @@ import re
 import time
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from flopline._native import library_path
@@ -22,11 +22,13 @@ from flopline.capture.exact.bursts import Bursts
 from flopline.capture.exact.contexts import Contexts
 from flopline.capture.exact.control import encode_settings
 from flopline.capture.exact.injection import Injector, is_static
+from flopline.capture.exact.live import LiveRecords
 from flopline.capture.exact.records import Header, Limits, Record, Stream, file_reader
-from flopline.capture.exact.tally import Tally
+from flopline.capture.exact.tally import Stacks, Tally
 from flopline.capture.launch import Child, launch
 from flopline.capture.mpi import rank_in
 from flopline.capture.sampling.process_tree import WatchedProcess
+from flopline.capture.scopes import in_target
 from flopline.capture.stages import stage, stop_requested
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
@@ -108,7 +110,9 @@ class Session:
         self._folder = folder
         self._image = lru_cache(_IMAGES_KEPT)(self._open)
         self._injector = Injector(library_path("engine"), folder)
-        self._bursts = Bursts(folder, self._injector.serve)
+        self._live = LiveRecords(folder)
+        self.origin_of = self._live.origin_of
+        self._bursts = Bursts(self._live, self._injector.serve)
 
     def prepare(self) -> dict[str, str]:
         """Gives the environment to start the target in."""
@@ -120,8 +124,11 @@ class Session:
         engine = self._folder / _PRELOAD_NAME
         included = self._user_code.included_paths
         hook = numba_lines.source_to_start(str(self._folder), list(LIBRARY_PATHS), included)
+        settings = encode_settings(
+            self._user_code, hook, in_target.source_to_start(str(self._folder))
+        )
         try:
-            (self._folder / "settings").write_bytes(encode_settings(self._user_code, hook))
+            (self._folder / "settings").write_bytes(settings)
             engine.symlink_to(library_path("engine").absolute())
             self._injector.open()
         except OSError as error:
@@ -205,6 +212,18 @@ class Session:
             )
         return None
 
+    def origin_stacks(self, builder: Builder) -> Callable[[int, int], int | None]:
+        """Gives the stack of a process's context."""
+
+        @cache
+        def stacks_of(pid: int) -> Stacks | None:
+            with suppress(OSError, MemoryError):
+                for image in list(self._images_of(pid))[-1:]:
+                    return Stacks(builder.outline, image.contexts)
+            return None
+
+        return lambda pid, context: None if (known := stacks_of(pid)) is None else known[context]
+
     def first_process(self) -> int:
         """The target's id, for when its launcher is no longer there to tell."""
         headers = [header for pid in self._numbers for header in self._headers_of(pid).values()]
@@ -232,7 +251,13 @@ class Session:
                 return f"process {pid} ({os.path.basename(program)})"
         return f"process {pid}"
 
-    def collect(self, builder: Builder, target: int, reader: CodeReader | None = None) -> None:
+    def collect(
+        self,
+        builder: Builder,
+        target: int,
+        reader: CodeReader | None = None,
+        keeps: Callable[[int | None], bool] | None = None,
+    ) -> None:
         """Fills the profile's counts, processes and gaps. `target` is the first process's id."""
         profile = builder.profile
         command = profile.command
@@ -245,7 +270,7 @@ class Session:
         pids = sorted(self._numbers, key=lambda pid: (pid != target, pid))
         with stage("reading the counts", sum(map(self._totals_in, pids))) as advance:
             reader = reader or CodeReader(builder, self._user_code, str(self._folder))
-            tally = Tally(builder, advance, LineCounts(reader))
+            tally = Tally(builder, advance, LineCounts(reader), keeps)
             for pid in pids:
                 who = self.name_of(pid, target)
                 try:

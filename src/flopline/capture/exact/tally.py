@@ -45,7 +45,7 @@ def _has_flops(vector: int) -> bool:
     return bool(unpack(vector).flops)
 
 
-class _Stacks(dict[int, int | None]):
+class Stacks(dict[int, int | None]):
     """Each context's index among the profile's stacks."""
 
     def __init__(
@@ -75,8 +75,10 @@ class Tally:
         builder: Builder,
         advance: Callable[[int], None] | None = None,
         lines: LineCounts | None = None,
+        keeps: Callable[[int | None], bool] | None = None,
     ) -> None:
-        """`advance` hears how many more totals have been added."""
+        """`advance` hears how many more totals have been added. `keeps` picks the stacks."""
+        self._keeps = cache(keeps or (lambda _: True))
         self._builder = builder
         self._advance = advance
         self._lines = lines
@@ -97,9 +99,9 @@ class Tally:
         self, totals: Iterable[Total], blocks: Blocks, contexts: Contexts
     ) -> dict[_Place, list[int]]:
         """The vector and the threads of each place."""
-        whole = _Stacks(self._builder.stack, contexts)
-        outlines = _Stacks(self._builder.outline, contexts)
-        known: dict[int, tuple[int, int, _Stacks]] = {}
+        whole = Stacks(self._builder.stack, contexts)
+        outlines = Stacks(self._builder.outline, contexts)
+        known: dict[int, tuple[int, int, Stacks]] = {}
         sums: dict[_Place, list[int]] = {}
         launchers: set[int] = set()
         compiled: dict[int, BlockCode] = {}
@@ -120,6 +122,8 @@ class Tally:
                     compiled[block] = code
                 known[block] = vector, function, whole if _has_flops(vector) else outlines
             vector, function, stacks = known[block]
+            if not self._keeps(stacks[context]):
+                continue
             if block in launchers and count and context != MUTED:
                 self._launches[outlines[context]] += count
             if vector and count and context != MUTED:
@@ -155,7 +159,7 @@ class Tally:
             site = self._lines.site_of_step(blocks, pc, function) if self._lines else None
             return code, self._builder.function(function), site
 
-        traces, outlines = Traces(), _Stacks(self._builder.outline, contexts)
+        traces, outlines = Traces(), Stacks(self._builder.outline, contexts)
         for context, first, steps, met_denormal in bursts:
             with suppress(KeyError):  # the records filled up during the burst
                 traces.add_burst(

@@ -126,6 +126,7 @@ class Sampler:
         self.source: Rings | Tracer = Tracer(self.tree)
         self.no_rings: str | None = None  # why the source is ptrace
         self.listeners: list[Listener] = []
+        self.read_stacks: Callable[[WatchedProcess], None] = WatchedProcess.read_stacks
         self.ticks = 0
         self.started = self.now = time.monotonic()
         self._chores_due = 0.0
@@ -185,7 +186,7 @@ class Sampler:
         living = self.tree.living
         if read_stacks:
             for process in living.values():
-                process.read_stacks()
+                self.read_stacks(process)
         self.source.poll(self.now + _READING)
         if read_stacks:
             self.tree.note_waits(elapsed)

@@ -87,6 +87,8 @@ class Thread:
         self.sampled_now = 0  # times, between the last two ticks
         self.registers = b""  # at that sample, if they were asked for
         self.walk: Walk | None = None
+        self.scoped: int | None = None  # that stack with its scope on top, if it has one
+        self.origin = 0  # of the backward work that it does: see native/engine/scopes.h
         self.running = True  # or runnable
         self.last_ran = 0.0  # the last tick that found it running
         self.queued = 0.0  # seconds that it waited for a CPU since the last tick
@@ -106,7 +108,7 @@ class Thread:
 
     @property
     def stack(self) -> int | None:
-        return self.walk and self.walk.stacks[-1]
+        return self.walk and (self.scoped or self.walk.stacks[-1])
 
     @property
     def working_samples(self) -> int:

@@ -34,6 +34,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="record which lines of your code ran, for `flopline p3`'s divergence",
     )
+    parser.add_argument(
+        "--only",
+        metavar="REGION",
+        help="report only the work inside this flopline.region or torch.profiler.record_function",
+    )
     add_target(parser)
 
 
@@ -51,6 +56,7 @@ def _run(args: argparse.Namespace, target: Target, draft: Draft | None) -> Profi
         user_code=user_code,
         native_time=args.time == "native",
         draft=draft,
+        only=args.only,
     )
     if args.coverage:
         from flopline.capture.coverage_run import recording

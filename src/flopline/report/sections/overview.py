@@ -24,7 +24,6 @@ from flopline.profile.model import Process, Profile
 from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, cell, table_of
 from flopline.report.sections.why import has_answer, roof_remarks
 
-_STRAY_OPERATIONS = 10**8  # string routines do fewer than this in any program
 _BUSY_MACHINE = 0.05  # of the wall time
 _MOST_STATES = 4  # which fit on one line
 
@@ -32,6 +31,7 @@ _MOST_STATES = 4  # which fit on one line
 def title_of(profile: Profile) -> str:
     command = units.command(profile.command, 62)
     origin = "flopline.count()" if profile.origin == "block" else f"flopline {profile.kind}"
+    origin += f" --only {profile.only}" if profile.only else ""
     return origin + (f": {command}" if command else "")
 
 
@@ -76,7 +76,7 @@ def _totals(analysis: Analysis) -> list[Paragraph]:
         parts.append(
             Paragraph(f"Data:      {units.size(total.bytes)} loaded and stored{intensity}")
         )
-    if total.integer_operations > max((total.flops or 0) / 10, _STRAY_OPERATIONS):
+    if total.real_integer_operations:
         operations = units.scaled(total.integer_operations)
         parts.append(Paragraph(f"Integers:  {operations} vector operations, not among the FLOPs"))
     if states := _states(analysis.profile):
