@@ -6,12 +6,24 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from flopline.api.counting import count
     from flopline.api.ops_block import ops
+    from flopline.api.profiling import profile
     from flopline.api.regions import region
     from flopline.api.results import isa, load, machine
     from flopline.api.timed import compare, timeit
     from flopline.api.watched_iterable import watch
 
-__all__ = ["compare", "count", "isa", "load", "machine", "ops", "region", "timeit", "watch"]
+__all__ = [
+    "compare",
+    "count",
+    "isa",
+    "load",
+    "machine",
+    "ops",
+    "profile",
+    "region",
+    "timeit",
+    "watch",
+]
 
 # Each function is imported on first use, so that `import flopline` costs a program nothing.
 _HOMES = {
@@ -21,6 +33,7 @@ _HOMES = {
     "load": "results",
     "machine": "results",
     "ops": "ops_block",
+    "profile": "profiling",
     "region": "regions",
     "timeit": "timed",
     "watch": "watched_iterable",

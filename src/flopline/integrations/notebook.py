@@ -12,8 +12,8 @@ from IPython.core.error import UsageError
 from IPython.display import display
 from msgspec.structs import replace
 
-import flopline
 from flopline.api.cells import name_cells
+from flopline.api.profiling import profile
 from flopline.api.results import Result
 from flopline.api.timed import Timing
 from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
@@ -26,7 +26,7 @@ from flopline.timing.rounds import from_statement
 
 def register(shell: Any) -> None:
     magics = _Magics(shell)
-    shell.register_magic_function(magics.count, "cell", "flopline")
+    shell.register_magic_function(magics.profile, "cell", "flopline")
     shell.register_magic_function(magics.time, "line_cell", "flopline_timeit")
 
 
@@ -34,8 +34,8 @@ class _Magics:
     def __init__(self, shell: Any) -> None:
         self._shell = shell
 
-    def count(self, line: str, cell: str) -> object:
-        """Count the FLOPs of this cell, by line.
+    def profile(self, line: str, cell: str) -> object:
+        """Profile this cell: its FLOPs and time by line, and why each takes its time.
 
         Usage: %%flopline [-o FILE]...
 
@@ -46,16 +46,14 @@ class _Magics:
         with _as_usage_errors():
             paths = _output_paths(line)
             statements, last = self._compile(cell)
-            block = flopline.count()
-            counted = False
+            block = profile()
             try:
-                with block as counter:
-                    counted = True
+                with block:
                     exec(statements, self._shell.user_global_ns, self._shell.user_ns)
                     return eval(last, self._shell.user_global_ns, self._shell.user_ns)
             finally:
-                if counted:
-                    self._report(counter.profile, statements.co_filename, paths)
+                if block.has_ended:
+                    self._report(block.profile, statements.co_filename, paths)
 
     def time(self, line: str, cell: str | None = None) -> Timing:
         """Time a statement, and count the FLOPs of one call.

@@ -92,6 +92,10 @@ class Engine:
             "and the right to map executable memory"
         )
 
+    def addresses(self) -> tuple[int, int]:
+        """Of the record and of the list of threads, while the engine runs."""
+        return self._request(_Request.START, self._settings), self._request(_Request.THREADS, None)
+
     def stop(self) -> None:
         self._request(_Request.STOP, None)
 

@@ -122,6 +122,7 @@ class Counter:
         self._ended: int | None = None
         self._work: Work | None = None
         self._children: dict[int, int] = {}
+        self.helper: int | None = None  # a child of flopline's own, whose work is no gap
         self._was_muted = False  # only in a signal's handler that interrupted flopline's own work
 
     def __enter__(self) -> Self:
@@ -139,19 +140,20 @@ class Counter:
                 self._was_muted = True
                 _set_muted(False)
         except BaseException:
-            self._leave()
+            self.leave()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
-            self._end()
+            self.end()
         finally:
-            self._leave()
+            self.leave()
 
     @unobserved
     def _begin(self) -> None:
         self._children = _children_cpu_times()
+        self._children.pop(self.helper or 0, None)
         _shared.distribute_counts()
         self._counts, self._gaps = {}, []
         _shared.distribute_gaps()
@@ -159,7 +161,7 @@ class Counter:
         self._started = time.perf_counter_ns()
 
     @unobserved
-    def _end(self) -> None:
+    def end(self) -> None:
         ended = time.perf_counter_ns()
         with _shared.lock:
             _shared.distribute_counts()
@@ -169,12 +171,13 @@ class Counter:
             self._gaps.append(gaps.BUSY_CHILD)
         self._ended = ended
 
-    def _leave(self) -> None:
+    def leave(self) -> None:
         with _shared.lock:
             _shared.active.discard(self)
             if not _shared.active:
                 engine().stop()
         if self._was_muted:
+            self._was_muted = False
             _set_muted(True)
 
     def _add(self, totals: list[Total]) -> None:
@@ -216,7 +219,15 @@ class Counter:
         return sum(self.work.flops.values())
 
     @unobserved
+    def findings(self) -> tuple[list[Total], list[Gap]]:
+        with _shared.lock:
+            _shared.contexts.refresh()
+            totals = [total for total in self._totals() if not _is_own(total[0] >> BLOCK_BITS)]
+        return totals, list(dict.fromkeys(self._gaps))
+
+    @unobserved
     def profile(self) -> Profile:
+        totals, found = self.findings()
         profile = Profile(
             kind="run",
             origin="block",
@@ -225,12 +236,10 @@ class Counter:
             engine="exact",
             seconds=self.seconds,
             time_basis="counting",
-            gaps=list(dict.fromkeys(self._gaps)),
+            gaps=found,
             notes=[] if own_layout() else [no_lines_note(f"Python {platform.python_version()}")],
         )
         with _shared.lock:
-            _shared.contexts.refresh()
-            totals = [total for total in self._totals() if not _is_own(total[0] >> BLOCK_BITS)]
             tally = Tally(builder := Builder(profile))
             flops = tally.add([(totals, _shared.blocks, _shared.contexts)])
         tally.finish()

@@ -131,6 +131,11 @@ class Record:
         start, _, used, inherited, _ = _STREAM.unpack_from(self._first_page, offset)
         return start, inherited if self.parent else 0, used
 
+    def rewind(self, stream: Stream) -> None:
+        """Empties a stream of this process's own record, to which nothing else may refer."""
+        used = _HEADER.size + stream.place * _STREAM.size + 16
+        memoryview(self._first_page)[used : used + 8] = bytes(8)
+
     def own_range(self, stream: Stream) -> range:
         """The indices of the entries that this process wrote itself."""
         _, inherited, used = self._extent(stream)

@@ -47,16 +47,21 @@ _LARGEST_FRAGMENT = 65536  # as in native/engine/cache.h
 _LOOKUP_SHARE = 0.8
 
 
-class _Image:
+class Image:
     """One program in one process: a process gets a new record with each exec."""
 
     def __init__(
-        self, record: Record, user_code: UserCode, parent: "_Image | None", copies: str
+        self,
+        record: Record,
+        user_code: UserCode,
+        parent: "Image | None",
+        copies: str,
+        folder: str = "",
     ) -> None:
         self.record, self.parent = record, parent
         self.header = record.header
         self.blocks: Blocks = Blocks(record, parent.blocks if parent else None, copies)
-        folder = record.text(*self.header.folder)
+        folder = folder or record.text(*self.header.folder)
         self.contexts: Contexts = Contexts(
             record, user_code, folder, parent.contexts if parent else None
         )
@@ -102,7 +107,57 @@ class _Image:
         return 0.0 if offset >= start + size else _LOOKUP_SHARE if transfers else 1.0
 
 
-class Session:
+class Translations:
+    """What the engine knows of the code that each process ran."""
+
+    def _images_of(self, pid: int) -> Iterator[Image]:
+        raise NotImplementedError
+
+    def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None:
+        """The library and offset whose translation lies at an address; None outside the cache."""
+        with suppress(OSError):  # `collect` reports it
+            for image in self._images_of(pid):
+                if image.header.cache_start <= address < image.header.cache_end:
+                    return image.locate(address)
+        return None
+
+    def added_share(self, pid: int, address: int) -> float:
+        """How much of a sample at that address is the engine's time, and not the program's."""
+        with suppress(OSError):
+            for image in self._images_of(pid):
+                if image.header.cache_start <= address < image.header.cache_end:
+                    return image.added_share(address)
+        return 0.0
+
+    def generated_function(self, pid: int, address: int) -> Function | None:
+        """The name that a compiler published for the generated code at an original address."""
+        with suppress(OSError):
+            names = (image.blocks.published_name(address) for image in self._images_of(pid))
+            return next(filter(None, names), None)
+        return None
+
+    def generated_spot(self, pid: int, address: int) -> Spot | None:
+        """Where Numba's code at an original address lies in its object file."""
+        with suppress(OSError):
+            return next(
+                (each.blocks.objects.spot_at(address) for each in self._images_of(pid)), None
+            )
+        return None
+
+    def origin_stacks(self, builder: Builder) -> Callable[[int, int], int | None]:
+        """Gives the stack of a process's context."""
+
+        @cache
+        def stacks_of(pid: int) -> Stacks | None:
+            with suppress(OSError, MemoryError):
+                for image in list(self._images_of(pid))[-1:]:
+                    return Stacks(builder.outline, image.contexts)
+            return None
+
+        return lambda pid, context: None if (known := stacks_of(pid)) is None else known[context]
+
+
+class Session(Translations):
     """`folder` holds the records. They can be read again later, by another session."""
 
     def __init__(self, user_code: UserCode, folder: Path) -> None:
@@ -152,12 +207,12 @@ class Session:
         self._injector.serve()
         self._bursts.consider(processes)
 
-    def _open(self, pid: int, number: int) -> _Image:
+    def _open(self, pid: int, number: int) -> Image:
         read = file_reader(self._folder / f"{pid}-{number}")
         header = Record(read).header
         parent = self._image(header.parent_pid, header.forked_from) if header.forked_from else None
         record = Record(read, parent.record if parent else None)
-        return _Image(record, self._user_code, parent, str(self._folder))
+        return Image(record, self._user_code, parent, str(self._folder))
 
     def _headers_of(self, pid: int) -> dict[int, Header]:
         """By the record's number. One that is blank was never given the space for its header."""
@@ -177,52 +232,9 @@ class Session:
                 numbers[int(name[1])].append(int(name[2]))
         return {pid: sorted(each) for pid, each in numbers.items()}
 
-    def _images_of(self, pid: int) -> Iterator[_Image]:
+    def _images_of(self, pid: int) -> Iterator[Image]:
         images = (self._image(pid, number) for number in self._numbers.get(pid, ()))
         return (image for image in images if image.header.pid == pid)
-
-    def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None:
-        """The library and offset whose translation lies at an address; None outside the cache."""
-        with suppress(OSError):  # `collect` reports it
-            for image in self._images_of(pid):
-                if image.header.cache_start <= address < image.header.cache_end:
-                    return image.locate(address)
-        return None
-
-    def added_share(self, pid: int, address: int) -> float:
-        """How much of a sample at that address is the engine's time, and not the program's."""
-        with suppress(OSError):
-            for image in self._images_of(pid):
-                if image.header.cache_start <= address < image.header.cache_end:
-                    return image.added_share(address)
-        return 0.0
-
-    def generated_function(self, pid: int, address: int) -> Function | None:
-        """The name that a compiler published for the generated code at an original address."""
-        with suppress(OSError):
-            names = (image.blocks.published_name(address) for image in self._images_of(pid))
-            return next(filter(None, names), None)
-        return None
-
-    def generated_spot(self, pid: int, address: int) -> Spot | None:
-        """Where Numba's code at an original address lies in its object file."""
-        with suppress(OSError):
-            return next(
-                (each.blocks.objects.spot_at(address) for each in self._images_of(pid)), None
-            )
-        return None
-
-    def origin_stacks(self, builder: Builder) -> Callable[[int, int], int | None]:
-        """Gives the stack of a process's context."""
-
-        @cache
-        def stacks_of(pid: int) -> Stacks | None:
-            with suppress(OSError, MemoryError):
-                for image in list(self._images_of(pid))[-1:]:
-                    return Stacks(builder.outline, image.contexts)
-            return None
-
-        return lambda pid, context: None if (known := stacks_of(pid)) is None else known[context]
 
     def first_process(self) -> int:
         """The target's id, for when its launcher is no longer there to tell."""
@@ -294,7 +306,7 @@ class Session:
             return sum(len(Record(file_reader(path)).own_range(Stream.TOTALS)) for path in paths)
         return 0
 
-    def _gaps_of(self, image: _Image, who: str) -> Iterator[Gap]:
+    def _gaps_of(self, image: Image, who: str) -> Iterator[Gap]:
         header = image.header
         if any(flags := header.gaps[: gaps.CHILD_PROCESS]):
             line = image.contexts.user_line(header.stop.context)
@@ -310,7 +322,7 @@ def no_folder(error: OSError) -> FloplineError:
     )
 
 
-def _describe(images: list[_Image], tally: Tally, sampled: Process | None) -> Process:
+def _describe(images: list[Image], tally: Tally, sampled: Process | None) -> Process:
     record, header = images[-1].record, images[-1].header
     variables = dict(text.partition("=")[::2] for text in record.strings(*header.rank_variables))
     seconds = (header.ended - images[0].header.started) / 1e9 if header.ended else None

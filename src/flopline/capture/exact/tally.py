@@ -148,8 +148,8 @@ class Tally:
                 del sums[place]
         return sums
 
-    def add_bursts(self, record: Record, blocks: Blocks, contexts: Contexts) -> None:
-        if not (bursts := list(record.own_entries(Stream.BURSTS))):
+    def add_bursts(self, record: Record, blocks: Blocks, contexts: Contexts, skip: int = 0) -> None:
+        if not (bursts := list(record.own_entries(Stream.BURSTS, skip))):
             return
         from flopline.capture.exact.burst_reader import Traces  # it needs iced-x86
 

@@ -147,11 +147,13 @@ class Sampler:
         except OSError as error:
             self.no_rings = perf.refusal(error)
 
-    def attach(self, pid: int) -> None:
+    def attach(self, pid: int, *, registers: bool = False) -> None:
         self.tree.add(pid, time.monotonic())
         self.tree.scan_proc()
         self.prepare(
-            [tid for process in self.tree.everyone for tid in process.threads], stacks=True
+            [tid for process in self.tree.everyone for tid in process.threads],
+            registers=registers,
+            stacks=True,
         )
         for process in self.tree.everyone:
             process.reload_mappings()

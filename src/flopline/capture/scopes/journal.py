@@ -56,13 +56,16 @@ class Entries:
     lost: bool = False  # there were too many labels
 
     @classmethod
-    def read(cls, folder: Path | None, ended: int = 0) -> Self:
-        """Regions that are still open ended at that moment of `time.monotonic_ns`."""
+    def read(cls, folder: Path | None, ended: int = 0, pid: int | None = None) -> Self:
+        """Regions that are still open ended at that moment of `time.monotonic_ns`.
+
+        With a `pid`, the calls and seconds are of that process alone.
+        """
         entries = cls()
         with suppress(OSError):
             if folder:
                 entries._read_names((folder / NAMES).read_bytes())
-                for path in folder.glob("words-*"):
+                for path in folder.glob(f"words-{pid or '*'}"):
                     entries._read_words(memoryview(path.read_bytes()).cast("q"), ended)
         return entries
 

@@ -30,7 +30,8 @@ _MOST_STATES = 4  # which fit on one line
 
 def title_of(profile: Profile) -> str:
     command = units.command(profile.command, 62)
-    origin = "flopline.count()" if profile.origin == "block" else f"flopline {profile.kind}"
+    function = "flopline.profile()" if profile.sampling else "flopline.count()"
+    origin = function if profile.origin == "block" else f"flopline {profile.kind}"
     origin += f" --only {profile.only}" if profile.only else ""
     return origin + (f": {command}" if command else "")
 
