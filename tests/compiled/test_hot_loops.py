@@ -92,8 +92,9 @@ class TestARun:
     def test_the_page_links_a_line_to_its_assembly(self, run, tmp_path):
         flopline.load(run.path).save(page := tmp_path / "a.html")
         html = page.read_text()
-        (anchor,) = re.findall(r'divide: 1 \*/ +<a href="#([\w-]+)">assembly', html)
-        assert f"kernels.c:{at('divide')}" in html.partition(f'id="{anchor}"')[2][:200]
+        key = f"kernels.c:{at('divide')}"
+        assert re.search(rf'divide: 1 \*/ +<a href="#at={key}&amp;in=assembly">', html)
+        assert html.count(f'<tr data-at="{key}" data-hottest>') == 1
 
     def test_exports_join_native_stacks_to_pythons(self, run, tmp_path):
         profile = flopline.load(run.path)

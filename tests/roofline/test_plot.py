@@ -1,15 +1,12 @@
 """The pictures of the roofline, on a made-up profile whose ceilings are arithmetic."""
 
-import math
-
 import pytest
 from core.made_profiles import GIGA as G
 from core.made_profiles import diagnosed, solver
 
 from flopline.analysis.attribution import Measures
 from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
-from flopline.report.html.charts import roofline_chart
-from flopline.report.html.page import profile_page
+from flopline.report.html.roofline import roofline_chart
 from flopline.report.plots import roofline_plot as plot
 
 # A product at 18 of its 48 GFLOP/s; and a sum, with a FLOP to 24 bytes, against DRAM's 15 GB/s.
@@ -41,12 +38,9 @@ def test_a_stalk_joins_each_point_to_its_own_ceiling(analysis):
 
 
 def test_the_page_has_the_same_stalks(analysis):
-    chart = roofline_chart(analysis)
-    decade = chart.y_ticks[0][0] - chart.y_ticks[1][0]
-    lengths = [decade * math.log10(high / low) for low, high in zip(RATES, CEILINGS, strict=True)]
-    assert [dot.y - dot.ceiling_y for dot in chart.dots] == pytest.approx(lengths, abs=0.3)
-    page = profile_page(analysis)
-    assert all(f"M{dot.x} {dot.y}V{dot.ceiling_y}" in page for dot in chart.dots)
+    marks = roofline_chart(analysis, str).drawing["marks"][:2]
+    assert [mark["place"][1] for mark in marks] == pytest.approx(RATES)
+    assert [mark["ceiling"] for mark in marks] == pytest.approx(CEILINGS)
 
 
 def test_the_labels_of_close_roofs_do_not_overlap(analysis):
@@ -55,8 +49,6 @@ def test_the_labels_of_close_roofs_do_not_overlap(analysis):
     labels = [text for text in figure.axes[0].texts if text.get_text()[:3] in ("L2:", "L3:")]
     upper, lower = (text.get_window_extent() for text in labels)
     assert upper.x1 < lower.x0
-    upper, lower = (roof.label_at[0] for roof in roofline_chart(analysis).roofs[1:3])
-    assert lower - upper >= 100
 
 
 def test_each_memory_level_has_a_point_and_close_ones_share_it(analysis):
@@ -67,12 +59,9 @@ def test_each_memory_level_has_a_point_and_close_ones_share_it(analysis):
     assert len({line.get_marker() for line in hollow}) == 3
     assert sum("an estimate" in text.get_text() for text in axes.get_legend().texts) == 3
 
-    chart = roofline_chart(analysis)
-    product, addition = chart.dots
-    step = (chart.x_ticks[1][0] - chart.x_ticks[0][0]) * math.log10(4)
-    assert [x - product.x for x, _ in product.levels] == pytest.approx([step, 2 * step], abs=0.3)
-    assert addition.levels == [] and "Estimated FLOPs per byte" in product.description
-    assert ">L3, DRAM</text>" in profile_page(analysis)
+    product, addition, _ = roofline_chart(analysis, str).drawing["marks"]
+    assert product["levels"] == [[36 / 12, "L2"], [36 / 3, "L3, DRAM"]]
+    assert addition["levels"] == [] and "Estimated FLOPs per byte" in product["description"]
 
 
 def test_the_summary_has_the_levels_that_were_seen(analysis):

@@ -35,6 +35,7 @@ from flopline.report.sections.overview import finding_parts
 from flopline.report.sections.why import findings_at, share_of, source_of
 
 _Parts = list[Paragraph | Table]
+USES, EVIDENCE = "Work by statement", "Evidence:"
 _FUNCTIONS = 8
 _LEAST_LOOP_SHARE = 0.05  # of a statement's CPU time, for a function's loops to be described
 
@@ -162,7 +163,7 @@ def function_sections(analysis: Analysis, row: FunctionRow) -> list[Section]:
     return [
         Section(function.name, 0, opening),
         Section("Causes", 0, causes),
-        *_work_sections("Work by statement", "statement", named),
+        *_work_sections(USES, "statement", named),
         Section("Hot loops", 0, loops),
         _compiled_lines(
             analysis, [each for each in analysis.compiled_lines if each.function == function]
@@ -197,9 +198,9 @@ def _undiagnosed(analysis: Analysis, *, of_a_line: bool) -> Paragraph:
     return Paragraph(text, "note")
 
 
-def measure_parts(row: Measures, basis: str) -> _Parts:
+def measure_parts(row: Measures, basis: str, *, sampled: bool = True) -> _Parts:
     time = "about " * bool(row.engine_seconds) + units.seconds(row.estimated_seconds or row.seconds)
-    facts = [f"{time} {basis}" if row.seconds else "No sample fell in it"]
+    facts = [f"{time} {basis}" if row.seconds else "No sample fell in it"] * sampled
     if row.flops:
         widths = ", ".join(
             f"{units.share(flops / row.flops)} {kind.precision} {units.width(kind.width)}"
@@ -248,7 +249,7 @@ def _evidence(cause: Cause) -> _Parts:
     """The operands have a table of their own."""
     measured = {key: value for key, value in cause.evidence.items() if value is not None}
     facts = [_fact(key, value) for key, value in measured.items() if key != "operands"]
-    return [Paragraph(f"Evidence: {'; '.join(facts)}", "evidence")] if facts else []
+    return [Paragraph(f"{EVIDENCE} {'; '.join(facts)}", "evidence")] if facts else []
 
 
 def _fact(key: str, value: object) -> str:

@@ -75,6 +75,6 @@ def _render(changes: Diff, suffix: str, args: argparse.Namespace) -> bytes:
         return outputs.json_bytes(summary_of_diff(changes))
     if suffix in outputs.PLAIN:
         return outputs.PLAIN[suffix](sections_of_diff(changes), everything=args.all).encode()
-    from flopline.report.html.page import page
+    from flopline.report.html.page import diff_page
 
-    return page(f"{args.old} → {args.new}", sections_of_diff(changes)).encode()
+    return diff_page(f"{args.old} → {args.new}", changes).encode()

@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.attribution import LineRow
 from flopline.profile.lines import Location
 from flopline.report import assembly
-from flopline.report.document import Share
-from flopline.report.sections.why import shares_of
+from flopline.report.document import Name, Share
+from flopline.report.sections.why import running_shares
 
 _WHOLE_FILE = 400  # a longer file is shown only around the lines that matter
 _CONTEXT = 3
@@ -22,14 +23,13 @@ _MOST_ROUTINES = 12
 class SourceLine:
     number: int
     text: str
-    anchor: str
     skipped: int  # lines left out just before it
     row: LineRow | None
     causes: list[Share]  # of the statement that starts here
     flops_share: float
     time_share: float
     findings: list[str]
-    assembly: str | None  # the anchor of its hottest instructions
+    has_assembly: bool
 
 
 @dataclass(frozen=True)
@@ -38,48 +38,50 @@ class Listing:
     lines: list[SourceLine]
     skipped: int  # lines left out at its end
 
+    @property
+    def busiest(self) -> SourceLine:
+        return max(self.lines, key=lambda line: max(line.flops_share, line.time_share))
+
 
 @dataclass(frozen=True)
 class Assembly:
-    name: str
+    name: Name
     samples: int  # at least 1
-    rows: list[tuple[assembly.Row, str | None]]  # with their anchors
+    rows: list[assembly.Row]
 
 
 class Listings:
-    """The files, busiest first. `anchors` has the id of each line that is shown."""
+    """The files, busiest first, and the assembly of the hottest functions."""
 
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, profile = analysis, analysis.profile
-        self._rows = _rows_by_line(analysis)
+        self._rows = rows_by_line(analysis)
         self._seconds = sum(row.seconds or 0 for row in analysis.lines or self._rows.values())
         self._findings: dict[Location, list[str]] = defaultdict(list)
         for finding in analysis.findings:
             self._findings[finding.file, finding.line].append(finding.id)
         self.counted, self.timed = profile.counts is not None, self._seconds > 0
         diagnoses = analysis.diagnoses if profile.sampling else []
-        self._causes = {(row.file, row.line): shares_of(row, row.causes) for row in diagnoses}
+        self._causes = {(row.file, row.line): running_shares(row) for row in diagnoses}
         self.diagnosed = bool(self._causes)
-        self.anchors: dict[Location, str] = {}
-        self._assembly_anchors: dict[Location, str] = {}
+        self.hottest: dict[Location, assembly.Row] = {}  # where each line's assembly ran most
         self.routines, self.legend = self._routines(), assembly.LEGEND
         shown, self.abridged = self._choose()
-        self.files = [self._listing(at, *each) for at, each in enumerate(shown.items())]
+        self.files = [self._listing(*each) for each in shown.items()]
 
     def _routines(self) -> list[Assembly]:
         profile, found = self._analysis.profile, list[Assembly]()
         weighed = [(sum(each.samples for each in r.instructions), r) for r in profile.routines]
-        hottest: dict[Location, tuple[int, int]] = {}
+        weights: dict[Location, tuple[int, int]] = {}
         for samples, routine in sorted(weighed, key=lambda pair: -pair[0])[:_MOST_ROUTINES]:
             rows = assembly.rows_of(self._analysis, routine)
-            anchors = [row.source and f"a{len(found)}-{at}" for at, row in enumerate(rows)]
-            for row, anchor, following in zip(rows, anchors, rows[1:], strict=False):
-                if row.source and anchor and (first := following.instruction):
+            for row, following in pairwise(rows):
+                if row.source and (first := following.instruction):
                     weight = first.executions or 0, first.samples
-                    if weight > hottest.get(row.source, (-1, 0)):
-                        hottest[row.source], self._assembly_anchors[row.source] = weight, anchor
-            name = units.shortened(profile.functions[routine.function].name, _LONGEST_LINE)
-            found.append(Assembly(name, samples or 1, list(zip(rows, anchors, strict=True))))
+                    if weight > weights.get(row.source, (-1, 0)):
+                        weights[row.source], self.hottest[row.source] = weight, row
+            function = profile.functions[routine.function]
+            found.append(Assembly(Name(function.name, function.library), samples or 1, rows))
         return found
 
     def _shares(self, row: LineRow | None) -> tuple[float, float]:
@@ -111,30 +113,28 @@ class Listings:
             room -= len(new)
         return shown, False
 
-    def _listing(self, index: int, file: str, numbers: set[int]) -> Listing:
+    def _listing(self, file: str, numbers: set[int]) -> Listing:
         text = self._analysis.source_lines[file]
         shown, previous = [], 0
         for number in sorted(numbers):
             row, line = self._rows.get((file, number)), text[number - 1]
-            anchor = self.anchors[file, number] = f"s{index}-{number}"
             shown.append(
                 SourceLine(
                     number,
                     units.shortened(line, _LONGEST_LINE),
-                    anchor,
                     number - previous - 1,
                     row,
                     self._causes.get((file, number), []),
                     *self._shares(row),
                     self._findings.get((file, number), []),
-                    self._assembly_anchors.get((file, number)),
+                    (file, number) in self.hottest,
                 )
             )
             previous = number
         return Listing(file, shown, len(text) - previous)
 
 
-def _rows_by_line(analysis: Analysis) -> dict[Location, LineRow]:
+def rows_by_line(analysis: Analysis) -> dict[Location, LineRow]:
     rows = {(row.file, row.line): row for row in analysis.lines}
     for compiled in analysis.compiled_lines:  # a line may have been inlined into several functions
         row = rows.setdefault((compiled.file, compiled.line), LineRow(compiled.file, compiled.line))

@@ -29,7 +29,8 @@ _MOST_STATES = 4  # which fit on one line
 
 
 def title_of(profile: Profile) -> str:
-    command = units.command(profile.command, 62)
+    names_itself = profile.timings and profile.command[:1] == [profile.kind]
+    command = units.command(profile.command[bool(names_itself) :], 62)
     function = "flopline.profile()" if profile.sampling else "flopline.count()"
     origin = function if profile.origin == "block" else f"flopline {profile.kind}"
     origin += f" --only {profile.only}" if profile.only else ""

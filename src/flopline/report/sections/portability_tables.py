@@ -52,6 +52,7 @@ def _verdict(problem: Problem) -> list[Paragraph | Table]:
     columns: dict[str, list[Cell]] = {
         "application": [each.application for each in standings],
         "PP": [_share(each.pp) for each in standings],
+        "limited by": [_limit(problem, each) for each in standings],
     }
     if any(each.arch_pp is not None for each in standings):
         columns["arch. PP"] = [_share(each.arch_pp) for each in standings]
@@ -60,7 +61,6 @@ def _verdict(problem: Problem) -> list[Paragraph | Table]:
     runs = [sum(map(bool, each.efficiencies)) for each in standings]
     columns["platforms"] = [Number(f"{number} of {count}", number) for number in runs]
     columns["mean on those"] = [_share(supported_mean(each)) for each in standings]
-    columns["limited by"] = [_limit(problem, each) for each in standings]
 
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     crowded = ("mean on those",) if "arch. PP" in columns or "divergence" in columns else ()

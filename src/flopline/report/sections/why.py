@@ -75,7 +75,7 @@ def roof_remarks(analysis: Analysis) -> list[Paragraph]:
 
 def subject_of(analysis: Analysis, row: Diagnosis) -> Place | Name:
     if not row.function:
-        return Place(row.file, row.line)
+        return Place(row.file, row.line, analysis.file_names)
     functions = [*(work.function for work in row.work), *analysis.profile.functions]
     library = next((each.library for each in functions if each and each.name == row.function), None)
     return Name(row.function, library)
@@ -100,6 +100,11 @@ def shares_of(row: Diagnosis, causes: list[Cause]) -> list[Share]:
         Share(cause.id, cause.seconds / whole, f"{cause.id} {share_of(row, cause, whole)}")
         for cause in causes
     ]
+
+
+def running_shares(row: Diagnosis) -> list[Share]:
+    """Without start-up, unless that is all."""
+    return shares_of(row, _causes(row) or row.causes)
 
 
 def share_of(row: Diagnosis, cause: Cause, whole: float) -> str:
