@@ -101,3 +101,11 @@ def test_a_wide_matrix_of_efficiencies_is_split_to_fit(tmp_path, capsys):
     assert re.search(r"application-3 +0.923 +cpu3 \(0.500\)", report)  # 12 / (11 + 2)
     matrix = report.partition("Efficiencies")[2]
     assert (matrix.count("0.500"), matrix.count("1.000")) == (8, 88)
+
+
+def test_a_function_is_explained_though_its_causes_outlast_its_cpu_time():
+    analysis = Analysis(piled())
+    for row in analysis.diagnoses:
+        for work in row.work:
+            work.cpu_seconds /= 3
+    assert "bandwidth: 800 ms, 100%" in words(close_up_sections(analysis, "DOUBLE_add"))

@@ -178,7 +178,8 @@ _NO_OWN_CAUSE = Paragraph("It has no cause of its own; show the statements that 
 
 def _as_statement(work: FunctionWork) -> Diagnosis:
     causes = sorted((each for each in work.causes if each.seconds > 0), key=lambda c: -c.seconds)
-    return Diagnosis(None, None, None, _name(work), work.cpu_seconds, work.samples, causes)
+    seconds = sum(each.seconds for each in causes)  # of the statement's, so not its CPU time
+    return Diagnosis(None, None, None, _name(work), seconds, work.samples, causes)
 
 
 def _minor_line(analysis: Analysis, row: LineRow) -> Section:
