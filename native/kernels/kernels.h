@@ -21,12 +21,12 @@ struct kernel {
     const char *name; /* "precision/width", or a pattern of memory accesses */
     const char *set;  /* the instruction set that it needs */
     const char *flag; /* a further flag that /proc/cpuinfo must list, or "" */
-    size_t units;     /* FLOPs per repeat, or bytes moved per repeat and double of the chunk */
+    size_t units;     /* operations per repeat, or bytes per repeat and double of the chunk */
     double (*run)(const struct job *);
 };
 
 /* Each table ends with a null name. Of two kernels with one name, the later is the better. */
-extern const struct kernel flopline_arithmetic[], flopline_streams[];
+extern const struct kernel flopline_arithmetic[], flopline_products[], flopline_streams[];
 
 size_t flopline_stamp(const struct kernel *, struct job *, double seconds, double *stamps,
                       size_t room);

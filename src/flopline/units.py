@@ -39,6 +39,10 @@ def rate(value: float | None) -> str:
     return scaled(value, "FLOP/s")
 
 
+def integer_rate(value: float | None) -> str:
+    return scaled(value, "OP/s")
+
+
 def size(value: float | None) -> str:
     return scaled(value, "B")
 

@@ -70,3 +70,24 @@ def test_the_engine_counts_what_a_trial_claims(table):
             precision, width = name.split("/")
             for split, key in (("by_precision", precision), ("by_width", width)):
                 assert totals[split][key] == pytest.approx(run.units_per_call, rel=0.01), name
+
+
+@needs_exact_engine
+def test_the_engine_counts_what_a_product_claims():
+    sets, flags = describe_host().supported, set(cpu_flags())
+    if not best_kernels("products", sets, flags):
+        pytest.skip("this CPU has no int8 dot products")
+    for usable in (flags, flags - {"avx512_vnni"}, flags - {"avx512_vnni", "avx_vnni"}):
+        for name, kernel in best_kernels("products", sets, usable).items():
+            run, (precision, width) = KernelRun(name, kernel, 0), name.split("/")
+            job = run.job(0)
+            job.factor = 3
+            with flopline.count() as counted:
+                total = kernel.run(job)
+            totals = counted.profile.summary()["totals"]
+            done = totals["integer_operations"] if precision == "int8" else totals["flops"]
+            assert done == pytest.approx(run.units_per_call, rel=0.01), name
+            if (
+                width != "tile"
+            ):  # 12 chains, in whose lanes each repeat adds four products of threes
+                assert total == 12 * int(width) // 32 * job.repeats * 4 * 9, name

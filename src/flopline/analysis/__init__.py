@@ -12,6 +12,7 @@ from flopline.analysis import (
     compiled_lines,
     library_use,
     operation_costs,
+    precision,
     roofline,
     scopes,
     selection,
@@ -244,6 +245,10 @@ class Analysis:
     @cached_property
     def diagnoses(self) -> list[Diagnosis]:
         return ledger.diagnoses(self)
+
+    @cached_property
+    def lower_precision(self) -> precision.LowerPrecision | None:
+        return precision.lower_precision(self)
 
     @cached_property
     def findings(self) -> list[Finding]:

@@ -133,6 +133,14 @@ class Measures:
         return self.flops / self.working_seconds
 
     @property
+    def integer_operations_per_second(self) -> float | None:
+        """Over the same time as `estimated_flops_per_second`, where that can be known."""
+        seconds = (self.working_seconds or 0.0) - (self.engine_seconds or 0.0)
+        if self.bytes is None or seconds <= 0 or self.working_samples < LEAST_SAMPLES:
+            return None
+        return self.integer_operations / seconds
+
+    @property
     def estimated_seconds(self) -> float | None:
         """What `seconds` would be without the engine."""
         if self.seconds is None or self.engine_seconds is None:
@@ -218,6 +226,12 @@ def estimated_wall_seconds(analysis: Analysis) -> float | None:
 def estimated_rate(analysis: Analysis) -> float | None:
     flops, seconds = analysis.totals.flops, estimated_wall_seconds(analysis)
     return flops / seconds if flops is not None and seconds else None
+
+
+def overall_integer_rate(analysis: Analysis) -> float | None:
+    seconds = estimated_wall_seconds(analysis) or analysis.working_wall_seconds
+    total = analysis.totals
+    return total.integer_operations / seconds if total.bytes is not None and seconds else None
 
 
 def totals(analysis: Analysis) -> Measures:

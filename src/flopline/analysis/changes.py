@@ -10,7 +10,7 @@ from os.path import basename
 from typing import Any, NamedTuple
 
 from flopline.analysis import Analysis, time_ranges
-from flopline.analysis.attribution import source_at
+from flopline.analysis.attribution import Measures, source_at
 from flopline.analysis.cause_changes import (
     CauseChange,
     StatementChange,
@@ -32,7 +32,8 @@ from flopline.timing.statistics import Estimate, Verdict
 _KEYS = ("name", "function", "library", "file", "line", "old", "new")
 VISIBLE = 0.01  # of the largest row
 
-Amounts = dict[str, float | None]  # by measure: "flops", "calls" or "seconds"
+Amounts = dict[str, float | None]  # by measure: "flops", "calls", "seconds" or the following
+_INTEGERS = "integer_operations"  # only where either profile has real integer work
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,14 @@ _Rows = Iterator[_Row]
 def diff(first: Profile, second: Profile) -> Diff:
     old, new = Analysis(first), Analysis(second)
     files, libraries = new_files(first, second), library_pairs(first, second)
-    tables = {}
+    tables, integers = {}, _has_integer_work(old) or _has_integer_work(new)
     for name, rows in _TABLES.items():
         before, after = list(rows(old)), list(rows(new))
+        for row in () if integers else (*before, *after):
+            row.amounts.pop(_INTEGERS, None)
         if before and after:
             tables[name] = _matched(name, (old, before), (new, after), files, libraries)
-    old_total, new_total = (_Row(Change(None), _totals(each)) for each in (old, new))
+    old_total, new_total = (_Row(Change(None), _totals(each, integers)) for each in (old, new))
     totals = _compared(Change(None), (old, old_total), (new, new_total))
     if not tables and not any(known(totals, measure) for measure in totals.new):
         raise FloplineError(
@@ -118,7 +121,7 @@ def known(change: Change, measure: str) -> tuple[float, float] | None:
     return None if old is None or new is None else (old, new)
 
 
-def _totals(analysis: Analysis) -> Amounts:
+def _totals(analysis: Analysis, integers: bool) -> Amounts:
     flops = analysis.totals.flops
     timed = [row.flops for row in analysis.timing_rows]
     if timed and None not in timed:
@@ -128,13 +131,19 @@ def _totals(analysis: Analysis) -> Amounts:
         if analysis.profile.operations
         else None
     )
-    return {"flops": flops, "calls": calls, "seconds": analysis.working_wall_seconds}
+    amounts: Amounts = {"flops": flops, "calls": calls, "seconds": analysis.working_wall_seconds}
+    if integers:
+        counted = [row.integer_operations for row in analysis.timing_rows]
+        counted = counted or [analysis.totals.integer_operations if analysis.totals.bytes else None]
+        amounts[_INTEGERS] = None if None in counted else sum(filter(None, counted))
+    return amounts
 
 
 def _nothing(profile: Profile) -> Amounts:
     """A row that a profile lacks. Counting misses nothing, but sampling misses short work."""
     return {
         "flops": None if profile.counts is None else 0,
+        _INTEGERS: 0 if profile.counts is not None and profile.engine == "exact" else None,
         "calls": 0 if profile.operations else None,
         "seconds": 0.0 if profile.operations else None,
     }
@@ -151,7 +160,7 @@ def _functions(analysis: Analysis) -> _Rows:
         library = row.library and basename(row.library)
         if library != FLOPLINE:
             change = Change(row.name and lasting_name(row.name), library=library)
-            yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
+            yield _Row(change, _amounts(row), row.samples)
 
 
 def _lines(analysis: Analysis) -> _Rows:
@@ -160,7 +169,31 @@ def _lines(analysis: Analysis) -> _Rows:
         if row.file and row.line:
             text = source_at(analysis, row.file, row.line) or f"line {row.line}"
             change = Change(text, holders[row.file, row.line], file=row.file, line=row.line)
-            yield _Row(change, {"flops": row.flops, "seconds": row.seconds}, row.samples)
+            yield _Row(change, _amounts(row), row.samples)
+
+
+def _regions(analysis: Analysis) -> _Rows:
+    for row in analysis.regions:
+        yield _Row(Change(row.name), _amounts(row.measures), row.measures.samples)
+
+
+def _modules(analysis: Analysis) -> _Rows:
+    for row in analysis.modules:
+        yield _Row(Change(row.name), _amounts(row.forward), row.forward.samples)
+        if row.backward.flops:
+            yield _Row(
+                Change(f"{row.name} (backward)"), _amounts(row.backward), row.backward.samples
+            )
+
+
+def _amounts(row: Measures) -> Amounts:
+    integers = None if row.bytes is None else row.integer_operations
+    return {"flops": row.flops, _INTEGERS: integers, "seconds": row.seconds}
+
+
+def _has_integer_work(analysis: Analysis) -> bool:
+    timed = any(row.computes_with_integers for row in analysis.timing_rows)
+    return timed or bool(analysis.totals.real_integer_operations)
 
 
 def _operations(analysis: Analysis) -> _Rows:
@@ -180,7 +213,11 @@ def _operations_by_function(analysis: Analysis) -> _Rows:
 def _timings(analysis: Analysis) -> _Rows:
     for row, timing in zip(analysis.timing_rows, timings_of(analysis.profile), strict=True):
         name = f"{row.name} at size {row.size}" if row.size else row.name
-        amounts: Amounts = {"flops": row.flops, "seconds": row.seconds}
+        amounts: Amounts = {
+            "flops": row.flops,
+            _INTEGERS: row.integer_operations,
+            "seconds": row.seconds,
+        }
         yield _Row(Change(name), amounts, time=time_ranges.repeated(timing))
 
 
@@ -188,6 +225,8 @@ _TABLES: dict[str, Callable[[Analysis], _Rows]] = {
     "timings": _timings,
     "operations": _operations,
     "operations_by_function": _operations_by_function,
+    "regions": _regions,
+    "modules": _modules,
     "python_functions": _python_functions,
     "lines": _lines,
     "functions": _functions,
@@ -267,7 +306,7 @@ def _largest_change_first(changes: list[Change], measures: list[str]) -> list[Ch
         sizes = sizes_of(row)
         # A change in FLOPs is certain, and one in a single run's time may be noise.
         return (
-            sizes.get("flops", 0) >= VISIBLE,
+            max(sizes.get("flops", 0), sizes.get(_INTEGERS, 0)) >= VISIBLE,
             row.verdict in ("faster", "slower"),
             sum(sizes.values()),
         )
@@ -310,6 +349,11 @@ def _caveats(before: Analysis, after: Analysis) -> list[str]:
         )
     elif old.time_basis and new.time_basis and old.time_basis != new.time_basis:
         caveats.append("Only one was timed while counting, which slows it: do not compare times.")
+    if old.only != new.only:
+        parts = (
+            f"the region `{each.only}`" if each.only else "the whole run" for each in (old, new)
+        )
+        caveats.append("The old profile is of {}, and the new one of {}.".format(*parts))
     if old.host and new.host and old.host.cpu != new.host.cpu:
         caveats.append(f"The CPUs differ: {old.host.cpu}, then {new.host.cpu}.")
     return caveats

@@ -1,5 +1,6 @@
 """The ceilings that apply to some work on some threads."""
 
+import math
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -31,12 +32,33 @@ class Roofs:
         """The least time for these FLOPs. None if a real part of them has no measured peak."""
         seconds, unplaced = 0.0, 0
         for (precision, width), flops in kinds.items():
-            best = None if width == "tile" else self.peak(precision)
+            best = self.peak(precision, width if width == "tile" else None)
             if best is None:
                 unplaced += flops
             else:
                 seconds += flops / (best if widest else self.peak(precision, width) or best)
         return None if unplaced > 0.01 * sum(kinds.values()) else seconds
+
+    def integer_peak(self, *, tiles: bool) -> float | None:
+        """Operations a second, of the best int8 dot products."""
+        one, team = (
+            max((rate for width, rate in peaks.items() if tiles or width != "tile"), default=None)
+            for peaks in (
+                self.ceilings.one_core.peak_integer_operations,
+                self.ceilings.all_cores.peak_integer_operations,
+            )
+        )
+        return None if one is None else self._scaled(one, team)
+
+    def integer_seconds(self, measures: Measures) -> float:
+        """The least time for its integer operations; 0 without a peak for them."""
+        tiles = any(kind.width == "tile" for kind in measures.instructions)
+        return measures.integer_operations / (self.integer_peak(tiles=tiles) or math.inf)
+
+    def arithmetic_seconds(self, measures: Measures) -> float | None:
+        """The least time for its FLOPs and integer operations, which share the vector units."""
+        seconds = self.compute_seconds(measures.kinds, widest=True)
+        return None if seconds is None else seconds + self.integer_seconds(measures)
 
     def bandwidth(self, level: str, pattern: str = "bandwidth") -> float | None:
         one, team = map(attrgetter(pattern), (self.ceilings.one_core, self.ceilings.all_cores))
@@ -73,7 +95,7 @@ class Roofs:
 
     def share_reached(self, measures: Measures, seconds: float) -> float | None:
         """Of the peak, or of the slowest bandwidth that explains its bytes, from counts alone."""
-        if (computing := self.compute_seconds(measures.kinds, widest=True)) is None:
+        if (computing := self.arithmetic_seconds(measures)) is None:
             return None
         moved = measures.bytes or 0
         ladder = self.ladder(measures.stored_bytes / (moved or 1))

@@ -103,5 +103,5 @@ def peak_share(analysis: Analysis, measures: Measures) -> float | None:
         return None
     seconds -= measures.engine_seconds or 0.0
     threads = max(min(measures.threads, int(usable_cpus(profile))), 1)
-    least = Roofs(profile.ceilings, threads).compute_seconds(measures.kinds, widest=True)
+    least = Roofs(profile.ceilings, threads).arithmetic_seconds(measures)
     return min(least / seconds, 1.0) if least and seconds > 0 else None

@@ -17,6 +17,8 @@ from flopline.timing.statistics import Estimate, Verdict
 if TYPE_CHECKING:
     from flopline.analysis import Analysis
 
+_STRAY_OPERATIONS = 10**5  # in one call, on strings and indices
+
 
 @dataclass(frozen=True)
 class TimingRow:
@@ -41,6 +43,12 @@ class TimingRow:
     device_seconds: float | None
     samples: int
     calls_per_sample: int
+    integer_operations: int | None = None
+    integer_operations_per_second: float | None = None
+
+    @property
+    def computes_with_integers(self) -> bool:
+        return (self.integer_operations or 0) > max((self.flops or 0) / 10, _STRAY_OPERATIONS)
 
 
 @dataclass(frozen=True)
@@ -73,6 +81,7 @@ def _row(timing: Timing, first: Timing) -> TimingRow:
     if timing is not first:
         speedup = statistics.speedup_estimate(first.samples, timing.samples)
     work = flops_in(timing.work) if timing.work else Measures()
+    integers = timing.work.integer_operations if timing.work else None
     return TimingRow(
         timing.name,
         timing.size,
@@ -89,6 +98,8 @@ def _row(timing: Timing, first: Timing) -> TimingRow:
         median(timing.device_samples) if timing.device_samples else None,
         len(timing.samples),
         timing.calls_per_sample,
+        integers,
+        None if integers is None else integers / time.value,
     )
 
 

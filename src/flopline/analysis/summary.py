@@ -18,6 +18,7 @@ from flopline.analysis.attribution import (
     estimated_rate,
     estimated_wall_seconds,
     has_attribution,
+    overall_integer_rate,
     overall_rate,
 )
 from flopline.analysis.bounds import bound_fields, point_of
@@ -178,6 +179,7 @@ def _attribution(analysis: Analysis) -> dict[str, object]:
             "flops_per_second": overall_rate(analysis),
             "estimated_seconds": estimated_wall_seconds(analysis),
             "estimated_flops_per_second": estimated_rate(analysis),
+            "integer_operations_per_second": overall_integer_rate(analysis),
             "time_basis": profile.time_basis,
             "estimated": profile.estimated,
             **bound_fields(analysis.program_point),
@@ -282,7 +284,8 @@ def _diagnoses(analysis: Analysis) -> dict[str, object]:
         }
         for row in analysis.diagnoses
     ]
-    return {"diagnoses": rows}
+    lower = analysis.lower_precision
+    return {"diagnoses": rows, "lower_precision": asdict(lower) if lower else None}
 
 
 def _placed(analysis: Analysis, row: LineRow | FunctionRow) -> dict[str, object]:
@@ -296,6 +299,7 @@ def _measures(row: Measures) -> dict[str, object]:
         "by_precision": row.by_precision,
         "by_width": row.by_width,
         "integer_operations": None if row.bytes is None else row.integer_operations,
+        "integer_operations_per_second": row.integer_operations_per_second,
         "bytes": row.bytes,
         "intensity": row.intensity,
         "seconds": row.seconds,
@@ -408,6 +412,11 @@ def _machine(profile: Profile) -> dict[str, object]:
             "measurements": ceilings.measurements,
             "peak_flops": {name: dict(rates) for name, rates in one.peak_flops.items()},
             "peak_flops_all_cores": {name: dict(rates) for name, rates in team.peak_flops.items()},
+            "peak_integer_operations": max(one.peak_integer_operations.values(), default=None),
+            "peak_integer_operations_all_cores": max(
+                team.peak_integer_operations.values(), default=None
+            ),
+            "peak_integer_operations_by_width": dict(one.peak_integer_operations),
             "bandwidth": {level: one.bandwidth.get(level) for level in LEVELS},
             "bandwidth_all_cores": {level: team.bandwidth.get(level) for level in LEVELS},
         }

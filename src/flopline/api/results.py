@@ -59,6 +59,7 @@ class Machine(Result):
         facts = self.summary()["machine"]
         self.peak_flops: dict[str, dict[str, float]] = facts["peak_flops"]
         self.peak_flops_all_cores: dict[str, dict[str, float]] = facts["peak_flops_all_cores"]
+        self.peak_integer_operations: float | None = facts["peak_integer_operations"]
         self.bandwidth: dict[str, float | None] = facts["bandwidth"]
         self.bandwidth_all_cores: dict[str, float | None] = facts["bandwidth_all_cores"]
         self.noisy: bool = facts["noisy"]

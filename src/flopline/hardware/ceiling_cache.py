@@ -49,15 +49,27 @@ def ceilings_of(host: Host, *, refresh: bool = False) -> Ceilings:
 def with_prices(host: Host, ceilings: Ceilings) -> Ceilings:
     from flopline.hardware.prices import measure_prices
 
-    return replace(ceilings, prices=measure_prices(host))
+    return replace(_with_products(host, ceilings), prices=measure_prices(host))
 
 
 def priced(host: Host, known: Ceilings) -> Ceilings:
-    """Adds the prices to cached ceilings that lack them, which takes under a second."""
+    """Adds prices, and the peaks of int8 and tiles, to cached ceilings from before they had any."""
     if known.prices or host.architecture != "x86_64":
         return known
     with _lock():
         return _keep(host, with_prices(host, known))
+
+
+def _with_products(host: Host, known: Ceilings) -> Ceilings:
+    from flopline.hardware.measure import measure_products
+
+    teams = known.one_core, known.all_cores
+    for limits in teams if not known.one_core.peak_integer_operations else ():
+        peaks = measure_products(host, limits.threads)
+        limits.peak_integer_operations = peaks.pop("int8", {})
+        for precision, rates in peaks.items():
+            limits.peak_flops.setdefault(precision, {}).update(rates)
+    return known
 
 
 def improved_if_cheap(host: Host, known: Ceilings, run_seconds: float) -> Ceilings:
@@ -107,6 +119,7 @@ def _best_limits(old: Limits, new: Limits) -> Limits:
         best(old.bandwidth, new.bandwidth),
         best(old.reading, new.reading),
         best(old.updating, new.updating),
+        best(old.peak_integer_operations, new.peak_integer_operations),
     )
 
 

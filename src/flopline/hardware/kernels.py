@@ -55,13 +55,21 @@ def _library() -> ctypes.CDLL:
 
 
 def best_kernels(table: str, sets: Collection[str], flags: Collection[str]) -> dict[str, Kernel]:
-    """The best kernel of each name, in "arithmetic" or "streams", that such a CPU can run."""
+    """The best kernel of each name, in one of the header's tables, that such a CPU can run."""
     rows = ctypes.pointer(Kernel.in_dll(_library(), f"flopline_{table}"))
     return {
         kernel.name.decode(): kernel
         for kernel in takewhile(lambda row: row.name, (rows[index] for index in count()))
         if kernel.set.decode() in sets and kernel.flag.decode() in ("", *flags)
+        if kernel.set != b"amx" or _may_use_tiles()
     }
+
+
+@cache
+def _may_use_tiles() -> bool:
+    """Linux kills a process that uses them without asking. It can refuse, and exec forgets."""
+    arch_prctl, request_permission, tile_data = map(ctypes.c_long, (158, 0x1023, 18))
+    return bool(ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0)
 
 
 def stamp(kernel: Kernel, job: Job, seconds: float) -> list[float]:

@@ -147,9 +147,18 @@ def measure_ceilings(host: Host, tries: int = _ROUNDS) -> Ceilings:
     )
 
 
+def measure_products(host: Host, threads: int) -> dict[str, dict[str, float]]:
+    """The peaks of int8 and of tiles alone, by precision and width."""
+    kernels = best_kernels("products", host.supported, cpu_flags())
+    if runs := [KernelRun(*each, _RUN_SECONDS) for _ in range(_ROUNDS) for each in kernels.items()]:
+        run_on_threads(runs, [None] * threads, lambda: None)
+    return _peaks(_rates(runs))
+
+
 def _plan(host: Host, caches: dict[str, Cache], threads: int, tries: int) -> list[KernelRun]:
     flags = cpu_flags()
     arithmetic = best_kernels("arithmetic", host.supported, flags)
+    arithmetic |= best_kernels("products", host.supported, flags)
     streams = best_kernels("streams", host.supported, flags)
     if not arithmetic:
         raise FloplineError(
@@ -181,21 +190,28 @@ def _rates(runs: list[KernelRun]) -> Rates:
     return rates
 
 
-def _limits(rates: Rates, threads: int) -> Limits:
+def _peaks(rates: Rates) -> dict[str, dict[str, float]]:
     peaks: dict[str, dict[str, float]] = {}
-    patterns: dict[str, dict[str, float]] = defaultdict(dict)
     for (name, level), rounds in rates.items():
-        windows = [rate for each in rounds for rate in each]
         if level is None:
             precision, width = FlopKind.from_key(name)
+            windows = [rate for each in rounds for rate in each]
             # A clock that boosts for one window is no peak that a line could hold.
             peaks.setdefault(precision, {})[width] = sustained(windows, _CLOCK_SPREAD)
-        elif (name, level) == ("triad", "DRAM"):
+    return peaks
+
+
+def _limits(rates: Rates, threads: int) -> Limits:
+    peaks = _peaks(rates)
+    patterns: dict[str, dict[str, float]] = defaultdict(dict)
+    for (name, level), rounds in rates.items():
+        if level is not None and (name, level) == ("triad", "DRAM"):
             # As in STREAM, the best try counts. One window may only have filled the last cache.
             patterns[name][level] = max(sustained(each, _DRAM_SPREAD) for each in rounds)
-        else:
-            patterns[name][level] = max(windows)
-    return Limits(threads, peaks, patterns["triad"], patterns["read"], patterns["update"])
+        elif level is not None:
+            patterns[name][level] = max(map(max, rounds))
+    integers = peaks.pop("int8", {})
+    return Limits(threads, peaks, patterns["triad"], patterns["read"], patterns["update"], integers)
 
 
 def _cpu_share(runs: list[KernelRun]) -> float:

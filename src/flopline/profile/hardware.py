@@ -30,6 +30,7 @@ class Limits(Struct, omit_defaults=True):
     bandwidth: Rates  # of a triad, a = b + s*c
     reading: Rates  # of loads alone
     updating: Rates  # of a += s, whose stores go to lines just loaded
+    peak_integer_operations: dict[str, Rate] = {}  # each second, of int8 dot products, by width
 
     def __post_init__(self) -> None:
         if not self.bandwidth.keys() == self.reading.keys() == self.updating.keys() <= {*LEVELS}:

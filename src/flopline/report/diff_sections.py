@@ -14,10 +14,16 @@ from flopline.report.document import Cell, Number, Paragraph, Place, Section, Ta
 LINES, EDITS = "Lines", "Edited lines"
 _MEASURES: dict[str, tuple[str, Callable[[float | None], str]]] = {
     "flops": ("FLOPs", units.scaled),
+    "integer_operations": ("int ops", units.scaled),
     "calls": ("calls", units.count),
     "seconds": ("time", units.seconds),
 }
-_TOTALS = {"flops": "FLOPs", "calls": "Array operations", "seconds": "Time"}
+_TOTALS = {
+    "flops": "FLOPs",
+    "integer_operations": "Integer operations",
+    "calls": "Array operations",
+    "seconds": "Time",
+}
 
 
 def _function(row: Change, names: FileNames) -> str:
@@ -45,6 +51,8 @@ _TABLES: dict[str, tuple[str, list[_Label]]] = {
             ("operation", lambda r, _: r.name or ""),
         ],
     ),
+    "regions": ("Regions", [("region", lambda row, _: row.name or "")]),
+    "modules": ("Modules", [("module", lambda row, _: row.name or "")]),
     "python_functions": (
         "Python functions, with their callees",
         [("function", _function)],

@@ -95,7 +95,7 @@ def _work(
         work.traffic["L1"] = measures.bytes
     if profile.ceilings and measures.flops is not None:
         roofs = Roofs(profile.ceilings, work.threads)
-        if (computing := roofs.compute_seconds(measures.kinds, widest=True)) is not None:
+        if (computing := roofs.arithmetic_seconds(measures)) is not None:
             moving = (measures.bytes or 0) / (roofs.bandwidth("L1") or math.inf)
             work.least_cpu_seconds = work.threads * max(computing, moving)
     return work
@@ -114,6 +114,7 @@ def _native_causes(
         counted = sum(work.measures.instructions.values())
         size = statement.working_set
         model = LoopModel(trace, work.cpu_seconds, counted, size, roofs, ceilings.prices)
+        model.count_dot_products(work.measures)
         _add_traffic(work, model)
     if known:
         explanation = f"The samples are in {units.shortened(work.function.name, 40)}: {known.kind}."

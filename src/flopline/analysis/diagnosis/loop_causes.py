@@ -25,13 +25,17 @@ _LINK_NAMES = {
 
 def at_the_peak(work: FunctionWork, roofs: Roofs) -> Cause | None:
     """The exact counts alone prove this."""
-    flops, seconds = work.measures.flops, work.cpu_seconds
-    least = roofs.compute_seconds(work.measures.kinds, widest=True)
-    if not least or not flops or least * roofs.threads < _NEAR_PEAK * seconds:
+    measures, seconds = work.measures, work.cpu_seconds
+    flops, least = measures.flops or 0, roofs.arithmetic_seconds(measures)
+    if not least or least * roofs.threads < _NEAR_PEAK * seconds:
         return None
     share = min(least * roofs.threads / seconds, 1)
-    explanation = f"{units.rate(flops / seconds)} on each core is {units.share(share)} of its peak."
     evidence: dict[str, object] = {"flops": flops, "share_of_peak": share}
+    rate, peak = units.rate(flops / seconds), "peak"
+    if 2 * roofs.integer_seconds(measures) > least:
+        evidence["integer_operations"] = measures.integer_operations
+        rate, peak = units.integer_rate(measures.integer_operations / seconds), "int8 peak"
+    explanation = f"{rate} on each core is {units.share(share)} of its {peak}."
     return Cause(CauseId.ARITHMETIC, seconds, explanation, evidence, at_limit=True)
 
 
@@ -236,6 +240,8 @@ def _bits(model: LoopModel) -> tuple[float, float]:
     # A CPU may run its widest vectors in two halves, and gain nothing from them.
     offered = 64 * max(peaks.values()) / peaks["scalar"]
     offered = min((64, 128, 256, 512), key=lambda bits: abs(bits / offered - 1))
+    if model.integer_bits:
+        return model.integer_bits, offered
     if instructions := sum(trace.arithmetic.values()):
         kinds = ((FlopKind.from_key(key), count) for key, count in trace.arithmetic.items())
         bits = sum(count * lanes_of(kind) * int(kind.precision[-2:]) for kind, count in kinds)

@@ -12,6 +12,7 @@ from functools import cached_property
 
 from msgspec.structs import fields
 
+from flopline.analysis.attribution import Measures
 from flopline.analysis.roofs import Roofs
 from flopline.profile.bursts import Link, Trace
 from flopline.profile.counts import FlopKind
@@ -30,6 +31,9 @@ _FITS = 1.25  # a cost this far above the measured time disproves its assumption
 _LEAST_COUNTED = 0.04  # of a loop's instructions, for their exact count to tell its length
 _NOT_SUMMED = ("stack", "function", "site", "stride", "stride_run", "stride_size", "scattered_over")
 _BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
+_WIDTHS = {"128": 128, "256": 256, "512": 512, "tile": 8192}
+_TILE_PRODUCTS = 16 * 16 * 32
+_DENSE = 12  # integer operations for each vector instruction, as in int8 dot products
 
 
 def summed(traces: Iterable[Trace]) -> Trace:
@@ -47,6 +51,8 @@ def summed(traces: Iterable[Trace]) -> Trace:
 
 
 def lanes_of(kind: FlopKind) -> int:
+    if kind.width == "tile":
+        return _TILE_PRODUCTS
     return int(kind.width) // _BITS.get(kind.precision, 64) if kind.width.isdecimal() else 1
 
 
@@ -69,6 +75,15 @@ class LoopModel:
     footprint: int | None  # of the data that is used between two visits to the same line
     roofs: Roofs
     prices: Prices
+    integer_seconds: float = 0.0  # at the peak, of a loop that is dense in integer arithmetic
+    integer_bits: float = 0.0  # and the mean width of its instructions
+
+    def count_dot_products(self, measures: Measures) -> None:
+        """Bursts do not tell integer arithmetic apart, but the exact counts do."""
+        if measures.integer_operations > _DENSE * self.counted_instructions > 0:
+            self.integer_seconds = self.roofs.threads * self.roofs.integer_seconds(measures)
+            widths = (_WIDTHS.get(kind.width, 64) * n for kind, n in measures.instructions.items())
+            self.integer_bits = sum(widths) / self.counted_instructions
 
     @property
     def is_counted(self) -> bool:
@@ -98,7 +113,7 @@ class LoopModel:
             kind = FlopKind.from_key(key)
             peak = Roofs(self.roofs.ceilings, 1).peak(*kind)
             seconds += instructions * (2 * lanes_of(kind) / peak if peak else self.prices.cycle)
-        return self.scale * seconds
+        return self.scale * seconds + self.integer_seconds
 
     @cached_property
     def core(self) -> float:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from flopline import units
 from flopline.analysis.diagnosis.causes import CauseId, Diagnosis
 from flopline.analysis.finding import Finding
+from flopline.analysis.roofs import Roofs
 from flopline.profile.operands import Operand
 
 if TYPE_CHECKING:
@@ -148,10 +150,47 @@ def _full_basis(seen: _Seen) -> str | None:
     return None
 
 
+# Functions that run for the products and convolutions of each 16-bit type. PyTorch's own dot
+# products serve a single row of bf16 too, which loses nothing, unless the CPU has no oneDNN kernel.
+_HALF_PRODUCTS = {
+    "bf16": r"gemm_kernel<dnnl::impl::bfloat16_t|_bf16_\w*convolution_\w+.*::execute",
+    "f16": r"fp16_dot_with_fp32_arith",
+}
+_WELL_BELOW_PEAK = 0.45
+
+
+def _emulated(seen: _Seen) -> str | None:
+    profile, works = seen.analysis.profile, seen.diagnosis.work
+    names = "\n".join(work.function.name for work in works if work.function)
+    patterns = dict(_HALF_PRODUCTS)
+    if profile.host and "avx512" not in profile.host.supported:
+        patterns["bf16"] = "bf16_dot_with_fp32_arith"
+    flops = sum((Counter(work.measures.by_precision) for work in works), Counter[str]())
+    peak = profile.ceilings and Roofs(profile.ceilings, 1).peak("f32")
+    share = flops["f32"] / (sum(work.cpu_seconds for work in works) or 1) / (peak or 1)
+    from_afar = seen.diagnosis.causes[0].evidence.get("level") in ("L3", "DRAM")
+    if not peak or share > _WELL_BELOW_PEAK or from_afar or "16_gemv_trans" in names:
+        return None
+    for precision, pattern in patterns.items():
+        if re.search(pattern, names) and flops[precision] < flops["f32"]:
+            return (
+                f"Its {precision} is emulated: the products are converted and computed in f32, at "
+                f"{units.share(share)} of the peak of f32"
+            )
+    return None
+
+
 _LAPACK = r"blas|lapack|mkl|/linalg/"
 _FIRST_FEW = r"sort\(.*\[(:, )?(:-?\w+|-\w+:)\]"
 _SORTED_FOR_FEW = "Everything is sorted to take the first or last few"
 _TABLE = (
+    SlowPath(
+        r"",
+        r"^\[jit\]|16_dot_with_fp32_arith",
+        _emulated,
+        "Use float32 on this CPU, which takes twice the memory and rounds less.",
+        0.7,
+    ),
     SlowPath(
         r"fft",
         r"fft",

@@ -10,6 +10,7 @@ from flopline.analysis import Analysis
 from flopline.analysis.attribution import (
     FunctionRow,
     LineRow,
+    Measures,
     has_attribution,
     source_at,
 )
@@ -77,8 +78,10 @@ def measure_cells(
 ) -> list[dict[str, Cell]]:
     counted = analysis.profile.counts is not None
     whole = sum((row.flops if counted else row.seconds) or 0 for row in rows)
+    integers = any(row.real_integer_operations for row in rows)
     cells: list[dict[str, Cell]] = []
     for row in rows:
+        operations = row.real_integer_operations
         part = row.flops if counted else row.seconds
         share = cell(part / whole if whole and part is not None else None, units.share)
         flops = cell(row.flops, units.scaled)
@@ -90,9 +93,11 @@ def measure_cells(
             {
                 # The share stands beside the column that it is a share of.
                 **({"FLOPs": flops, "share": share} if counted else {}),
+                **({"int ops": cell(row.integer_operations, units.scaled)} if integers else {}),
                 time: seconds,
                 "share": share,
                 "FLOP/s": Number(doubt + units.scaled(rate), rate),
+                "int OP/s": cell(operations and row.integer_operations_per_second, units.scaled),
                 "FLOP/B": cell(row.intensity, units.plain),
                 "mostly": units.main_kind(row.kinds),
                 "bound": bound_of(analysis, row) or "",
@@ -101,8 +106,12 @@ def measure_cells(
     return cells
 
 
+def _cost(row: Measures) -> tuple[int, float | None]:
+    return (row.flops or 0) + (row.real_integer_operations or 0), row.seconds
+
+
 def _lines(analysis: Analysis) -> list[Paragraph | Table]:
-    rows, brief = ranked_rows(analysis.lines, lambda row: (row.flops, row.seconds), 6)
+    rows, brief = ranked_rows(analysis.lines, _cost, 6)
     cells = [
         {"line": Place(row.file, row.line)}
         | measures
@@ -152,7 +161,7 @@ def _native_functions(analysis: Analysis) -> Table:
     # The totals give the time that counting took, so it needs no place among the program's own.
     counting = [row for row in analysis.functions if row.library == FLOPLINE]
     own = [row for row in analysis.functions if row.library != FLOPLINE]
-    rows, brief = ranked_rows(own, lambda row: (row.flops, row.seconds), 5)
+    rows, brief = ranked_rows(own, _cost, 5)
     rows += counting
     cells = [
         {
@@ -164,6 +173,7 @@ def _native_functions(analysis: Analysis) -> Table:
     ]
     optional = (
         "FLOP/s",
+        "int OP/s",
         "FLOP/B",
         "bound",
         *(("share",) if analysis.profile.counts is not None else ()),

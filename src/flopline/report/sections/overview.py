@@ -11,6 +11,7 @@ from flopline.analysis.attribution import (
     estimated_rate,
     estimated_wall_seconds,
     has_attribution,
+    overall_integer_rate,
     overall_rate,
     ranks,
     source_at,
@@ -80,7 +81,10 @@ def _totals(analysis: Analysis) -> list[Paragraph]:
         )
     if total.real_integer_operations:
         operations = units.scaled(total.integer_operations)
-        parts.append(Paragraph(f"Integers:  {operations} vector operations, not among the FLOPs"))
+        rate = overall_integer_rate(analysis)
+        speed = f", about {units.integer_rate(rate)}" if rate else ""
+        text = f"Integers:  {operations} vector operations{speed}, not among the FLOPs"
+        parts.append(Paragraph(text))
     if states := _states(analysis.profile):
         parts.append(Paragraph(f"Time:      {_split(states, _MOST_STATES)}"))
     return parts

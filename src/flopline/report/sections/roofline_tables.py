@@ -40,7 +40,16 @@ def noise_warning(ceilings: Ceilings) -> str:
 
 def _peaks(ceilings: Ceilings) -> list[list[Cell]]:
     teams = (ceilings.one_core.peak_flops, ceilings.all_cores.peak_flops)
-    return [
+    integers = (
+        ceilings.one_core.peak_integer_operations,
+        ceilings.all_cores.peak_integer_operations,
+    )
+    rows: list[list[Cell]] = [
+        ["int8", width, *(cell(peaks.get(width), units.integer_rate) for peaks in integers)]
+        for width in WIDTHS
+        if width in integers[0]
+    ]
+    return rows + [
         [precision, width]
         + [cell(peaks.get(precision, {}).get(width), units.rate) for peaks in teams]
         for precision in PRECISIONS

@@ -19,7 +19,7 @@ def scope_sections(analysis: Analysis) -> list[Section]:
         main = _main_modules(rows)
         parts: list[Paragraph | Table] = [_modules(analysis, main)]
         if hidden := len(rows) - len(main):
-            text = f"… and {hidden:,} that are small or like one of these (--all shows them)"
+            text = f"… and {hidden:,} more, each small or like one of these (--all shows them)"
             parts.append(Paragraph(text, "note"))
             found.append(Section("All modules", 42, [_modules(analysis, rows)], detail=True))
         found.append(Section("Modules", 11, parts, detail))
@@ -30,21 +30,24 @@ def _seconds(measures: Measures) -> float | None:
     return measures.estimated_seconds or measures.seconds
 
 
-def _cells(analysis: Analysis, measures: Measures, prefix: str = "") -> dict[str, Cell]:
+def _cells(
+    analysis: Analysis, measures: Measures, integers: bool, prefix: str = ""
+) -> dict[str, Cell]:
     return {
         f"{prefix}FLOPs": cell(measures.flops, units.scaled),
-        f"{prefix}int ops": cell(measures.real_integer_operations, units.scaled),
+        f"{prefix}int ops": cell(measures.integer_operations if integers else None, units.scaled),
         f"{prefix}time": cell(_seconds(measures), units.seconds),
         f"{prefix}of peak": cell(peak_share(analysis, measures), units.share),
     }
 
 
 def _regions(analysis: Analysis) -> Table:
+    integers = any(row.measures.real_integer_operations for row in analysis.regions)
     rows: list[dict[str, Cell]] = [
         {
             "region": row.name,
             "calls": cell(row.calls, units.count),
-            **_cells(analysis, row.measures),
+            **_cells(analysis, row.measures, integers),
         }
         for row in analysis.regions
     ]
@@ -53,13 +56,15 @@ def _regions(analysis: Analysis) -> Table:
 
 def _modules(analysis: Analysis, rows: list[ModuleRow]) -> Table:
     trains = any(row.backward.flops or row.backward.seconds for row in rows)
+    integers = any(row.forward.real_integer_operations for row in rows)
+    back_integers = any(row.backward.real_integer_operations for row in rows)
     cells: list[dict[str, Cell]] = [
         {
             "module": "· " * row.depth + row.name.removeprefix(f"{row.parent}."),
             "type": row.type,
             "calls": Number(units.count(row.calls or None), row.calls),
-            **_cells(analysis, row.forward),
-            **(_cells(analysis, row.backward, "back ") if trains else {}),
+            **_cells(analysis, row.forward, integers),
+            **(_cells(analysis, row.backward, back_integers, "back ") if trains else {}),
         }
         for row in rows
     ]

@@ -33,6 +33,11 @@ def timing_sections(analysis: Analysis) -> list[Section]:
         ]
         for row in rows
     ]
+    if any(row.computes_with_integers for row in rows):
+        columns += ["int ops", "int rate"]
+        for cells, row in zip(table, rows, strict=True):
+            rate = row.integer_operations_per_second if row.computes_with_integers else None
+            cells += [cell(row.integer_operations, units.scaled), cell(rate, units.integer_rate)]
     title = "First call, and the work of one call"
     found.append(Section(title, 60, [_table(rows, columns, table)], detail=len(candidates[0]) > 1))
     if on_device := [row for row in rows if row.device]:
@@ -73,6 +78,8 @@ def _answer(analysis: Analysis, rows: list[TimingRow], first: str) -> str:
     row, name, other = rows[0], _quoted(rows[0].name), _quoted(first)
     if row is analysis.timing_rows[0]:
         rate = f", at {units.rate(row.flops_per_second)}" if row.flops else ""
+        if row.computes_with_integers and (row.integer_operations or 0) > (row.flops or 0):
+            rate = f", at {units.integer_rate(row.integer_operations_per_second)} on integers"
         return f"{name} takes {units.seconds(row.seconds)}{rate}." if len(rows) == 1 else ""
     if len(rows) > 1:
         return _answer_over_sizes(analysis, rows, name, other)

@@ -63,10 +63,17 @@ def roof_remarks(analysis: Analysis) -> list[Paragraph]:
     if profile.kind != "run" or not profile.ceilings:
         return []
     if (program := analysis.program_point) and program.ceiling:
+        text = f"Without start-up, the program reaches {units.share(program.fraction)} of its roof"
+        integers = analysis.totals.real_integer_operations
+        text += ", integer work included." if integers else f" of {units.rate(program.ceiling)}."
+        remarks.append(Paragraph(text, "note"))
+    if lower := analysis.lower_precision:
+        peaks = " and ".join(f"{units.ratio(x)} in {name}" for name, x in lower.peak_ratios.items())
         text = (
-            f"Without start-up, the program reaches {units.share(program.fraction)} of its roof "
-            f"of {units.rate(program.ceiling)}."
+            f"Lower precision could be faster: f32 products take {units.seconds(lower.seconds)} "
+            f"near their peak, and this CPU's peak is {peaks}. Results would differ"
         )
+        text += ", and int8 is for inference." if "int8" in lower.peak_ratios else "."
         remarks.append(Paragraph(text, "note"))
     if profile.ceilings.noise:
         remarks.append(Paragraph(noise_warning(profile.ceilings), "warning"))
