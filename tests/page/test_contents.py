@@ -109,3 +109,10 @@ def test_a_function_is_explained_though_its_causes_outlast_its_cpu_time():
         for work in row.work:
             work.cpu_seconds /= 3
     assert "bandwidth: 800 ms, 100%" in words(close_up_sections(analysis, "DOUBLE_add"))
+
+
+def test_a_diagnosis_with_less_time_than_the_tables_says_why():
+    analysis = Analysis(piled())
+    assert "The tables" not in words(close_up_sections(analysis, "app.py:42"))
+    next(row for row in analysis.lines if row.line == 42).seconds = 2.0
+    assert "The tables give it 2.00 s" in words(close_up_sections(analysis, "app.py:42"))

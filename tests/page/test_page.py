@@ -261,6 +261,10 @@ class TestTables:
         page.js(f"location.hash = '#at={last}&in=lines&find.lines.1={other}'")
         page.until(f"!$('{row}').hidden")
         assert page.is_in_sight(f"{row} a")
+        key = page.js("$('#source details details [data-at]').dataset.at")  # in a folded file
+        page.js(f"location.hash = '#at={key}&in=source'")
+        page.until("document.activeElement.closest('#source')")
+        assert page.is_in_sight(f'#source [data-at="{key}"]')
 
     def test_a_ledger_is_a_stacked_bar_beside_its_statement(self, view):
         page = view(timed("f(a,\n  b)\n", (1, "waiting", 1), (2, "interpreter", 3)))

@@ -37,6 +37,7 @@ from flopline.report.sections.why import findings_at, share_of, source_of
 _Parts = list[Paragraph | Table]
 USES, EVIDENCE = "Work by statement", "Evidence:"
 _FUNCTIONS = 8
+_NOTABLE_GAP = 0.05  # between a statement's time in the tables and in its diagnosis
 _LEAST_LOOP_SHARE = 0.05  # of a statement's CPU time, for a function's loops to be described
 
 
@@ -63,7 +64,8 @@ def statement_sections(analysis: Analysis, row: Diagnosis) -> list[Section]:
     if start_up := sum(each.seconds for each in row.causes if each.id is CauseId.START_UP):
         time = f"{time}, and " * (len(row.causes) > 1) + f"{units.seconds(start_up)} of start-up"
     samples = f"from {row.samples:,} sample{'s' * (row.samples != 1)}"
-    opening += [Paragraph(f"{time}, {samples}"), *_roof(point, row.running_seconds)]
+    opening += [Paragraph(f"{time}, {samples}"), *_other_time(analysis, row)]
+    opening += _roof(point, row.running_seconds)
     opening += [Paragraph(reason or "", "note")] * bool(reason)
     findings = [
         part for each in findings_at(analysis, row) for part in finding_parts(analysis, each)
@@ -90,6 +92,27 @@ def statement_sections(analysis: Analysis, row: Diagnosis) -> list[Section]:
         _vectors(loops_of(analysis, row)),
         _assembly(analysis, hot, row.piece),
     ]
+
+
+def _other_time(analysis: Analysis, row: Diagnosis) -> _Parts:
+    """Why the table of lines has more, if it has."""
+    if row.piece or not row.line:
+        return []
+    place = row.file, row.line, row.end_line or row.line
+    lines = [
+        each
+        for each in analysis.lines
+        if each.file == row.file and row.line <= (each.line or 0) <= place[2]
+    ]
+    sampled = sum(each.estimated_seconds or each.seconds or 0 for each in lines)
+    called = sum(each.seconds for each in analysis.diagnoses if each.called_from == place)
+    if sampled - called - row.seconds < _NOTABLE_GAP * sampled:
+        return []
+    text = (
+        f"The tables give it {units.seconds(sampled)}. A diagnosis leaves out waits that hold "
+        "nothing up, and waits for threads that had no CPU."
+    )
+    return [Paragraph(text, "note")]
 
 
 def _compiled_lines(analysis: Analysis, rows: list[CompiledLineRow]) -> Section:

@@ -50,6 +50,7 @@ class Explanation:
     """Its parts stand in the order of these fields."""
 
     subject: Subject
+    source: Parts = field(default_factory=list)
     opening: Parts = field(default_factory=list)
     shares: list[Share] = field(default_factory=list)
     causes: list[Fold] = field(default_factory=list)
@@ -137,8 +138,8 @@ class Explanations:
     def _from_close_up(self, subject: Subject, sections: list[Section]) -> Explanation:
         """What `flopline show` gives, with the causes as early as they can stand."""
         opening, *rest = told_apart(sections, self._analysis.file_names)
-        lead = sum(map(_is_code, opening.parts)) + 1
-        found = Explanation(subject, [*opening.parts[:lead]], closing=[*opening.parts[lead:]])
+        first, *others = (part for part in opening.parts if not _is_code(part))
+        found = Explanation(subject, [*filter(_is_code, opening.parts)], [first], closing=others)
         for section in rest:
             if section.title == "Causes":
                 found.causes = _by_cause(section.parts)
@@ -151,7 +152,7 @@ class Explanations:
         analysis, at = self._analysis, (place.file, place.line)
         found, row = Explanation(place), self._index.rows.get(at)
         source = units.shortened(source_at(analysis, *at), _LONGEST_LINE)
-        found.opening += [Paragraph(source, "code")] * bool(source)
+        found.source += [Paragraph(source, "code")] * bool(source)
         if row and (row.seconds or row.flops or row.bytes):
             found.opening += self._measures(row, "on this line")
         flops, seconds = self._index.totals.get(at, (0, 0.0))

@@ -70,6 +70,7 @@ if (document.querySelector("#roofline .chart")) {
     const levels = mark.levels.filter(([intensity]) => x.low < intensity && intensity < x.high);
     mark.levelMarks = levels.map(([intensity, names], index) => {
       const [cx, textY] = [x.pixel(intensity), cy + (index % 2 ? -11 : 11)];
+      labels.reserve([cx - 4, cy - 4, cx + 4, cy + 4]);
       labels.reserve([cx + 6, textY - 5, cx + 6 + labels.width(names), textY + 5]);
       return { names, cx, textY };
     });
@@ -79,6 +80,7 @@ if (document.querySelector("#roofline .chart")) {
     const [left, top] = mark.centre;
     const about = mark.key ? { href: `#at=${mark.key}`, "data-at": mark.key } : { tabindex: 0 };
     const link = add(chart, "a", { ...about, "aria-label": mark.description });
+    if (!mark.key) chart.querySelector("a").before(link); // the program lies under its statements
     if (mark.ceiling) {
       add(link, "path", { class: "stalk", d: `M${mark.centre}V${y.pixel(mark.ceiling)}m-5 0h10` });
     }

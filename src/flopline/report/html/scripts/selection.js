@@ -50,9 +50,10 @@ function reveal({ in: id, at }) {
   const element = at ? (finders[id]?.bringIn() ?? bestIn(section)) : null;
   const filter = element?.hidden && `find.${element.closest("table").dataset.name}`;
   if (filter) change({ [filter]: null }, { minor: true });
-  element?.closest("details")?.setAttribute("open", "");
+  for (const fold of all("details", section)) fold.open ||= fold.contains(element);
   const target = element ?? section;
-  target.scrollIntoView({ block: element ? "center" : "start" });
+  (element?.closest(".chart") ?? target).scrollIntoView({ block: element ? "center" : "start" });
+  element?.scrollIntoView({ block: "nearest" }); // a chart may be taller than the screen
   const stop = element?.querySelector("a") ?? target;
   if (stop.tabIndex < 0) stop.tabIndex = -1;
   stop.focus({ preventScroll: true });
