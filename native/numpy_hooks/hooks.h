@@ -2,8 +2,8 @@
  * they always did. All but cupti.c's callbacks run under the GIL. See numpy_hooks.pyi. */
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
+#include "any_python.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -16,7 +16,7 @@ static PyObject *take_error(void) {
 }
 
 static void restore_error(PyObject *error) {
-    PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+    PyErr_Restore(Py_NewRef((PyObject *)Py_TYPE(error)), error, PyException_GetTraceback(error));
 }
 
 /* A fault in flopline must not become the program's. Returns -1 if the pending exception belongs

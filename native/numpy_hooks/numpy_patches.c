@@ -152,7 +152,7 @@ PyObject *set_numpy(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O!pOOO", &PyType_Type, &type, &wide, &get_label, &set_label, &transpose_label))
         return NULL;
     if (array_type) Py_RETURN_NONE;
-    array_type = (PyTypeObject *)Py_NewRef(type);
+    array_type = (PyTypeObject *)Py_NewRef((PyObject *)type);
     wide_itemsize = wide;
     PyMappingMethods *mapping = type->tp_as_mapping;
     getitem = add_patch(&mapping->mp_subscript, on_getitem, (Operation){get_label, 1, ALL_BUT_FIRST});

@@ -10,18 +10,22 @@ static struct {
     enum origin origin;
 } files[FILES];
 
+static Py_ssize_t file_name_offset; /* in a code object, where it differs by version */
+
 void set_classifier(PyObject *classifier) {
+    for (PyMemberDef *member = PyCode_Type.tp_members; member->name; member++)
+        if (strcmp(member->name, "co_filename") == 0) file_name_offset = member->offset;
     Py_XSETREF(classify, Py_XNewRef(classifier));
     for (size_t i = 0; i < FILES; i++) Py_CLEAR(files[i].name);
 }
 
 static int origin_of(PyFrameObject *frame) {
-    PyCodeObject *code = PyFrame_GetCode(frame);
-    PyObject *name = code->co_filename;
+    if (!classify) return LIBRARY;
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
+    PyObject *name = *(PyObject **)((char *)code + file_name_offset);
     Py_DECREF(code); /* the frame still holds it */
     size_t index = mix(0, (uintptr_t)name) % FILES;
     if (files[index].name == name) return files[index].origin;
-    if (!classify) return LIBRARY;
 
     PyObject *verdict = PyObject_CallOneArg(classify, name);
     if (!verdict) return -1;
@@ -36,14 +40,14 @@ static int origin_of(PyFrameObject *frame) {
 /* Returns USER with a new reference in `found`; IMPORT if a library is being imported; LIBRARY if
  * the user has no frame on this stack; or -1 with an exception. */
 int find_user_frame(PyFrameObject *from, PyFrameObject **found) {
-    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(from);
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)from);
     *found = NULL;
     while (frame) {
         int origin = origin_of(frame);
         if (origin == USER)
             *found = frame;
         else if (origin != LIBRARY)
-            Py_DECREF(frame);
+            Py_DECREF((PyObject *)frame);
         if (origin != LIBRARY) return origin;
         Py_SETREF(frame, PyFrame_GetBack(frame));
     }
@@ -62,7 +66,7 @@ PyObject *note_with_line(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *code = frame ? (PyObject *)PyFrame_GetCode(frame) : Py_NewRef(Py_None);
     int line = frame ? PyFrame_GetLineNumber(frame) : 0;
     PyObject *note = Py_BuildValue("OONi", first, second, code, line);
-    Py_XDECREF(frame);
+    Py_XDECREF((PyObject *)frame);
     int failed = !note || PyList_Append(notes, note) < 0;
     Py_XDECREF(note);
     if (failed) return NULL;

@@ -123,7 +123,7 @@ PyObject *hook_slot(PyObject *Py_UNUSED(module), PyObject *args) {
         if (slot_count == sizeof slots / sizeof *slots)
             return PyErr_Format(PyExc_OverflowError, "too many hooked slots");
         slot = &slots[slot_count++];
-        *slot = (Slot){.type = (PyTypeObject *)Py_NewRef(type), .kind = kind};
+        *slot = (Slot){.type = (PyTypeObject *)Py_NewRef((PyObject *)type), .kind = kind};
         slot->had_vectorcall = kind == CALL && type->tp_flags & Py_TPFLAGS_HAVE_VECTORCALL;
     }
     slot->original = original;

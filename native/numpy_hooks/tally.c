@@ -138,7 +138,7 @@ static int64_t bytes_filled(const Arguments *arguments) {
     }
     Array *whole = (Array *)arguments->self;
     if (!slices && count == whole->dimensions) return wide_itemsize ? whole->dtype->wide.itemsize : whole->dtype->itemsize;
-    PyObject *view = Py_IS_TYPE(whole, array_type) ? PyObject_GetItem(arguments->self, index) : NULL;
+    PyObject *view = Py_IS_TYPE(arguments->self, array_type) ? PyObject_GetItem(arguments->self, index) : NULL;
     int64_t bytes = view && is_array(view) ? size_of((Array *)view) : 0;
     PyErr_Clear();
     Py_XDECREF(view);
@@ -170,7 +170,7 @@ static size_t probe(uint64_t key) {
 
 static uint64_t mix_position(uint64_t hash, PyFrameObject *frame) {
     if (!frame) return hash;
-    PyCodeObject *code = PyFrame_GetCode(frame);
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
     Py_DECREF(code);
     return mix(mix(hash, (uintptr_t)code), PyFrame_GetLasti(frame));
 }
@@ -216,7 +216,7 @@ static Py_ssize_t row_of(const Operation *operation, PyObject *self, const Opera
             row = -2;
         Py_XDECREF(answer);
     }
-    Py_XDECREF(user);
+    Py_XDECREF((PyObject *)user);
     return row;
 }
 

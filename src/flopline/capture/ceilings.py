@@ -11,6 +11,7 @@ from importlib.util import find_spec
 import msgspec
 
 from flopline.capture.mpi import is_one_of_several
+from flopline.capture.startup_hook import helper_command
 from flopline.errors import FloplineError
 from flopline.hardware.ceiling_cache import cached_ceilings, ceilings_of, improved_if_cheap, priced
 from flopline.hardware.device_probes import DTYPES, measure
@@ -97,12 +98,18 @@ _SHARE_THE_GPU = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or JAX takes most
 _LONGEST = 180  # seconds for one library's devices
 
 
-def measure_devices(*, fresh: bool = False, libraries: list[str] | None = None) -> Devices:
+def measure_devices(
+    *, fresh: bool = False, libraries: list[str] | None = None, python: str = sys.executable
+) -> Devices:
     """The devices of `libraries`; by default every OpenCL and CUDA device that can be reached."""
     if libraries is None:
         parts = [_cuda_devices(fresh), *(_devices_of(name, fresh) for name in _installed("opencl"))]
     else:
-        parts = [_devices_of(name, fresh, may_skip=True) for name in libraries if name in _ADAPTERS]
+        parts = [
+            _devices_of(name, fresh, python, may_skip=True)
+            for name in libraries
+            if name in _ADAPTERS
+        ]
     measured = [device for part in parts for device in part.measured]
     return Devices(measured, [note for part in parts for note in part.notes])
 
@@ -124,13 +131,15 @@ def _cuda_devices(fresh: bool) -> Devices:
     return Devices(notes=[*notes, _NO_CUDA_LIBRARY])
 
 
-def _devices_of(library: str, fresh: bool, may_skip: bool = False) -> Devices:
+def _devices_of(
+    library: str, fresh: bool, python: str = sys.executable, may_skip: bool = False
+) -> Devices:
     cpus = len(os.sched_getaffinity(0))
     identity = [
         list(DTYPES),
         platform.node(),
         cpus,
-        sys.prefix,
+        os.path.dirname(os.path.dirname(python)),
         *map(os.environ.get, _SELECTING_VARIABLES),
     ]
     digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
@@ -141,7 +150,7 @@ def _devices_of(library: str, fresh: bool, may_skip: bool = False) -> Devices:
         # The ranks of one job would all load the device at once, and cache too little.
         if may_skip and (os.environ.get("FLOPLINE_CEILINGS") or is_one_of_several(os.environ)):
             return Devices()
-    devices = _measure(library)
+    devices = _measure(library, python)
     if devices.measured and not devices.notes:
         with suppress(OSError, FloplineError):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -149,8 +158,8 @@ def _devices_of(library: str, fresh: bool, may_skip: bool = False) -> Devices:
     return devices
 
 
-def _measure(library: str) -> Devices:
-    command = [sys.executable, "-P", "-m", __name__, library]
+def _measure(library: str, python: str) -> Devices:
+    command = helper_command(python, __name__, library)
     try:
         probe = subprocess.run(
             command,
@@ -179,5 +188,5 @@ def _measure_in_this_process(library: str) -> Devices:
     return devices
 
 
-if __name__ == "__main__":
-    print("\n" + msgspec.json.encode(_measure_in_this_process(sys.argv[1])).decode())
+def main(library: str) -> None:
+    print("\n" + msgspec.json.encode(_measure_in_this_process(library)).decode())

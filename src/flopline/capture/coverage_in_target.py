@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -60,6 +61,8 @@ def start(folder: Path, settings: dict[str, Any]) -> None:
         sys.monitoring.register_callback(_TOOL, sys.monitoring.events.LINE, on_line)
         sys.monitoring.set_events(_TOOL, sys.monitoring.events.LINE)
     else:
+        with suppress(OSError):
+            (folder / "traced").touch()
         _trace(log)
 
 

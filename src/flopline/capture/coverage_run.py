@@ -1,7 +1,6 @@
 """The launcher's side of recording which lines ran."""
 
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,8 +23,8 @@ class CoverageRun:
         path = self._inside.folder / "lines"
         if not path.exists():
             profile.notes.append(
-                "No lines were recorded: --coverage needs a Python that has this flopline, and "
-                "that reads PYTHONPATH."
+                "No lines were recorded: --coverage needs CPython 3.11 or later, without -I, -E or "
+                "-S. A free-threaded one needs flopline installed in it."
             )
             return
         lines: dict[str, set[int]] = defaultdict(set)
@@ -36,7 +35,7 @@ class CoverageRun:
         files = [file for file in lines if os.path.isfile(file)] or list(lines)
         profile.coverage = {file: sorted(lines[file]) for file in sorted(files)}
         copy_sources(profile, files)
-        if sys.version_info < (3, 12):
+        if (self._inside.folder / "traced").exists():
             profile.notes.append(
                 "On Python 3.11, --coverage slows the interpreter down, and adds to its bytes. "
                 "FLOPs, and the time in native code, stay as they are."

@@ -4,8 +4,22 @@ import struct
 import sys
 from bisect import bisect_right
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 STRING_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by bytes for a character
+
+
+class Build(NamedTuple):
+    implementation: str
+    version: tuple[int, int]
+    free_threaded: bool
+
+    def __str__(self) -> str:
+        name = "CPython" if self.implementation == "cpython" else self.implementation
+        return "{}{} {}.{}".format("free-threaded " * self.free_threaded, name, *self.version)
+
+
+OWN_BUILD = Build(sys.implementation.name, sys.version_info[:2], "t" in sys.abiflags)
 
 
 @dataclass(frozen=True)

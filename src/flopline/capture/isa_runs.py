@@ -7,7 +7,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
@@ -17,6 +16,7 @@ from flopline._native import library_path
 from flopline.capture import isa_answers as answers
 from flopline.capture.drafts import Draft
 from flopline.capture.engines import capture, choose
+from flopline.capture.environment import installed_in
 from flopline.capture.stages import stage
 from flopline.capture.startup_hook import StartupHook
 from flopline.capture.target import Target
@@ -46,7 +46,7 @@ def examine(
     settings = {"engine": str(library_path("engine")) if counted else None}
     with StartupHook(f"{answers.__name__}:start", settings) as hook:
         # Python removes these variables from its environment at start. Another program would not.
-        entry = {} if target.kind == "program" else hook.variables()
+        entry = {} if target.as_python().kind == "program" else hook.variables()
         profile = capture(
             target, engine, user_code=user_code, kind="isa", environment=entry, draft=draft
         )
@@ -142,14 +142,16 @@ for expression in {expressions!r}:
 """
 
 
-def examine_installed(engine: str = "auto") -> Profile:
+def examine_installed(engine: str = "auto", python: str = sys.executable) -> Profile:
     """Each library has a process to itself, so that generated code has only one possible maker."""
     merger, probed, failed = Merger(), [], []
+    modules = [adapter.probe.module for adapter in KNOWN.values() if adapter.probe]
+    installed = installed_in(python, modules)
     for adapter in KNOWN.values():
-        if adapter.probe is None or not _is_installed(adapter.probe.module):
+        if adapter.probe is None or adapter.probe.module not in installed:
             continue
         module = adapter.probe.module
-        target = Target("code", _PROBE.format(**adapter.probe._asdict()))
+        target = Target("code", _PROBE.format(**adapter.probe._asdict()), python=(python,))
         # Counting would spend most of its time on the imports.
         profile = examine(target, "sample" if engine == "auto" else engine)
         if profile.exit_status:
@@ -167,10 +169,6 @@ def examine_installed(engine: str = "auto") -> Profile:
     merged.notes = [f"The work shown is that of a small probe in each of: {', '.join(probed)}."]
     merged.notes += [f"The probe of {name} failed; try `import {name}`." for name in failed]
     return merged
-
-
-def _is_installed(module: str) -> bool:
-    return module in sys.modules or find_spec(module) is not None
 
 
 def _without_the_probe(profile: Profile) -> Profile:

@@ -9,10 +9,21 @@ import os
 import sys
 import tempfile
 from collections.abc import Mapping
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any, Self
 
+from flopline import _native
+from flopline.capture.cpython import LAYOUTS
+
 _STARTUP = Path(__file__).with_name("startup")
+_HOOKS = str(Path(_native.__file__).with_name("numpy_hooks" + EXTENSION_SUFFIXES[0]))
+_ANY_PYTHON = 2  # the version of marshal's format
+
+
+def helper_command(python: str, module: str, *arguments: str) -> list[str]:
+    """Calls `main(*arguments)` of one of flopline's modules, with that Python's packages."""
+    return [python, "-P", str(_STARTUP / "loan.py"), _HOOKS, module, *arguments]
 
 
 class StartupHook:
@@ -40,9 +51,8 @@ class StartupHook:
         """The whole environment to start the target in."""
         environment = dict(os.environ if base is None else base)
         python_path = environment.get("PYTHONPATH")
-        version = f"{sys.implementation.cache_tag}\n".encode()
-        request = marshal.dumps((*self._request, python_path))
-        (self.folder / "request").write_bytes(version + request)
+        request = (*self._request, python_path, sorted({*LAYOUTS, sys.version_info[:2]}), _HOOKS)
+        (self.folder / "request").write_bytes(marshal.dumps(request, _ANY_PYTHON))
         environment["FLOPLINE_INSIDE"] = str(self.folder)
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), python_path]))
         return environment

@@ -9,6 +9,7 @@ import re
 import socket
 from collections.abc import Sequence
 
+from flopline.capture.environment import active_python
 from flopline.capture.mpi import rank_in
 from flopline.capture.target import Target, TargetKind
 from flopline.cli.messages import check_target, tell
@@ -51,7 +52,7 @@ def optional_target_from(args: argparse.Namespace) -> Target | None:
 def _target(kind: TargetKind, words: list[str], flag: str) -> Target:
     if not words:
         raise FloplineError(f"nothing follows {flag}: give {_TARGET_FORMS}")
-    target = Target(kind, words[0], tuple(words[1:]))
+    target = Target(kind, words[0], tuple(words[1:]), (active_python(),))
     check_target(target)
     return target
 

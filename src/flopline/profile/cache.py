@@ -8,7 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
 from flopline.errors import FloplineError
 from flopline.profile import store
@@ -29,6 +28,8 @@ class Unkept(msgspec.Struct):
 
 def folder() -> Path:
     """flopline's cache folder. It may not exist, and may be impossible to make."""
+    import platformdirs  # code inside a target imports this module, and may not have it
+
     return platformdirs.user_cache_path("flopline")
 
 

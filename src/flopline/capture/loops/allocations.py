@@ -8,7 +8,6 @@ import ctypes
 import gc
 import os
 import sys
-import sysconfig
 from array import array
 from collections.abc import Iterator
 from ctypes import c_bool, c_int, c_int64, c_long, c_size_t, c_void_p
@@ -17,7 +16,14 @@ from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
 from flopline._native import library_path
-from flopline.capture.cpython import LAYOUTS, LineNumbers, line_numbers, packed_layout
+from flopline.capture.cpython import (
+    LAYOUTS,
+    OWN_BUILD,
+    Build,
+    LineNumbers,
+    line_numbers,
+    packed_layout,
+)
 from flopline.capture.user_code import UserCode
 from flopline.errors import FloplineError
 from flopline.profile.code import Frame
@@ -62,10 +68,10 @@ class Block(NamedTuple):
     stack: int
 
 
-def check_supported() -> None:
-    if sys.version_info[:2] not in LAYOUTS or sysconfig.get_config_var("Py_GIL_DISABLED"):
+def check_supported(build: Build = OWN_BUILD) -> None:
+    if build.implementation != "cpython" or build.version not in LAYOUTS or build.free_threaded:
         raise FloplineError(
-            f"cannot watch loops in Python {sys.version.split()[0]}; "
+            f"cannot watch loops in {build}; "
             f"use CPython 3.11 to 3.{max(LAYOUTS)[1]}, built with the GIL"
         )
     if not library_path("allocations").exists():

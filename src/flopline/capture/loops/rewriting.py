@@ -68,7 +68,7 @@ def bootstrapped(target: Target) -> Target:
             compile(source, "<target>", "exec", dont_inherit=True)
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return target
-    return Target("code", _BOOTSTRAP, target.arguments)
+    return Target("code", _BOOTSTRAP, target.arguments, target.python)
 
 
 class _Undeclare(ast.NodeTransformer):

@@ -1,12 +1,13 @@
 """Runs a target with its loops watched, and reads its snapshots from outside."""
 
-import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 import msgspec
 
+from flopline.capture.environment import build_of
 from flopline.capture.launch import launch
 from flopline.capture.loops import in_target, rewriting
 from flopline.capture.loops.allocations import check_supported
@@ -23,14 +24,17 @@ def watch_target(
     target: Target, include: Sequence[str], on_progress: Callable[[Profile], None] | None = None
 ) -> Profile:
     """`on_progress` gets each new snapshot while the target runs."""
+    target = target.as_python()
     if target.kind == "program":
         raise FloplineError(
             f"`watch` finds loops in Python code, and {target.name} is given as an executable; "
-            "name a script, `-m module` or `-c code` (under MPI: `mpiexec flopline watch app.py`)"
+            "name a script, `-m module` or `-c code`, alone or after `-- python` (under "
+            "MPI: `mpiexec flopline watch app.py`)"
         )
-    check_supported()
-    settings = {"include": [*include], "target": (target.kind, target.name, target.arguments)}
-    started = target if sys.version_info >= (3, 12) else rewriting.bootstrapped(target)
+    build = build_of(target.python[0])
+    check_supported(build)
+    settings = {"include": [*include], "target": astuple(target)}
+    started = target if build.version >= (3, 12) else rewriting.bootstrapped(target)
     with StartupHook(f"{in_target.__name__}:start", settings) as hook:
         snapshot = hook.folder / in_target.SNAPSHOT
         with launch(started.command, hook.environment()) as process:

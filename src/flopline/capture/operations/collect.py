@@ -1,6 +1,7 @@
 """Runs a target under the tracer, and turns the ledgers of its processes into a profile."""
 
 import math
+import sys
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -64,6 +65,7 @@ class _Collector:
         self.merged: dict[tuple[Any, ...], _Merged] = {}
         self.compilations: dict[tuple[Any, ...], Compilation] = {}
         self.spans: list[Span] = []
+        self.python = sys.executable  # one that has the libraries of these operations
         self.refusals: dict[str, str] = {}
         self.faults: list[str] = []
         self.covered: defaultdict[Location, float] = defaultdict(float)  # seconds in operations
@@ -91,6 +93,7 @@ class _Collector:
             if row in indices
         ]
         if indices:
+            self.python = process.python
             self._profile.processes.append(Process(process.pid, process.command, process.rank))
 
     def _cover(self, site: Site | None, folder: str, row: Counters) -> int | None:
@@ -171,7 +174,9 @@ class _Collector:
         replays: dict[str | None, Replay] = defaultdict(
             lambda: Replay(reason="there are too many distinct operations to keep inputs for")
         )
-        replays.update(replay(folder, [job for job, _ in costs.most_common()], budget.seconds))
+        replays.update(
+            replay(folder, [job for job, _ in costs.most_common()], budget.seconds, self.python)
+        )
         replays.update({job: Replay(reason=reason) for job, reason in self.refusals.items()})
         for each in wanted:
             each.operation.replay = _combine(each, replays)
@@ -246,13 +251,15 @@ def collect(
     # Without a replay, only a formula can place an operation on a roofline.
     placed = [row for row in rows if row.device != HOST and (budget or _has_formula_on_gpu(row))]
     if placed:
-        profile.devices = measure_devices(libraries=sorted({row.library for row in placed}))
+        profile.devices = measure_devices(
+            libraries=sorted({row.library for row in placed}), python=collector.python
+        )
     return bool(ledgers)
 
 
 _NO_PYTHON = Gap(
-    "No operation could be seen: the target started no Python that can import flopline.",
-    "Run the program with the Python that flopline is installed in, without -I, -E or -S.",
+    "No operation could be seen: the target started no Python that flopline can enter.",
+    "Use CPython 3.11 to 3.15, without -I, -E or -S. Install flopline into a free-threaded one.",
 )
 
 

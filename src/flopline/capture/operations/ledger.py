@@ -50,6 +50,7 @@ class Header(NamedTuple):
     command: list[str]
     rank: int | None
     folder: str  # the working directory
+    python: str
 
 
 class Refusal(NamedTuple):

@@ -1,6 +1,6 @@
 """Replays saved operations on the CPU, in another process and within a budget of time.
 
-That process is `python -m flopline.capture.operations.replay LOG`, with "time JOB" or "count JOB"
+That process is the program's Python. It calls `main`, with "time JOB" or "count JOB"
 on each line of standard input. The program has ended by then, so a replay cannot change it.
 """
 
@@ -13,6 +13,8 @@ import time
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from time import perf_counter_ns
 
@@ -20,6 +22,7 @@ from msgspec.structs import replace
 
 from flopline.capture.exact import unavailable
 from flopline.capture.operations.ledger import append_entry, read_entries
+from flopline.capture.startup_hook import helper_command
 from flopline.errors import FloplineError
 from flopline.libraries.recipes import Recipe, reason_for
 from flopline.profile.operations import Replay
@@ -47,7 +50,9 @@ class Budget:
         return max(1, round(self.megabytes * 1e6))
 
 
-def replay(folder: Path, jobs: list[str], seconds: float) -> dict[str, Replay]:
+def replay(
+    folder: Path, jobs: list[str], seconds: float, python: str = sys.executable
+) -> dict[str, Replay]:
     """One call's time and FLOPs for each job. Times come first, and both in the order given."""
     deadline = time.monotonic() + seconds
     replays = dict.fromkeys(jobs, Replay(reason=_OUT_OF_TIME))
@@ -56,7 +61,7 @@ def replay(folder: Path, jobs: list[str], seconds: float) -> dict[str, Replay]:
     steps = [(step, job) for step in kinds for job in jobs]
     while steps and time.monotonic() < deadline:
         log.unlink(missing_ok=True)
-        status = _run_replayer(log, steps, deadline - time.monotonic())
+        status = _run_replayer(python, log, steps, deadline - time.monotonic())
         entries = list(read_entries(log))
         for entry in entries:
             if "outcome" in entry:
@@ -73,11 +78,13 @@ def replay(folder: Path, jobs: list[str], seconds: float) -> dict[str, Replay]:
     return replays
 
 
-def _run_replayer(log: Path, steps: list[tuple[str, str]], seconds: float) -> int | None:
+def _run_replayer(
+    python: str, log: Path, steps: list[tuple[str, str]], seconds: float
+) -> int | None:
     """Its exit status; None if it ran out of time or the user cut it short."""
     with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
         return subprocess.run(
-            [sys.executable, "-P", "-m", "flopline.capture.operations.replay", str(log)],
+            helper_command(python, __name__, str(log), _decoder_folder()),
             input="".join(f"{step} {job}\n" for step, job in steps).encode(),
             env=os.environ | _ON_THE_CPU,
             stdout=subprocess.DEVNULL,
@@ -85,6 +92,20 @@ def _run_replayer(log: Path, steps: list[tuple[str, str]], seconds: float) -> in
             timeout=min(seconds, 1e6),
         ).returncode
     return None
+
+
+def _decoder_folder() -> str:
+    """Counting needs iced-x86, one build of which serves every Python with the GIL."""
+    found = find_spec("iced_x86")
+    return str(Path(found.origin).parents[1]) if found and found.origin else ""
+
+
+def _borrow_decoder(folder: str) -> None:
+    spec = PathFinder.find_spec("iced_x86", [folder]) if folder else None
+    if spec and spec.loader and not find_spec(spec.name):
+        sys.modules[spec.name] = module = module_from_spec(spec)
+        with suppress(ImportError):
+            spec.loader.exec_module(module)
 
 
 _FEWEST_RUNS, _MOST_RUNS = 5, 200
@@ -117,10 +138,12 @@ def count_once(recipe: Recipe) -> dict[str, object]:
     run = ready()
     with Counter() as counter:
         run()
-    return {} if counter.profile().gaps else {"flops": counter.flops}
+    return {} if counter.findings()[1] else {"flops": counter.flops}
 
 
-def main(log: Path) -> None:
+def main(path: str, decoder_folder: str) -> None:
+    log = Path(path)
+    _borrow_decoder(decoder_folder)
     warnings.simplefilter("ignore")
     for step, job in map(str.split, sys.stdin.read().splitlines()):
         append_entry(log, {"step": step, "job": job})
@@ -131,7 +154,3 @@ def main(log: Path) -> None:
         except Exception as error:
             outcome = {"reason": reason_for(error)} if step == "time" else {}
         append_entry(log, {"step": step, "job": job, "outcome": outcome})
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

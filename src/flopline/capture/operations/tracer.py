@@ -79,7 +79,9 @@ class OperationTracer(Listener):
         self._cuda = CudaLaunches(ledger, lambda key: self._row(key)[0])
         budget = self._replay_bytes
         self._jobs = JobWriter(ledger, budget, self._hooks.is_programs) if budget else None
-        ledger.write(Header(os.getpid(), sys.orig_argv, rank_in(os.environ), os.getcwd()))
+        ledger.write(
+            Header(os.getpid(), sys.orig_argv, rank_in(os.environ), os.getcwd(), sys.executable)
+        )
         native.set_tally(self._numpy_row, ledger.rows, ledger.spans)
 
     def forked(self) -> None:

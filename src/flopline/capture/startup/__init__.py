@@ -1,1 +1,1 @@
-"""Holds only the sitecustomize module of `capture.inside`, because it goes on PYTHONPATH."""
+"""How flopline gets into a Python target. This folder is on PYTHONPATH until Python has started."""

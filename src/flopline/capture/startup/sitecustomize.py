@@ -1,4 +1,4 @@
-"""Python imports this at start-up when `capture.inside` puts its folder on PYTHONPATH.
+"""Python imports this at start-up when `StartupHook` puts its folder on PYTHONPATH.
 
 It may meet any Python that the target starts, so it asks for little and imports less.
 """
@@ -25,23 +25,27 @@ def _start() -> None:
     folder = os.environ.get("FLOPLINE_INSIDE")
     if not folder or not os.path.exists(os.path.join(folder, "request")):
         return
-    with open(os.path.join(folder, "request"), "rb") as file:
-        if file.readline().decode().strip() != sys.implementation.cache_tag:
-            return  # another version of Python, which cannot load flopline's extension
-        import marshal
+    import marshal
 
-        entry, settings, children, python_path = marshal.load(file)
+    with open(os.path.join(folder, "request"), "rb") as file:
+        entry, settings, children, python_path, versions, hooks = marshal.load(file)
     if not children:
         del os.environ["FLOPLINE_INSIDE"], os.environ["PYTHONPATH"]
         if python_path is not None:
             os.environ["PYTHONPATH"] = python_path
 
+    if sys.version_info[:2] not in versions or sys.implementation.name != "cpython":
+        return
+
     from importlib import import_module
-    from importlib.util import find_spec
+    from importlib.machinery import SourceFileLoader
     from pathlib import Path
 
-    if find_spec("flopline") is None:
-        return  # another environment
+    loan = type(sys)("flopline_loan")
+    loan.__file__ = os.path.join(here, "loan.py")
+    SourceFileLoader(loan.__name__, loan.__file__).exec_module(loan)
+    if not loan.lend(hooks):
+        return
     module, _, function = entry.partition(":")
     getattr(import_module(module), function)(Path(folder), settings)
 

@@ -7,6 +7,7 @@ from functools import partial
 from flopline.analysis import Analysis
 from flopline.capture.drafts import Draft
 from flopline.capture.engines import ENGINES
+from flopline.capture.environment import active_python
 from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode
 from flopline.cli.deliver import deliver, run_and_deliver
@@ -43,7 +44,7 @@ def execute(args: argparse.Namespace) -> int:
     if target is None and args.try_switches:
         raise FloplineError("--try has nothing to rerun: give it a target, as in `--try script.py`")
     if target is None:
-        return deliver(examine_installed(args.engine), args)
+        return deliver(examine_installed(args.engine, active_python()), args)
     return run_and_deliver("isa", target, args, partial(_examine, args, target))
 
 
