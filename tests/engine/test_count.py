@@ -199,3 +199,14 @@ def test_denormals_are_seen_on_their_line_only():
         for each in profile.denormals
     )
     assert [share for _, share in probes] == [1, 0]
+
+
+def test_include_gives_a_packages_own_lines():
+    a = np.ones(1000)
+    with flopline.count() as plain, flopline.count(include="numpy") as inside:
+        np.var(a)
+    for counted, is_numpys in ((plain, False), (inside, True)):
+        lines = [row for row in counted.profile.summary()["lines"] if row["flops"] >= 1000]
+        assert {"/numpy/" in row["file"] for row in lines} == {is_numpys}
+    with pytest.raises(flopline.errors.FloplineError, match="give names of packages"):
+        flopline.count(include=[np])

@@ -43,6 +43,8 @@ class TimingRow:
     device_seconds: float | None
     samples: int
     calls_per_sample: int
+    largest_difference: float | None  # from the first candidate's result
+    relative_difference: float | None
     integer_operations: int | None = None
     integer_operations_per_second: float | None = None
 
@@ -98,6 +100,8 @@ def _row(timing: Timing, first: Timing) -> TimingRow:
         median(timing.device_samples) if timing.device_samples else None,
         len(timing.samples),
         timing.calls_per_sample,
+        timing.largest_difference,
+        timing.relative_difference,
         integers,
         None if integers is None else integers / time.value,
     )

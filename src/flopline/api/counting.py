@@ -1,10 +1,12 @@
 """`flopline.count()`."""
 
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from flopline.analysis.attribution import flops_in
 from flopline.api.results import Result
 from flopline.capture.exact.inprocess import Counter, unobserved
+from flopline.capture.user_code import package_names
 
 
 class _UnobservedResult(Result):
@@ -23,8 +25,8 @@ class _UnobservedResult(Result):
 class Count:
     """What all the threads of this process computed during a `with` block."""
 
-    def __init__(self) -> None:
-        self._counter = Counter()
+    def __init__(self, include: Sequence[str] = ()) -> None:
+        self._counter = Counter(include)
         self._profile: Result | None = None
 
     def __enter__(self) -> Self:
@@ -84,6 +86,9 @@ class Count:
         return self.profile._repr_html_() if self._counter.has_ended else None
 
 
-def count() -> Count:
-    """Counts the FLOPs of a `with` block exactly, in every thread. Blocks may nest."""
-    return Count()
+def count(*, include: Iterable[str] = ()) -> Count:
+    """Counts the FLOPs of a `with` block exactly, in every thread. Blocks may nest.
+
+    `include` names installed packages whose lines count as your own.
+    """
+    return Count(package_names(include))

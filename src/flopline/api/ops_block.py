@@ -11,7 +11,7 @@ from flopline.api.results import Result
 from flopline.capture.operations.collect import collect
 from flopline.capture.operations.replay import DEFAULT_MEGABYTES, DEFAULT_SECONDS, Budget
 from flopline.capture.operations.tracer import OperationTracer
-from flopline.capture.user_code import UserCode
+from flopline.capture.user_code import UserCode, package_names
 from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.profile.model import Profile
@@ -73,5 +73,4 @@ def ops(
     if replay not in (None, "cpu"):
         raise FloplineError(f'replay is {replay!r}; give "cpu" or None')
     budget = Budget(replay_seconds, replay_memory)
-    packages = [include] if isinstance(include, str) else list(include)
-    return OperationsBlock(packages, budget if replay else None)
+    return OperationsBlock(package_names(include), budget if replay else None)

@@ -74,11 +74,13 @@ def compare(
     setup: Callable[[int], object] | None = None,
     budget: float = DEFAULT_BUDGET,
     count: bool = True,
+    tolerance: float | None = None,
 ) -> Comparison:
     """Times functions in turn, and gives each one's speedup over the first.
 
     With `sizes`, each takes one argument: `setup(size)`, which is not timed, or else the size.
-    Warns if their results disagree.
+    Warns if their results disagree. With a `tolerance`, numbers may differ by that share of the
+    largest magnitude in the first candidate's array.
     """
     if not isinstance(candidates, Mapping) or not candidates:
         raise FloplineError(
@@ -92,7 +94,7 @@ def compare(
         arguments = [] if size is None else [setup(size) if setup else size]
         return [_candidate(str(name), each, *arguments) for name, each in candidates.items()]
 
-    profile = time_candidates(candidates_at, sizes, budget, count)
+    profile = time_candidates(candidates_at, sizes, budget, count, tolerance)
     for finding in Analysis(profile).findings:
         if finding.id == "results-differ":
             warnings.warn(finding.message, RuntimeWarning, stacklevel=2)

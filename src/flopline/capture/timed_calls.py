@@ -13,7 +13,7 @@ from flopline.libraries.waiting import WaitedDevice, Waiter, Waiters
 from flopline.profile.builder import no_collections
 from flopline.profile.model import Profile
 from flopline.profile.timings import Timing, Timings
-from flopline.timing.agreement import difference, snapshot
+from flopline.timing.agreement import Mismatch, mismatch, snapshot
 from flopline.timing.rounds import Candidate, Pools, QueueClock, calibrate, interleave
 
 DEFAULT_BUDGET = 0.5
@@ -27,15 +27,23 @@ def time_candidates(
     sizes: Iterable[int] | None,
     budget: float,
     count: bool,
+    tolerance: float | None = None,
 ) -> Profile:
     """`budget` is the seconds for each candidate and size. One size's data is alive at a time."""
     if not isinstance(budget, Real) or not 0 < budget < math.inf:
         raise FloplineError(f"the time budget is {budget!r}; give a positive number of seconds")
+    if tolerance is not None and (not isinstance(tolerance, Real) or not 0 <= tolerance < math.inf):
+        raise FloplineError(
+            f"the tolerance is {tolerance!r}; give a share of the largest value, such as 0.01"
+        )
     timings = Timings()
     profile = Profile(kind="timeit", host=describe_host(), timings=timings, time_basis="native")
     for size in [None] if sizes is None else _checked(sizes):
         with Waiters(adapter.waiter for adapter in ADAPTERS) as waiters:
-            timings.candidates += _time(candidates_at(size), size, waiters, budget, count, profile)
+            runs = [_Run(candidate, size, waiters) for candidate in candidates_at(size)]
+            _first_calls(runs, waiters, tolerance, profile.notes)
+            timings.candidates += _time(runs, budget, count, profile)
+            del runs
     profile.notes = list(dict.fromkeys(profile.notes))
     return profile
 
@@ -53,16 +61,7 @@ def _checked(sizes: Iterable[object]) -> list[int]:
     return sorted(found)
 
 
-def _time(
-    candidates: Sequence[Candidate],
-    size: int | None,
-    waiters: Waiters,
-    budget: float,
-    count: bool,
-    profile: Profile,
-) -> list[Timing]:
-    runs = [_Run(candidate, size, waiters) for candidate in candidates]
-    _first_calls(runs, waiters, profile.notes)
+def _time(runs: Sequence["_Run"], budget: float, count: bool, profile: Profile) -> list[Timing]:
     settle = Pools().settle
     for run in runs:
         if len(runs) > 1:
@@ -85,7 +84,9 @@ def _time(
     return [run.timing for run in runs]
 
 
-def _first_calls(runs: Sequence["_Run"], waiters: Waiters, notes: list[str]) -> None:
+def _first_calls(
+    runs: Sequence["_Run"], waiters: Waiters, tolerance: float | None, notes: list[str]
+) -> None:
     """Times each first call, and checks its result against the first candidate's."""
     waiters.refresh()  # the setup's pending work is no candidate's
     expected = None
@@ -95,16 +96,16 @@ def _first_calls(runs: Sequence["_Run"], waiters: Waiters, notes: list[str]) -> 
         run.timing.first_call_seconds = perf_counter() - start
         waiters.refresh()  # it may have imported a library or made a queue
         if run is not runs[0]:
-            run.timing.disagreement = difference(expected, snapshot(result))
+            run.note(mismatch(expected, snapshot(result), tolerance))
         elif len(runs) > 1:
             expected = snapshot(result)
         del result
         waiters.wait()
     disagreeing = [run for run in runs if run.timing.disagreement]
-    if disagreeing and difference(expected, snapshot(runs[0].call_and_wait())):
+    if disagreeing and mismatch(expected, snapshot(runs[0].call_and_wait()), tolerance).words:
         notes.append("Results were not compared: the first candidate's change from call to call.")
-        for run in disagreeing:
-            run.timing.disagreement = None
+        for run in runs:
+            run.note(Mismatch())
 
 
 class _Run:
@@ -116,6 +117,11 @@ class _Run:
         self.host_seconds: dict[float, float] = {}  # per call in a batch, by its seconds per call
         self._candidate = candidate
         self._waiters = waiters
+
+    def note(self, found: Mismatch) -> None:
+        timing = self.timing
+        timing.disagreement, timing.is_numerical = found.words, found.is_numerical
+        timing.largest_difference, timing.relative_difference = found.largest, found.relative
 
     def call_and_wait(self) -> object:
         result = self._candidate.call()

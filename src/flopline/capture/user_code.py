@@ -12,6 +12,7 @@ from types import CodeType
 
 from msgspec.structs import replace
 
+from flopline.errors import FloplineError
 from flopline.profile.code import SYSTEM_FOLDERS, Frame, Stack, is_importer, is_installed
 from flopline.profile.model import Profile
 
@@ -68,6 +69,16 @@ class UserCode:
         if not file.startswith("<"):
             file = os.path.normpath(os.path.join(folder, file))
         return Frame(file, line, function, first_line, file in self)
+
+
+def package_names(include: object) -> list[str]:
+    """The `include` of a public function: one name, or several."""
+    names = (
+        [include] if isinstance(include, str) or not isinstance(include, Iterable) else [*include]
+    )
+    if not all(isinstance(name, str) and name for name in names):
+        raise FloplineError(f'include is {include!r:.60}; give names of packages, as in ["scipy"]')
+    return [str(name) for name in names]
 
 
 def keep_sources(profile: Profile, since: float | None = None) -> None:

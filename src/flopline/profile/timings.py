@@ -24,6 +24,9 @@ class Timing(Struct, omit_defaults=True):
     work: Work | None = None  # of one counted call
     threads: int | None = None  # the most that took part in one of its native functions
     disagreement: str | None = None  # how its result differs from the first candidate's
+    largest_difference: float | None = None  # between a number of its result and the first's
+    relative_difference: float | None = None  # the same, over the largest in the first's array
+    is_numerical: bool = False  # a wide enough tolerance would end the disagreement
     # The part of its runnable time for which the calling thread waited for a CPU.
     queued_share: Annotated[float, Meta(ge=0, le=1)] = 0.0
 

@@ -1,11 +1,13 @@
 """Tells whether two candidates computed the same thing, whichever library holds their results."""
 
 import cmath
+import math
 import numbers
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 # How to copy an array to the host, by the package of its class, for those NumPy cannot read.
 _TO_HOST: dict[str, tuple[str, Callable[[Any], object]]] = {
@@ -62,22 +64,56 @@ def _array(result: Any) -> _Array | None:
     return _Array(values, 0.0 if exact else _EPSILONS.get(name, _DOUBLE_EPSILON) ** 0.5)
 
 
-def difference(first: object, other: object) -> str | None:
-    """How two snapshots differ, in words. None if they agree or cannot be compared."""
+class Mismatch(NamedTuple):
+    """Of two results. The sizes are None where no finite numbers could be paired."""
+
+    words: str | None = None  # None if they agree, or cannot be compared
+    largest: float | None = None  # difference between two numbers
+    relative: float | None = None  # the largest, over the largest magnitude in the first's array
+    is_numerical: bool = False  # a wide enough tolerance would let them agree
+
+
+def mismatch(first: object, other: object, tolerance: float | None = None) -> Mismatch:
+    """Of two snapshots. Without a `tolerance` for `relative`, each type has its own."""
     if first is None or other is None:
-        return None
+        return Mismatch()
     if isinstance(first, _Array) or isinstance(other, _Array):
-        arrays = _as_array(first), _as_array(other)
-        return _array_difference(arrays[0], arrays[1]) if arrays[0] and arrays[1] else None
+        a, b = _as_array(first), _as_array(other)
+        return _of_arrays(a, b, tolerance) if a and b else Mismatch()
     if isinstance(first, list) and isinstance(other, list):
         if len(first) != len(other):
-            return f"{len(other):,} items against {len(first):,}"
-        return next(filter(None, map(difference, first, other)), None)
+            return Mismatch(f"{len(other):,} items against {len(first):,}")
+        return _worst([mismatch(a, b, tolerance) for a, b in zip(first, other, strict=True)])
     if isinstance(first, dict) and isinstance(other, dict):
         if first.keys() != other.keys():
-            return "other keys"
-        return next(filter(None, (difference(first[key], other[key]) for key in first)), None)
-    return None if _same(first, other) else f"{other!r:.40} against {first!r:.40}"
+            return Mismatch("other keys")
+        return _worst([mismatch(first[key], other[key], tolerance) for key in first])
+    words = None if _same(first, other) else f"{other!r:.40} against {first!r:.40}"
+    with suppress(OverflowError):
+        if isinstance(first, int | float | complex) and isinstance(other, int | float | complex):
+            distance = float(abs(other - first))
+            if math.isfinite(distance):
+                return _judged(words, distance, float(abs(first)), tolerance)
+    return Mismatch(words)
+
+
+def _judged(words: str | None, largest: float, scale: float, tolerance: float | None) -> Mismatch:
+    relative = largest / scale if scale else None if largest else 0.0
+    if relative is None or not math.isfinite(relative):
+        return Mismatch(words, largest)
+    if tolerance is not None:
+        words = f"it is outside the tolerance of {tolerance:g}" if relative > tolerance else None
+    return Mismatch(words, largest, relative, is_numerical=True)
+
+
+def _worst(parts: list[Mismatch]) -> Mismatch:
+    wrong = [part for part in parts if part.words]
+    return Mismatch(
+        wrong[0].words if wrong else None,
+        max((part.largest for part in parts if part.largest is not None), default=None),
+        max((part.relative for part in parts if part.relative is not None), default=None),
+        all(part.is_numerical for part in wrong),
+    )
 
 
 def _same(first: Any, other: Any) -> bool:
@@ -106,11 +142,32 @@ def _as_array(value: object) -> _Array | None:
         return None
 
 
-def _array_difference(first: _Array, other: _Array) -> str | None:
+def _of_arrays(first: _Array, other: _Array, tolerance: float | None) -> Mismatch:
     numpy = sys.modules["numpy"]
     a, b = first.values, other.values
     if a.shape != b.shape:
-        return f"shape {b.shape} against {a.shape}"
+        return Mismatch(f"shape {b.shape} against {a.shape}")
+    words = _array_difference(first, other)
+    finite = numpy.isfinite(a) & numpy.isfinite(b)
+    if not finite.all():
+        if not numpy.array_equal(a[~finite], b[~finite], equal_nan=True):
+            return Mismatch(words)
+        a, b = a[finite], b[finite]
+    if not a.size:
+        return Mismatch(words)
+    wide = numpy.result_type(a, b, "float64")
+    with numpy.errstate(all="ignore"):
+        if a.dtype.kind in "iu" and a.dtype == b.dtype:  # a double cannot tell large ones apart
+            distances = (numpy.maximum(a, b) - numpy.minimum(a, b)).astype(f"u{a.itemsize}")
+        else:
+            distances = numpy.abs(numpy.subtract(b, a, dtype=wide))
+        largest, scale = float(distances.max()), float(numpy.abs(a.astype(wide, copy=False)).max())
+    return _judged(words, largest, scale, tolerance) if math.isfinite(largest) else Mismatch(words)
+
+
+def _array_difference(first: _Array, other: _Array) -> str | None:
+    numpy = sys.modules["numpy"]
+    a, b = first.values, other.values
     with numpy.errstate(all="ignore"):
         wrong = a != b
         if tolerance := max(first.tolerance, other.tolerance):

@@ -34,11 +34,23 @@ def _subject(timing: Timing) -> str:
 
 
 def _disagreement(timing: Timing, first: Timing) -> Finding:
+    message = f"{_subject(timing)} gives another result than `{first.name}`: {timing.disagreement}."
+    remedy = "Make them compute the same thing before you compare their speed."
+    largest, relative = timing.largest_difference, timing.relative_difference
+    if timing.is_numerical and relative:
+        message += (
+            f" The largest difference is {largest:.3g}, or {relative:.3g} of the largest value."
+        )
+        remedy = (
+            "If a lower precision explains that and you can accept it, give a tolerance above "
+            f"{relative:.3g} (`tolerance=`, or `--tolerance`). Otherwise one of them is wrong."
+        )
+    evidence = {"largest_difference": largest, "relative_difference": relative}
     return Finding(
         "results-differ",
-        f"{_subject(timing)} gives another result than `{first.name}`: {timing.disagreement}.",
-        "Make them compute the same thing before you compare their speed.",
-        evidence={"name": timing.name, "size": timing.size},
+        message,
+        remedy,
+        evidence={"name": timing.name, "size": timing.size, **evidence},
     )
 
 

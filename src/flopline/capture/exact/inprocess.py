@@ -5,7 +5,7 @@ import platform
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, wraps
 from typing import ParamSpec, Self, TypeVar
@@ -115,7 +115,8 @@ _shared = _Shared()
 class Counter:
     """A context manager. Its results are there once the block has ended."""
 
-    def __init__(self) -> None:
+    def __init__(self, include: Sequence[str] = ()) -> None:
+        self._include = include
         self._counts: dict[int, tuple[int, int]] = {}
         self._gaps: list[Gap] = []
         self._started: int | None = None
@@ -241,13 +242,21 @@ class Counter:
         )
         with _shared.lock:
             tally = Tally(builder := Builder(profile))
-            flops = tally.add([(totals, _shared.blocks, _shared.contexts)])
+            contexts, user_code = _shared.contexts, UserCode(self._include)
+            if self._include:
+                contexts = Contexts(_shared.record, user_code, os.getcwd())
+                contexts.refresh()
+            flops = tally.add([(totals, _shared.blocks, contexts)])
         tally.finish()
         settler = Settler(builder)
         settler.settle()
         settler.finish()
         profile.processes = [Process(os.getpid(), profile.command, rank_in(os.environ), flops)]
         keep_sources(profile)
+        profile.notes += [
+            f"No line of {package} was seen. `include` takes the name that `import` does."
+            for package in user_code.unseen(profile.frames)
+        ]
         fold(profile)
         return profile
 

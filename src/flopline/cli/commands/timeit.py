@@ -49,6 +49,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-count", action="store_true", help="leave out the extra call that counts FLOPs"
     )
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="SHARE",
+        help="let results differ by this share of the first's largest value, such as 0.01",
+    )
     add_outputs(parser)
 
 
@@ -78,7 +84,9 @@ def execute(args: argparse.Namespace) -> int:
         ]
 
     try:
-        profile = time_candidates(candidates_at, args.sizes, args.budget, not args.no_count)
+        profile = time_candidates(
+            candidates_at, args.sizes, args.budget, not args.no_count, args.tolerance
+        )
     except FloplineError:
         raise
     except Exception as error:

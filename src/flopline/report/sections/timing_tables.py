@@ -23,6 +23,8 @@ def timing_sections(analysis: Analysis) -> list[Section]:
         for cells, row in zip(table, rows, strict=True):
             cells.append(_speedup(row))
     found = [Section("Time per call", 1, [*parts, _table(rows, columns, table)])]
+    if any(row.largest_difference for row in rows):
+        found.append(_differences([row for row in rows if row.largest_difference is not None]))
 
     columns = ["first call", "FLOPs", "rate"]
     table = [
@@ -111,6 +113,15 @@ def _answer_over_sizes(analysis: Analysis, rows: list[TimingRow], name: str, oth
                 f"No crossover: {name} is {verdict} than {other} at {number} of {len(rows)} sizes."
             )
     return f"No difference between {name} and {other} was found at any size."
+
+
+def _differences(rows: list[TimingRow]) -> Section:
+    cells = [
+        [cell(each, "{:.3g}".format) for each in (row.largest_difference, row.relative_difference)]
+        for row in rows
+    ]
+    table = _table(rows, ["largest", "over the largest value"], cells)
+    return Section("Difference from the first candidate's result", 59, [table])
 
 
 def _devices(rows: list[TimingRow]) -> Section:
