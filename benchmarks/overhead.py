@@ -19,17 +19,27 @@ from turns import take_turns
 
 TARGETS = {
     "matmul": 1.03,
-    "large_add": 1.1,
-    "stencil": 1.1,
-    "fft": 1.1,
-    "sparse_product": 1.1,
-    "small_calls": 1.6,
-    "python_loop": 2.0,
-    "imports": 3.0,
-    "numba_compile": 3.0,
+    "large_add": 1.05,
+    "stencil": 1.05,
+    "fft": 1.05,
+    "sparse_product": 1.05,
+    "small_calls": 1.25,
+    "small_slices": 1.6,
+    "few_bodies": 1.6,
+    "python_loop": 1.35,
+    "tiny_calls": 1.7,
+    "python_objects": 1.7,
+    "tables": 1.3,
+    "imports": 1.7,
+    "numba_compile": 1.7,
     "torch_step": 1.3,
+    "transformer": 1.05,
+    "convolution": 1.05,
+    "torch_compile": 1.05,
+    "xla": 1.05,
 }
-SLICES = {"matmul": 5, "fft": 15, "torch_step": 15, "imports": 1, "numba_compile": 1}
+SLICES = {"matmul": 5, "imports": 1, "numba_compile": 1}
+SLICES |= dict.fromkeys(["fft", "tables", "torch_step", "transformer", "convolution"], 15)
 USUAL_SLICES = 50
 WORKLOADS = Path(__file__).with_name("overhead_workloads.py")
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "FLOPLINE_CEILINGS": "cached"}

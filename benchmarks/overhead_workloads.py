@@ -19,6 +19,28 @@ def python_loop():
     return run
 
 
+def tiny_calls():
+    def scaled(x):
+        return x * 1.0001
+
+    def run():
+        total = 0.0
+        for _ in range(100_000):
+            total += scaled(0.5)
+
+    return run
+
+
+def python_objects():
+    """Dictionaries, strings and methods, with no arithmetic."""
+    import difflib
+    import inspect
+
+    lines = inspect.getsource(difflib).splitlines()[:400]
+    changed = [line.swapcase() if number % 9 == 0 else line for number, line in enumerate(lines)]
+    return lambda: list(difflib.ndiff(lines, changed))
+
+
 def matmul(size=2048):
     import numpy as np
 
@@ -48,17 +70,16 @@ def stencil():
 def fft():
     import numpy as np
 
-    signal = np.ones((1024, 1024), complex)
-    return lambda: np.fft.fft2(signal)
+    signal = np.ones((1024, 1024))
+    return lambda: np.fft.rfft2(signal)
 
 
 def sparse_product():
     import numpy as np
     import scipy.sparse
 
-    n = 1_000_000
-    offsets = [-1000, -1, 0, 1, 1000]
-    matrix = scipy.sparse.diags([1.0] * 5, offsets, shape=(n, n), format="csr")
+    n = 250_000
+    matrix = scipy.sparse.random_array((n, n), density=20 / n, format="csr", rng=0)
     x = np.ones(n)
     return lambda: matrix @ x
 
@@ -67,10 +88,58 @@ def small_calls():
     import numpy as np
 
     def run():
-        a = np.ones(100)
+        a = np.ones(64)
         for _ in range(4_000):
             (a * a + a).sum()
 
+    return run
+
+
+def small_slices():
+    """Pressure relaxation on a small grid, as a teaching code for fluids has it."""
+    import numpy as np
+
+    def run():
+        p, source = np.zeros((61, 61)), np.ones((61, 61))
+        for _ in range(200):
+            old = p.copy()
+            around = old[1:-1, 2:] + old[1:-1, :-2] + old[2:, 1:-1] + old[:-2, 1:-1]
+            p[1:-1, 1:-1] = around / 4 - 0.01 * source[1:-1, 1:-1]
+            p[0], p[-1] = p[1], p[-2]
+
+    return run
+
+
+def few_bodies():
+    import numpy as np
+
+    def run():
+        places, speeds = np.random.default_rng(0).random((2, 25, 3))
+        for _ in range(200):
+            apart = places[None] - places[:, None]
+            weights = (np.sum(apart**2, axis=-1) + 0.01) ** -1.5
+            speeds += 0.01 * np.einsum("ijk,ij->ik", apart, weights)
+            places += 0.01 * speeds
+            np.sum(np.triu(weights, 1))
+
+    return run
+
+
+def tables():
+    """scikit-learn with pandas."""
+    import numpy as np
+    import pandas as pd
+    from sklearn import linear_model, model_selection, pipeline, preprocessing
+
+    frame = pd.DataFrame(np.random.default_rng(0).random((2000, 12))).add_prefix("x")
+    frame["group"] = np.arange(len(frame)) % 20
+    model = pipeline.make_pipeline(preprocessing.StandardScaler(), linear_model.Ridge())
+
+    def run():
+        centred = frame.drop(columns="group") - frame.groupby("group").transform("mean")
+        model_selection.cross_val_score(model, centred.drop(columns="x0"), centred["x0"])
+
+    run()
     return run
 
 
@@ -112,6 +181,44 @@ def torch_step():
 
     step()
     return step
+
+
+def _inference(layer, *shape, compiled=False):
+    import torch
+
+    torch.set_grad_enabled(False)
+    model, inputs = layer(torch.nn).eval(), torch.randn(shape)
+    model = torch.compile(model) if compiled else model
+    model(inputs)
+    return lambda: model(inputs)
+
+
+def transformer():
+    def encoder(nn):
+        return nn.TransformerEncoder(nn.TransformerEncoderLayer(384, 12, 1536, batch_first=True), 6)
+
+    return _inference(encoder, 1, 128, 384)
+
+
+def convolution():
+    """oneDNN generates its kernel."""
+    return _inference(lambda nn: nn.Conv2d(64, 64, 3), 8, 64, 56, 56)
+
+
+def torch_compile():
+    def gate(nn):
+        return nn.Sequential(nn.LayerNorm(1024), nn.GELU(), nn.Softmax(-1))
+
+    return _inference(gate, 2048, 1024, compiled=True)
+
+
+def xla():
+    import jax
+
+    step = jax.jit(lambda u: jax.numpy.tanh(u[1:] - u[:-1]).sum(axis=1))
+    u = jax.numpy.ones((2048, 2048))
+    step(u).block_until_ready()
+    return lambda: step(u).block_until_ready()
 
 
 if __name__ == "__main__":
