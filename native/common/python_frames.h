@@ -31,7 +31,9 @@ FRAME_WALKER uint64_t calling_frame(const Layout *layout, uint64_t frame, WordRe
 
 /* The interpreter pushes such a frame for itself when C calls it. It has no line. */
 FRAME_WALKER bool is_entry_frame(const Layout *layout, uint64_t frame, WordReader *read) {
-    int8_t owner = read(frame + (layout->frame_owner & ~7)) >> 8 * (layout->frame_owner & 7);
+    uint64_t at = frame + layout->frame_owner;
+    /* Loading a whole word would wait for the smaller stores that have just filled it. */
+    int8_t owner = read == read_own_word ? *(volatile int8_t *)at : (int8_t)(read(at & ~7ul) >> 8 * (at & 7));
     return owner >= layout->first_shim_owner;
 }
 

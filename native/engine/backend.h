@@ -63,8 +63,10 @@ typedef struct {
     u32 weighed; /* the instruction that has not ended, with too much weight by: */
     i64 excess;
 } Correction;
-/* Needs the lock. */
+/* These need the lock. */
 Correction correction_at(const Thread *thread, const Fragment *fragment, u64 pc, u16 state);
+/* How many iterations of the fragment's loop have ended and are not yet counted, and its block. */
+int uncounted_rounds(const Fragment *fragment, u16 state, u32 *block);
 
 /* System calls. */
 

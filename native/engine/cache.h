@@ -4,14 +4,16 @@
 #include "mappings.h"
 
 /* A fragment's key is its address and how it is entered. Each region has two modes more. */
-enum { MODE_DIRECT, MODE_INDIRECT };
+enum { MODE_DIRECT, MODE_INDIRECT, MODE_QUIET, FIRST_REGION = 2 };
 #define MODE_STEP ((1u << (64 - PC_BITS)) - 1) /* see bursts.h */
 static inline u32 entry_mode(u32 region) { return 2 * region; }
 static inline u32 loop_mode(u32 region) { return 2 * region + 1; }
 static inline u64 make_key(u64 pc, u32 mode) { return pc | (u64)mode << PC_BITS; }
 static inline u64 key_pc(u64 key) { return key & ((1ul << PC_BITS) - 1); }
 static inline u32 key_mode(u64 key) { return key >> PC_BITS; }
-static inline u32 key_region(u64 key) { return key_mode(key) == MODE_STEP ? 0 : key_mode(key) / 2; }
+static inline u32 key_region(u64 key) {
+    return key_mode(key) == MODE_STEP || key_mode(key) == MODE_QUIET ? 0 : key_mode(key) / 2;
+}
 
 /* How the machine's state differs from the program's, from one point in a fragment to the next. */
 enum RecoveryState {
@@ -43,6 +45,10 @@ struct Fragment {
     bool dead : 1, listed : 1;
     bool verifies : 1; /* it compares its bytes with the program's on entry */
     bool counts : 1; /* it has a counted block */
+    /* CPython moves its own pointers and names with vector instructions at every step. So only
+     * arithmetic is counted in its code, and in a call that it makes to the C library, which runs
+     * in MODE_QUIET until it reaches a loop. */
+    bool quiet : 1;
     bool warm : 1;   /* it counts, or was first reached from code that does */
 };
 

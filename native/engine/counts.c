@@ -2,6 +2,7 @@
 
 #include <linux/mman.h>
 
+#include "cache.h"
 #include "nodes.h"
 
 Region regions[MOST_REGIONS];
@@ -11,7 +12,7 @@ static struct {
 } counter_table[MOST_COUNTERS];
 static u32 counter_count;
 static bool harvesting;
-static u8 has_arithmetic[(1 << BLOCK_BITS) / 8]; /* a bit for each block */
+static u8 arithmetic_blocks[(1 << BLOCK_BITS) / 8]; /* a bit for each block */
 
 /* Positions in the TOTALS stream, plus one, hashed by key. */
 static u32 *total_index;
@@ -48,7 +49,7 @@ static Total *total_of(u64 key) {
     u64 used = header->streams[TOTALS].used / sizeof(Total), context = key >> BLOCK_BITS;
     u32 block = key % (1 << BLOCK_BITS);
     if (!make_room_in_index(used)) return NULL;
-    if (!(has_arithmetic[block / 8] >> block % 8 & 1)) context = outline_of(context);
+    if (!has_arithmetic(block)) context = outline_of(context);
     else if (is_half_full(TOTALS) && !*index_entry(key)) context = folded_context(context);
     u32 *entry = index_entry(key = context << BLOCK_BITS | block);
     if (!*entry && record_if_room(TOTALS, &(Total){.key = key}, sizeof(Total))) *entry = used + 1;
@@ -115,6 +116,7 @@ static u64 slot_of(const Thread *thread, u64 context, u32 block) {
 }
 
 u64 context_counted_in(Thread *thread, u64 context, u32 block) {
+    if (!has_arithmetic(block)) context = outline_of(context);
     Slot *expected = &thread->slots[slot_of(thread, context, block)];
     if (expected->key == (context << BLOCK_BITS | block) && expected->count) return context;
     u64 nearest = context, least = UINT64_MAX;
@@ -161,7 +163,9 @@ u32 block_number(BlockRecord block, const u8 *code, size_t size) {
     return *number;
 }
 
-void note_arithmetic(u32 block) { has_arithmetic[block / 8] |= 1 << block % 8; }
+void note_arithmetic(u32 block) { arithmetic_blocks[block / 8] |= 1 << block % 8; }
+
+bool has_arithmetic(u32 block) { return arithmetic_blocks[block / 8] >> block % 8 & 1; }
 
 static u32 new_counter(u32 block, u32 tag) {
     if (counter_count == MOST_COUNTERS) return 0;
@@ -188,7 +192,7 @@ u32 add_counter(Region *region, u32 block) {
 
 u32 region_at(u64 pc) {
     static Map by_address;
-    static u32 region_count;
+    static u32 region_count = FIRST_REGION - 1;
     u64 *number = map_slot(&by_address, pc / 1024);
     if (!number) return 0;
     if (!*number && region_count + 1 < MOST_REGIONS) {

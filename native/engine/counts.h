@@ -6,7 +6,7 @@
  * way in, and each block inside is one increment.
  *
  * Nearly every Python call copies a few bytes, so most pairs of context and block have no
- * arithmetic. The totals keep those under the context's outline (nodes.h). */
+ * arithmetic. Those are kept under the context's outline (nodes.h). */
 #pragma once
 #include "thread.h"
 
@@ -14,6 +14,7 @@ typedef struct Region {
     u32 tag;       /* the counter that holds the context; two countdowns follow it */
     u32 counters;  /* the first of a list */
     bool computes; /* it has floating-point arithmetic */
+    bool outlined; /* it is the C library's, and its tag is only a context's outline */
 } Region;
 
 enum { UNTIL_PROBE = 1, UNTIL_RETAG = 2 };
@@ -26,6 +27,8 @@ extern Region regions[MOST_REGIONS];
 
 /* Where a block's slots start. The context times 8 is added, and the thread's mask applied. */
 static inline u32 slot_origin(u32 block) { return mix(block) >> 33; }
+
+bool has_arithmetic(u32 block);
 
 /* These take the lock themselves. */
 void count_in_slot(Thread *thread, u64 context, u32 block, i64 amount);

@@ -16,7 +16,7 @@ void denormals_begin_probe(Thread *thread, Region *region, u64 context) {
     thread->probe_region = region, thread->probe_context = context;
     thread->probe_started = cycle_count();
     thread->probing = true;
-    thread->frame = CONTEXT_INVALID; /* so that the next counted block comes back here */
+    spoil_context(thread);
 }
 
 void denormals_end_probe_in(Thread *thread, u32 *status) {

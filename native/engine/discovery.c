@@ -59,13 +59,21 @@ static bool read_map(bool (*visit)(const Line *, u64), u64 argument) {
     return true;
 }
 
-static Pool *make_pool(const char *path) {
+static const char *file_name(const char *path) {
     const char *name = path;
     for (; *path; path++)
         if (*path == '/') name = path + 1;
+    return name;
+}
+
+static bool is_runtime(const char *name) {
     static const char *const runtimes[] = {"libc.", "libc-", "libpthread", "ld-", "libstdc++"};
     for (size_t at = 0; at < LENGTH(runtimes); at++)
-        if (starts_with(name, runtimes[at])) return NULL;
+        if (starts_with(name, runtimes[at])) return true;
+    return false;
+}
+
+static Pool *make_pool(const char *name) {
     Pool *pool = allocate(sizeof *pool);
     if (!pool || !(pool->tag = add_tag())) return NULL;
     classify_pool(pool, name);
@@ -110,8 +118,9 @@ static void add_mapping(const Line *line, u64 address) {
     if (python_evaluator >= line->start && python_evaluator < line->end)
         interpreter_inode = line->inode;
     mapping->interpreter = python && line->inode && line->inode == interpreter_inode;
-    if (python && line->inode && !mapping->generated && !mapping->interpreter)
-        mapping->pool = make_pool(line->path);
+    mapping->runtime = is_runtime(file_name(line->path));
+    if (python && line->inode && !mapping->generated && !mapping->interpreter && !mapping->runtime)
+        mapping->pool = make_pool(file_name(line->path));
     first_mapping = mapping;
     if (!anonymous) find_object_list(mapping, line->path), find_launch_functions(mapping, line->path);
     if (python && !anonymous) find_numba(mapping, line->path), find_torch(mapping, line->path);

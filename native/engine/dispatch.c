@@ -48,7 +48,9 @@ static void bind(Thread *thread, Exit *exit) {
     if (exit->kind == EXIT_BIND && exit->visits++) {
         u64 *expected = (u64 *)(cache.start + exit->expected);
         if (*expected == NOT_BOUND && target == key_pc(target)) {
-            exit[1].value = target;
+            Mapping *callee = known_mapping(target);
+            bool quiet = callee && callee->runtime && key_mode(exit[1].value) == MODE_QUIET;
+            exit[1].value = make_key(target, quiet ? MODE_QUIET : MODE_DIRECT);
             STORE(*expected, target);
         } else if (*expected != target) {
             exit->kind = EXIT_LINK;
@@ -79,8 +81,19 @@ static void return_to_caller(Thread *thread) {
     thread->next = code_for(thread, take_return_address(thread));
 }
 
+static void count_block(Thread *thread, u32 block, i64 amount) {
+    u64 context = has_arithmetic(block) ? context_of(thread) : outline_for(thread);
+    count_in_slot(thread, context, block, amount);
+}
+
+static void retag(Thread *thread, Region *region) {
+    u64 context = region->outlined ? outline_for(thread) : context_of(thread);
+    enter_region(thread, region, context);
+    denormals_consider_probe(thread, region, context);
+}
+
 static void serve(Thread *thread, Exit *exit) {
-    u64 *registers = thread->registers, context, detour;
+    u64 *registers = thread->registers, detour;
     thread->next = (u64)cache.start + exit->site;
     switch ((enum ExitKind)exit->kind) {
     case EXIT_LINK: return link(thread, exit);
@@ -88,12 +101,9 @@ static void serve(Thread *thread, Exit *exit) {
     case EXIT_STEP: return (void)(thread->next = step_to(thread, exit->value));
     case EXIT_STEP_INDIRECT: return (void)(thread->next = step_to(thread, take_branch_target(thread)));
     case EXIT_SYSCALL: return begin_syscall(thread, exit->value);
-    case EXIT_COUNT: return count_in_slot(thread, context_of(thread), exit->value, 1);
-    case EXIT_WEIGH:
-        return count_in_slot(thread, context_of(thread), exit->value, thread->weight);
-    case EXIT_REGION:
-        enter_region(thread, (Region *)exit->value, context = context_of(thread));
-        return denormals_consider_probe(thread, (Region *)exit->value, context);
+    case EXIT_COUNT: return count_block(thread, exit->value, 1);
+    case EXIT_WEIGH: return count_block(thread, exit->value, thread->weight);
+    case EXIT_REGION: return retag(thread, (Region *)exit->value);
     case EXIT_HAND_OVER: return publish(thread, (Pool *)exit->value);
     case EXIT_FLOAT_STATUS: return;
     case EXIT_MACHINE: return serve_machine_exit(thread);

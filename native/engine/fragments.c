@@ -50,6 +50,10 @@ static u64 take_back(Thread *thread, Position at, u64 context, u32 block, i64 am
 /* A block is counted whole, at one point in it. Before that point, the part that ran is missing.
  * After it, the whole is taken back, and the part that ran is counted in its place. */
 static void correct_block(Thread *thread, Position at, u64 context) {
+    u32 block;
+    int rounds = uncounted_rounds(at.fragment, at.state, &block);
+    if (rounds) add_to_total(thread, context, block, rounds);
+    if (at.state & BETWEEN_BLOCKS) return;
     Correction correction = correction_at(thread, at.fragment, at.pc, at.state);
     context = take_back(thread, at, context, correction.counted, 1);
     if (correction.ran) add_to_total(thread, context, correction.ran, 1);
@@ -57,7 +61,7 @@ static void correct_block(Thread *thread, Position at, u64 context) {
 }
 
 void correct_counts(Thread *thread, Position at) {
-    if (at.state & (PC_IN_REGISTER | BETWEEN_BLOCKS) || !at.fragment->counts) return;
+    if (at.state & PC_IN_REGISTER || !at.fragment->counts) return;
     u32 region = key_region(at.fragment->key);
     u64 context = region ? (u64)thread->counters[regions[region].tag] : context_of(thread);
     lock();

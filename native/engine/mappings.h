@@ -14,6 +14,7 @@ struct Mapping {
     bool shared;      /* another view of it may be writable */
     bool generated;   /* no file holds its code, or it is writable */
     bool interpreter; /* it is CPython's own code */
+    bool runtime;     /* it is the C or C++ library, or the dynamic linker */
     bool launches;    /* it can send kernels to a device */
     bool confirmed;
 };

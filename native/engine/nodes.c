@@ -14,7 +14,6 @@ static Map nodes;
 
 static u64 node_count(void) { return header->streams[NODES].used / sizeof(NodeRecord); }
 static u64 key_of(u64 context, const Code *code) { return (context << BLOCK_BITS) + code->number + 1; }
-static bool is_plain_library(const Code *code) { return code->library && !code->sets_up; }
 
 /* Recursion would make a node for every path through it. A call can reuse an ancestor's node when
  * that changes neither the set of functions on the stack nor the innermost line of the user's. */

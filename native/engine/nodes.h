@@ -9,12 +9,14 @@
 #pragma once
 #include "records.h"
 
-typedef struct {
+typedef struct Code {
     u32 number, size;
     u32 nodes;
     bool library, sets_up;
     bool doubtful; /* not a library's, but maybe generated: the launcher then needs its callers */
 } Code;
+
+static inline bool is_plain_library(const Code *code) { return code->library && !code->sets_up; }
 
 typedef struct Node {
     u64 base;

@@ -82,20 +82,29 @@ static Code *describe_code(u64 object) {
     return (Code *)(*known = (u64)code);
 }
 
-static Node *find_node(Node *parent, u64 context, u64 object) {
+/* NULL if it is no code object, as in a frame that is half built. */
+static Code *code_at(Thread *thread, u64 object) {
+    struct KnownCode *codes = thread->private->codes;
+    struct KnownCode *known = &codes[(mix(object) >> 40) % LENGTH(thread->private->codes)];
+    if (known->object == object && known->epoch == code_epoch) return known->code;
+    if (FIELD(u64, object, OBJECT_TYPE) != (u64)PyCode_Type) return NULL;
+    lock(), thread->locked = true;
     u64 *slot = map_slot(&codes_by_address, object);
-    if (!slot) return give_up(GAP_NO_MEMORY), NULL;
-    if (!*slot) *slot = (u64)describe_code(object);
-    return *slot ? node_for(parent, context, (Code *)*slot) : NULL;
+    if (!slot) give_up(GAP_NO_MEMORY);
+    else if (!*slot) *slot = (u64)describe_code(object);
+    *known = (struct KnownCode){object, code_epoch, slot ? (Code *)*slot : NULL};
+    thread->locked = false, unlock();
+    return known->code;
 }
 
-static Node *callee_node(Thread *thread, Node *parent, u64 context, u64 code) {
+static Node *callee_node(Thread *thread, Node *parent, u64 context, Code *code) {
     struct Callee *callees = thread->private->callees;
-    struct Callee *callee = &callees[(mix(code + context) >> 40) % LENGTH(thread->private->callees)];
-    if (callee->code != code || callee->context != context || callee->epoch != code_epoch) {
-        lock(), thread->locked = true;
-        *callee = (struct Callee){code, context, code_epoch, find_node(parent, context, code)};
-        thread->locked = false, unlock();
+    u64 hash = mix((u64)code + context) >> 40;
+    struct Callee *callee = &callees[hash % LENGTH(thread->private->callees)];
+    if (callee->code != code || callee->context != context) {
+        lock();
+        *callee = (struct Callee){code, context, node_for(parent, context, code) ?: &left_out};
+        unlock();
     }
     return callee->node;
 }
@@ -105,50 +114,74 @@ static u64 context_at(const struct Level *level) {
     return FIELD(u64, level->frame, python->frame_instruction) + level->bias;
 }
 
-static void push_level(Thread *thread, u64 frame) {
-    u64 code = code_of_frame(python, frame, read_own_word);
-    struct Level *level = &thread->private->levels[thread->depth];
-    Node *parent = thread->depth ? level[-1].node : thread->scope;
-    u64 context = thread->depth ? context_at(level - 1) : parent ? parent->base : CONTEXT_NONE;
-    if (level->code != code || level->caller != context || level->epoch != code_epoch) {
-        if (FIELD(u64, code, OBJECT_TYPE) != (u64)PyCode_Type) return;
-        u64 epoch = code_epoch;
-        Node *node = callee_node(thread, parent, context, code);
-        if (!node) return;
-        *level = (struct Level){.node = node, .code = code, .caller = context, .epoch = epoch};
-        if (node == &left_out) level->node = parent, level->fixed_context = context;
-        else if (is_marker(node)) level->fixed_context = node->base;
-        else level->bias = node->base - code - python->code_instructions;
+static u64 root_context(const Thread *thread) { return thread->scope ? thread->scope->base : CONTEXT_NONE; }
+
+/* Gives nodes to the outermost `count` levels. */
+static void name_levels(Thread *thread, u64 count) {
+    if (thread->named >= count) return;
+    struct Level *levels = thread->private->levels;
+    for (struct Level *level = levels + thread->named; level < levels + count; level++) {
+        Node *parent = level > levels ? level[-1].node : thread->scope;
+        u64 context = level > levels ? context_at(level - 1) : root_context(thread);
+        if (level->caller == context) continue;
+        Node *node = callee_node(thread, parent, context, level->code);
+        level->node = node == &left_out ? parent : node;
+        level->fixed_context = node == &left_out ? context : is_marker(node) ? node->base : 0;
+        level->bias = node->base - level->object - python->code_instructions;
+        level->caller = context;
     }
-    level->frame = frame;
-    thread->depth++;
+    thread->named = count;
 }
 
-void python_find_frames(Thread *thread) {
+bool python_find_frames(Thread *thread) {
+    const Layout layout = *python;
     u64 state = PyGILState_GetThisThreadState();
-    u64 root = state + python->thread_frame, top = state ? running_frame(python, root, read_own_word) : 0;
+    u64 root = state + layout.thread_frame, top = state ? running_frame(&layout, root, read_own_word) : 0;
 
     /* No more frames were popped than there were events, so the walk can stop early. The margin
      * is for frames that were counted before the last walk but unlinked after it. */
     struct Level *levels = thread->private->levels;
     u64 unsure = thread->frame_events + 1;
-    u64 kept = thread->depth > unsure && !label_has_changed(thread) ? thread->depth - unsure : 0;
-    u64 anchor = kept ? levels[kept - 1].frame : 0;
+    u64 depth = thread->depth > unsure && !label_has_changed(thread) ? thread->depth - unsure : 0;
+    u64 anchor = depth ? levels[depth - 1].frame : 0;
     u64 *found = thread->private->scratch, count = 0, frame = top;
     bool backward = false;
     for (u64 steps = 0; frame && frame != anchor && steps < DEEPEST_STACK; steps++) {
-        if (!is_entry_frame(python, frame, read_own_word)) found[count++] = frame;
-        backward = thread->origin && FIELD(u64, frame, python->frame_instruction) == thread->backward_call;
-        frame = backward ? 0 : calling_frame(python, frame, read_own_word);
+        if (!is_entry_frame(&layout, frame, read_own_word)) found[count++] = frame;
+        backward = thread->origin && FIELD(u64, frame, layout.frame_instruction) == thread->backward_call;
+        frame = backward ? 0 : calling_frame(&layout, frame, read_own_word);
     }
-    thread->depth = frame == anchor && kept + count <= DEEPEST_STACK ? kept : 0;
-    if (!thread->depth) find_scope(thread, backward);
-    thread->frame_events = 0;
-    while (count) push_level(thread, found[--count]);
-    if (!thread->depth) return;
+    if (frame != anchor || depth + count > DEEPEST_STACK) depth = 0;
+    if (!depth) find_scope(thread, backward);
+    if (thread->named > depth) thread->named = depth;
+    u64 needed = 0, epoch = code_epoch;
+    while (count) {
+        struct Level *level = &levels[depth];
+        u64 object = code_of_frame(&layout, level->frame = found[--count], read_own_word);
+        if (level->object != object || level->epoch != epoch) {
+            Code *code = code_at(thread, object);
+            if (!code) continue;
+            level->object = object, level->code = code, level->epoch = epoch;
+            level->caller = CONTEXT_INVALID, level->in_outline = !is_plain_library(code);
+        }
+        depth++;
+        if (level->in_outline) needed = depth;
+    }
+    thread->root = root, thread->top = top, thread->depth = depth, thread->frame_events = 0;
+    name_levels(thread, needed);
+    return depth;
+}
 
-    struct Level *level = &levels[thread->depth - 1];
-    thread->root = root, thread->frame = top, thread->bias = level->bias;
-    thread->position = level->fixed_context ? &level->fixed_context
-                                            : (u64 *)(level->frame + python->frame_instruction);
+u64 python_follow_frames(Thread *thread, bool whole) {
+    if (whole) name_levels(thread, thread->depth);
+    struct Level *level = thread->named ? &thread->private->levels[thread->named - 1] : NULL;
+    u64 bias = level && !level->fixed_context ? level->bias : 0;
+    thread->frame = thread->named == thread->depth ? thread->top : CONTEXT_INVALID;
+    if (level && level->fixed_context) thread->position = &level->fixed_context;
+    else if (level) thread->position = (u64 *)(level->frame + python->frame_instruction);
+    Node *node = level ? level->node : NULL;
+    thread->fixed_outline = (node ? node->user_context : root_context(thread)) - bias;
+    bool shown = node && !is_plain_library(node->code);
+    thread->outline = shown ? thread->position : &thread->fixed_outline;
+    return thread->bias = bias;
 }

@@ -13,8 +13,11 @@ extern const Layout *python;
 extern u64 python_evaluator, python_code_destructor;
 
 void python_detect(void);
-/* Brings the thread's `root`, `frame`, `position`, `bias` and `depth` up to date. It may fault. */
-void python_find_frames(Thread *thread);
+/* Brings the thread's levels up to date, and says whether it has any. It may fault. */
+bool python_find_frames(Thread *thread);
+/* Then sets what translated code reads, and gives the bias. Library frames get their nodes only
+ * when the `whole` context is wanted, since its outline needs none. It may fault. */
+u64 python_follow_frames(Thread *thread, bool whole);
 /* These need the lock. An address can hold another code object once this one is freed. */
 void python_code_freed(u64 code);
 void python_forget_codes(void);

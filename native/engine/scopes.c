@@ -8,7 +8,7 @@ void set_label(Thread *thread, u64 label, bool shared) {
     if (label >= LOST_LABEL) return;
     if (shared) {
         STORE(shared_label, label);
-        for (u32 index = 0; index < LOAD(thread_count); index++) threads[index]->frame = CONTEXT_INVALID;
+        for (u32 index = 0; index < LOAD(thread_count); index++) spoil_context(threads[index]);
     } else if (thread) {
         thread->label = label, forget_frames(thread);
     }

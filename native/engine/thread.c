@@ -25,16 +25,16 @@ void thread_claim(Thread *thread) {
 
 /* `root` is made to lead to itself. */
 void follow_word(Thread *thread, const volatile u64 *word) {
-    thread->root = thread->frame = (u64)thread->no_frames;
+    thread->root = thread->frame = thread->top = (u64)thread->no_frames;
     thread->no_frames[0] = thread->no_frames[1] = thread->root;
-    thread->position = word;
-    thread->bias = thread->depth = 0;
+    thread->position = thread->outline = word;
+    thread->bias = thread->depth = thread->named = 0;
 }
 
 void forget_frames(Thread *thread) {
     static const u64 none = CONTEXT_NONE;
     follow_word(thread, &none);
-    thread->frame = CONTEXT_INVALID;
+    spoil_context(thread);
 }
 
 u64 set_signal_mask(u64 mask) {

@@ -15,6 +15,9 @@
 /* Contexts that are no Python stack. Real ones are even and larger. */
 enum { CONTEXT_NONE = 0, CONTEXT_INVALID = 1, CONTEXT_MUTED = 2, FIRST_CONTEXT = 16 };
 
+/* With this, a thread's context comes out odd, and is neither a real one nor CONTEXT_INVALID. */
+#define SPOILED_BIAS 3
+
 /* Why a thread entered the engine, if not through an Exit. The assembly has the same numbers. */
 enum { EXIT_LOOKUP_MISS = 1, EXIT_SYSCALL_DONE, EXIT_RETURN, EXIT_BURST };
 
@@ -32,14 +35,22 @@ typedef struct {
     u8 signal_stack[1 << 16]; /* stands in for the program's: see signal_stack.h */
     Action actions[65]; /* for a vfork child, which has handlers of its own */
     struct Callee {
-        u64 code, context, epoch;
+        struct Code *code;
+        u64 context;
         struct Node *node;
-    } callees[512];
+    } callees[2048];
+    struct KnownCode {
+        u64 object, epoch;
+        struct Code *code;
+    } codes[2048];
     struct Level {
-        u64 frame, bias;
+        u64 frame, object, epoch;
+        struct Code *code;
+        bool in_outline;
+        u64 caller; /* the context from which the rest was worked out */
         struct Node *node;
+        u64 bias;
         u64 fixed_context; /* non-zero for a frame that is left out of the stack */
-        u64 code, caller, epoch; /* what `node` and its context were worked out from */
     } levels[DEEPEST_STACK];
     u64 scratch[DEEPEST_STACK];
     Step steps[MOST_STEPS];
@@ -49,7 +60,7 @@ typedef struct {
 
 struct Thread {
     /* Used by translated code. The context is *position + bias, while the running Python frame
-     * that `root` leads to is still `frame`. */
+     * that `root` leads to is still `frame`. Its outline (nodes.h) is *outline + bias. */
     Spills spills;
     u64 root, frame;
     const volatile u64 *position;
@@ -101,7 +112,11 @@ struct Thread {
     u64 step_pc;              /* where a program that single-steps itself last stopped */
     bool stepping, escaped;
 
-    u64 no_frames[2], fixed_context, depth;
+    const volatile u64 *outline;
+    u64 fixed_outline;
+    u64 depth, named; /* how many levels there are, and how many of them have their node */
+    u64 top; /* the running frame at the last walk; `frame` too, once all levels have nodes */
+    u64 no_frames[2];
     u64 slot_misses;
     i64 until_protection; /* bytes of writable code yet to compare: see protection.h */
     u64 releases_seen;
@@ -147,6 +162,8 @@ void thread_claim(Thread *thread);
 void follow_word(Thread *thread, const volatile u64 *word);
 /* Drops what is known of the thread's frames. */
 void forget_frames(Thread *thread);
+/* Makes the next counted block stop in the engine, which then looks at the frames again. */
+static inline void spoil_context(Thread *thread) { STORE(thread->bias, SPOILED_BIAS); }
 /* Whether the last context came from the thread's own frames. */
 static inline bool has_frames(const Thread *thread) { return thread->depth; }
 

@@ -57,23 +57,37 @@ static const volatile u64 *worker_context(Thread *thread) {
     return &(publisher ?: thread->leader)->published;
 }
 
-static void read_context(Thread *thread, void *context) {
+/* Gives the new bias. */
+static u64 find_context(Thread *thread, bool whole) {
     static const u64 muted = CONTEXT_MUTED;
-    if (running_frame(python, thread->root, read_own_word) != thread->frame) {
-        if (!thread->muted) python_find_frames(thread);
-        if (thread->muted || !thread->depth)
-            follow_word(thread, thread->muted ? &muted : worker_context(thread));
-    }
-    *(u64 *)context = *thread->position + thread->bias;
+    if (!thread->muted && python_find_frames(thread)) return python_follow_frames(thread, whole);
+    return follow_word(thread, thread->muted ? &muted : worker_context(thread)), 0;
 }
 
-u64 context_of(Thread *thread) {
+/* Another thread may spoil the bias at any time. */
+static u64 follow(Thread *thread, bool whole) {
+    u64 bias = LOAD(thread->bias);
+    if (bias == SPOILED_BIAS || running_frame(python, thread->root, read_own_word) != thread->top)
+        bias = find_context(thread, whole);
+    else if (whole && thread->named < thread->depth)
+        bias = python_follow_frames(thread, true);
+    return *(whole ? thread->position : thread->outline) + bias;
+}
+
+static void read_context(Thread *thread, void *context) { *(u64 *)context = follow(thread, true); }
+static void read_outline(Thread *thread, void *context) { *(u64 *)context = follow(thread, false); }
+
+static u64 guarded_context(Thread *thread, void (*read)(Thread *, void *)) {
     static const u64 none = CONTEXT_NONE;
     u64 context = CONTEXT_NONE;
     /* The interpreter frees the frames of daemon threads while they still run. */
-    if (python && !guarded(thread, read_context, &context)) follow_word(thread, &none);
+    if (python && !guarded(thread, read, &context)) follow_word(thread, &none);
     return context;
 }
+
+u64 context_of(Thread *thread) { return guarded_context(thread, read_context); }
+
+u64 outline_for(Thread *thread) { return guarded_context(thread, read_outline); }
 
 static void take_pool(Pool *pool, Thread *thread) {
     Thread *before = pool->publisher;
@@ -82,7 +96,7 @@ static void take_pool(Pool *pool, Thread *thread) {
     if (!pool->has_workers) return;
     if (before) before->counters[pool->tag] = CONTEXT_INVALID;
     for (u32 index = 0; index < LOAD(thread_count); index++)
-        if (threads[index]->home == pool) threads[index]->frame = CONTEXT_INVALID;
+        if (threads[index]->home == pool) spoil_context(threads[index]);
 }
 
 /* A tag that matches skips the next publication, so none may outlast the published context. */
@@ -118,7 +132,7 @@ void publish(Thread *thread, Pool *pool) {
 
 void adopt_leader(Thread *thread, Thread *starter) {
     Thread *leader = has_frames(starter) || !starter->leader ? starter : starter->leader;
-    if (thread->leader != leader) thread->leader = leader, thread->frame = CONTEXT_INVALID;
+    if (thread->leader != leader) thread->leader = leader, spoil_context(thread);
 }
 
 static bool waits(const Thread *thread) {

@@ -25,6 +25,8 @@ void classify_pool(Pool *pool, const char *name);
 
 /* The thread's context now: that of its own frames, or of the thread that it works for. */
 u64 context_of(Thread *thread);
+/* Only its outline (nodes.h), which is quicker. */
+u64 outline_for(Thread *thread);
 /* `pool` is NULL for a hand-over through the kernel. */
 void publish(Thread *thread, Pool *pool);
 void adopt_leader(Thread *thread, Thread *starter);

@@ -29,6 +29,7 @@ AWKWARD = [
     "signal_at_every_boundary.c",
     "signal_storm.c",
     "swap_context.c",
+    "tight_loops.c",
 ]
 
 

@@ -82,7 +82,9 @@ static void emit_local_branch(enum Condition condition, u64 target, const u8 *to
     if (key_region(key) && target == key_pc(key) && top) return emit_branch(condition, top);
     if (key_region(key) && near) return emit_link(condition, make_key(target, key_mode(key)), false);
     /* The context can change inside the interpreter, so its loops cannot be regions. */
-    emit_link(condition, key_pc(target), near && target < out.pc && !out.mapping->interpreter);
+    bool backward = near && target < out.pc && !out.mapping->interpreter;
+    bool quiet = near && !backward && key_mode(key) == MODE_QUIET;
+    emit_link(condition, make_key(key_pc(target), quiet ? MODE_QUIET : MODE_DIRECT), backward);
 }
 
 void emit_continuation(void) {
@@ -92,7 +94,7 @@ void emit_continuation(void) {
 
 void emit_loop_exit(const Instruction *latch) {
     change_state(0, IN_COPY);
-    emit_local_branch((latch->opcode & 15) ^ 1, end_of(latch), NULL);
+    emit_local_branch(opposite_of(latch), end_of(latch), NULL);
 }
 
 static void emit_push_constant(u64 value) {
@@ -185,7 +187,7 @@ static void emit_bound_jump(u64 stub, const Instruction *jump) {
     emit_load_target(jump);
     emit_near(WIDE | OP_CMP, R11, expected);
     emit_unlinked(IF_NOT_EQUAL, EXIT_BIND, stub)->expected = cache_offset(expected);
-    emit_unlinked(ALWAYS, EXIT_LINK, stub);
+    emit_unlinked(ALWAYS, EXIT_LINK, make_key(stub, out.mapping->interpreter ? MODE_QUIET : MODE_DIRECT));
 }
 
 static void emit_call(const Instruction *i) {

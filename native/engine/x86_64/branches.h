@@ -9,6 +9,7 @@ void emit_landing_pad(void);
 int pad_start(void);
 /* Any instruction whose flow is not FLOW_NEXT or FLOW_TRAP. `top` is where a loop starts over. */
 void emit_transfer(const Instruction *instruction, const u8 *top);
+static inline int opposite_of(const Instruction *branch) { return (branch->opcode & 15) ^ 1; }
 /* Leaves a loop where the conditional branch at its end would not be taken. */
 void emit_loop_exit(const Instruction *latch);
 /* Goes on at `out.pc`, in another fragment. */

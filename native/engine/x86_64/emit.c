@@ -139,7 +139,8 @@ Exit *add_exit(enum ExitKind kind, u64 value) {
 
 void add_recovery_point(void) {
     Fragment *fragment = out.fragment;
-    RecoveryPoint now = {cache_offset(out.at) - fragment->start, out.pc - key_pc(fragment->key), out.state};
+    RecoveryPoint now = {cache_offset(out.at) - fragment->start, out.pc - key_pc(fragment->key),
+                         out.state | out.rounds << ROUNDS_SHIFT};
     if (cache.point_count > fragment[-1].points_end) {
         RecoveryPoint *last = &cache.points[cache.point_count - 1];
         int advance = last->state & IN_COPY ? now.offset - last->offset : 0;

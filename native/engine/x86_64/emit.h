@@ -7,10 +7,11 @@
 enum {
     RCX_SPILLED = FIRST_MACHINE_STATE,
     R11_SPILLED = FIRST_MACHINE_STATE << 1,
-    OTHER_SPILLED = FIRST_MACHINE_STATE << 2, /* the register in the top four bits */
+    OTHER_SPILLED = FIRST_MACHINE_STATE << 2, /* the register in the top three bits */
     FLAGS_IN_AX = FIRST_MACHINE_STATE << 3,
     RETURN_PUSHED = FIRST_MACHINE_STATE << 4,
-    OTHER_SHIFT = 12,
+    ROUNDS_SHIFT = 11, /* two bits: the iterations of a loop that have run and are not yet counted */
+    OTHER_SHIFT = 13,
 };
 
 /* The fragment being built. */
@@ -20,6 +21,8 @@ typedef struct {
     Mapping *mapping;
     u64 pc;    /* of the program's instruction that is next to run */
     u16 state; /* an enum RecoveryState */
+    u8 rounds; /* see ROUNDS_SHIFT */
+    bool quiet; /* as in its Fragment */
 } Output;
 extern Output out;
 

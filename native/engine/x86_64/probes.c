@@ -13,26 +13,32 @@ static u8 *append_instruction(u8 *to, const Instruction *i) {
     return to;
 }
 
-u32 plain_block(const Instruction *first, const Instruction *end, u32 mapping) {
+u32 plain_block(const Instruction *first, const Instruction *end, const Fragment *fragment) {
     static u8 code[MOST_INSTRUCTIONS * LONGEST_INSTRUCTION];
     while (first < end && !first->counted) first++;
-    if (first == end) return BLOCK_NONE;
+    bool computes = false;
+    for (const Instruction *i = first; i < end; i++) computes |= i->counted && may_have_flops(i);
+    if (first == end || (fragment->quiet && !computes)) return BLOCK_NONE;
     u8 *at = code;
     for (const Instruction *i = first; i < end; i++)
         if (i->counted && !varying_lanes(i)) at = append_instruction(at, i);
     u8 *varying = at;
     for (const Instruction *i = first; i < end; i++)
         if (i->counted && varying_lanes(i)) at = append_instruction(at, i);
-    BlockRecord block = {.pc = (u64)first->bytes, .mapping = mapping, .varying_bytes = at - varying};
+    BlockRecord block = {
+        .pc = (u64)first->bytes, .mapping = fragment->mapping, .varying_bytes = at - varying};
     u32 number = block_number(block, code, at - code);
-    for (const Instruction *i = first; i < end; i++)
-        if (i->counted && may_have_flops(i)) note_arithmetic(number);
+    if (computes) note_arithmetic(number);
     return number;
 }
 
-u32 weighted_block(const Instruction *i, u32 mapping) {
-    BlockRecord block = {.pc = (u64)i->bytes, .mapping = mapping, .lanes = varying_lanes(i)};
-    if (!block.lanes && !is_repeated_string(i)) return BLOCK_NONE;
+bool is_weighed(const Instruction *i, bool quiet) {
+    return is_repeated_string(i) || (varying_lanes(i) && (!quiet || may_have_flops(i)));
+}
+
+u32 weighted_block(const Instruction *i, const Fragment *fragment) {
+    if (!is_weighed(i, fragment->quiet)) return BLOCK_NONE;
+    BlockRecord block = {.pc = (u64)i->bytes, .mapping = fragment->mapping, .lanes = varying_lanes(i)};
     block.kind = block.lanes ? BLOCK_LANES : BLOCK_ELEMENTS;
     u32 number = block_number(block, i->bytes, i->length);
     if (may_have_flops(i)) note_arithmetic(number);
@@ -43,22 +49,25 @@ static u16 flags_unless(enum FlagUse flags) { return flags == FLAGS_SET ? 0 : FL
 
 static void resume_here(Exit *exit) { exit->site = cache_offset(out.at); }
 
-/* Puts the context in R11, or leaves through `exit` if the running frame has changed. */
-static void emit_load_context(Exit *exit) {
+/* Puts the whole context in R11, or only its outline. It matches nothing while the bias is spoiled.
+ * For arithmetic that is not enough: extensions and CPython's JIT can change frames too. */
+static void emit_load_context(bool whole, Exit *exit) {
     if (!python) return emit_registers(OP_XOR, R11, R11);
     change_state(READS_FRAMES, 0);
-    emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(root));
-    emit_memory(WIDE | OP_LOAD, R11, R11, 0);
-    if (python->cframe_frame >= 0) emit_memory(WIDE | OP_LOAD, R11, R11, python->cframe_frame);
-    emit_thread(WIDE | OP_CMP, R11, IN_THREAD(frame));
-    emit_branch(IF_NOT_EQUAL, exit);
-    emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(position));
+    if (whole) {
+        emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(root));
+        emit_memory(WIDE | OP_LOAD, R11, R11, 0);
+        if (python->cframe_frame >= 0) emit_memory(WIDE | OP_LOAD, R11, R11, python->cframe_frame);
+        emit_thread(WIDE | OP_CMP, R11, IN_THREAD(frame));
+        emit_branch(IF_NOT_EQUAL, exit);
+    }
+    emit_thread(WIDE | OP_LOAD, R11, whole ? IN_THREAD(position) : IN_THREAD(outline));
     emit_memory(WIDE | OP_LOAD, R11, R11, 0);
     emit_thread(WIDE | OP_ADD, R11, IN_THREAD(bias));
 }
 
-static void emit_check_tag(u32 tag, Exit *exit) {
-    emit_load_context(exit);
+static void emit_check_tag(u32 tag, bool whole, Exit *exit) {
+    emit_load_context(whole, exit);
     emit_thread(WIDE | OP_CMP, R11, COUNTER(tag));
     emit_branch(IF_NOT_EQUAL, exit);
 }
@@ -66,7 +75,7 @@ static void emit_check_tag(u32 tag, Exit *exit) {
 /* Needs RCX, R11 and the flags. Mirrors count_in_slot, which the exit runs instead. */
 static void emit_count_in_slot(u32 block, bool weighted) {
     Exit *exit = add_exit(weighted ? EXIT_WEIGH : EXIT_COUNT, block);
-    emit_load_context(exit);
+    emit_load_context(has_arithmetic(block), exit);
     emit_scaled(OP_LEA, RCX, R11, slot_origin(block));
     emit_thread(OP_AND, RCX, IN_THREAD(slot_mask));
     emit_registers(WIDE | OP_SHIFT, DO_SHL, R11), emit_byte(BLOCK_BITS);
@@ -82,19 +91,22 @@ static void emit_count_in_slot(u32 block, bool weighted) {
     resume_here(exit);
 }
 
-/* `inc` spares the carry flag. Where the others are live too, `lea` does the addition. */
-static void emit_increment(u32 offset, enum FlagUse flags, u16 state_after) {
+/* `inc` spares the carry flag. Where more are live, `lea` does the addition. */
+static void emit_add(u32 offset, int amount, enum FlagUse flags, u16 state_after) {
+    bool in_place = flags == FLAGS_SET || (flags == FLAGS_SET_BUT_CARRY && amount == 1);
     change_state(0, IN_COPY);
-    if (flags != FLAGS_KEPT) {
+    if (!in_place) {
+        emit_save(R11_SPILLED);
+        emit_thread(WIDE | OP_LOAD, R11, offset);
+        emit_memory(WIDE | OP_LEA, R11, R11, amount);
+        emit_thread(WIDE | OP_STORE, R11, offset);
+    } else if (amount == 1) {
         emit_thread(WIDE | OP_GROUP_FF, DO_INC, offset);
-        return change_state(state_after, 0);
+    } else {
+        emit_thread(WIDE | OP_GROUP_8, DO_ADD, offset), emit_byte(amount);
     }
-    emit_save(R11_SPILLED);
-    emit_thread(WIDE | OP_LOAD, R11, offset);
-    emit_memory(WIDE | OP_LEA, R11, R11, 1);
-    emit_thread(WIDE | OP_STORE, R11, offset);
-    change_state(state_after, 0);
-    emit_restore(R11_SPILLED);
+    out.rounds = 0, change_state(state_after, 0);
+    if (!in_place) emit_restore(R11_SPILLED);
 }
 
 static u32 counter_for(u32 block) {
@@ -102,15 +114,22 @@ static u32 counter_for(u32 block) {
     return region ? add_counter(&regions[region], block) : 0;
 }
 
-void emit_count(u32 block, enum FlagUse flags) {
+static void emit_executions(u32 block, int amount, enum FlagUse flags, u16 state_after) {
     u32 counter = counter_for(block);
-    if (counter) return emit_increment(COUNTER(counter), flags, BLOCK_COUNTED);
+    if (counter) return emit_add(COUNTER(counter), amount, flags, state_after);
     u16 saved = RCX_SPILLED | R11_SPILLED | flags_unless(flags);
     emit_save(saved);
-    emit_count_in_slot(block, false);
-    change_state(BLOCK_COUNTED, READS_FRAMES);
+    if (amount > 1) emit_thread(WIDE | OP_STORE_32, 0, IN_THREAD(weight)), emit_32(amount);
+    emit_count_in_slot(block, amount > 1);
+    out.rounds = 0, change_state(state_after, READS_FRAMES);
     emit_restore(saved);
 }
+
+void emit_count(u32 block, enum FlagUse flags) {
+    emit_executions(block, out.rounds + 1, flags, BLOCK_COUNTED);
+}
+
+void emit_count_rounds(u32 block, enum FlagUse flags) { emit_executions(block, out.rounds, flags, 0); }
 
 #define WEIGHING (RCX_SPILLED | R11_SPILLED | FLAGS_IN_AX)
 
@@ -196,7 +215,8 @@ void emit_region_entry(u32 number, enum FlagUse flags) {
     u16 saved = R11_SPILLED | flags_unless(flags);
     Exit *exit = add_exit(EXIT_REGION, (u64)region);
     emit_save(saved);
-    emit_check_tag(region->tag, exit);
+    region->outlined = out.mapping->runtime;
+    emit_check_tag(region->tag, !region->outlined, exit);
     u8 *other_context = out.at;
     u16 state = out.state;
     emit_countdown(region->tag + UNTIL_PROBE, exit);
@@ -213,13 +233,13 @@ void emit_region_entry(u32 number, enum FlagUse flags) {
 void emit_hand_over(Pool *pool) {
     Exit *exit = add_exit(EXIT_HAND_OVER, (u64)pool);
     emit_save(R11_SPILLED | FLAGS_IN_AX);
-    emit_check_tag(pool->tag, exit);
+    emit_check_tag(pool->tag, true, exit);
     finish_check(exit, R11_SPILLED | FLAGS_IN_AX);
 }
 
 void emit_frame_events(int count, enum FlagUse flags) {
-    while (count--) emit_increment(IN_THREAD(frame_events), flags, 0);
-    emit_thread(WIDE | OP_STORE_32, 0, IN_THREAD(frame)), emit_32(CONTEXT_INVALID);
+    emit_add(IN_THREAD(frame_events), count, flags, 0);
+    emit_thread(WIDE | OP_STORE_32, 0, IN_THREAD(bias)), emit_32(SPOILED_BIAS);
 }
 
 void emit_mxcsr_guard(void) {

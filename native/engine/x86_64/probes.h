@@ -5,11 +5,15 @@
 #include "decode.h"
 
 /* The block of the counted instructions among these; BLOCK_NONE if there are none. */
-u32 plain_block(const Instruction *first, const Instruction *end, u32 mapping);
-/* The block that counts a repeated, masked or tile instruction's weight; BLOCK_NONE for others. */
-u32 weighted_block(const Instruction *instruction, u32 mapping);
+u32 plain_block(const Instruction *first, const Instruction *end, const Fragment *fragment);
+/* Whether it is a repeated, masked or tile instruction, whose work is known only as it runs. */
+bool is_weighed(const Instruction *instruction, bool quiet);
+/* The block that counts such an instruction's weight; BLOCK_NONE for others. */
+u32 weighted_block(const Instruction *instruction, const Fragment *fragment);
 
+/* Both count the block's `out.rounds` earlier executions; the first also this one. */
 void emit_count(u32 block, enum FlagUse flags);
+void emit_count_rounds(u32 block, enum FlagUse flags);
 void emit_weigh_before(const Instruction *instruction, u32 block);
 void emit_weigh_after(const Instruction *instruction, u32 block);
 /* Tile probes use the thread's copy of the shapes, and leave through EXIT_MACHINE to renew it. */

@@ -40,8 +40,19 @@ u64 accessed_address(const Thread *thread, u64 pc) {
            (index == RSP ? 0 : registers[index] << (sib >> 6));
 }
 
+static Instruction block[MOST_INSTRUCTIONS];
+
+int uncounted_rounds(const Fragment *fragment, u16 state, u32 *number) {
+    int rounds = state >> ROUNDS_SHIFT & 3;
+    if (!rounds) return 0;
+    Instruction *latch = block;
+    for (decode((const u8 *)key_pc(fragment->key), latch); !ends_block(latch); latch++)
+        decode((const u8 *)end_of(latch), latch + 1);
+    *number = plain_block(block, latch, fragment);
+    return rounds;
+}
+
 Correction correction_at(const Thread *thread, const Fragment *fragment, u64 stop, u16 state) {
-    static Instruction block[MOST_INSTRUCTIONS];
     Instruction *end = block, *split = NULL;
     u64 pc = key_pc(fragment->key), last = pc + fragment->span;
     while (pc < last && end < block + MOST_INSTRUCTIONS) {
@@ -54,10 +65,10 @@ Correction correction_at(const Thread *thread, const Fragment *fragment, u64 sto
     }
     if (!split) split = end;
 
-    Correction correction = {.ran = plain_block(block, split, fragment->mapping)};
-    if (state & BLOCK_COUNTED) correction.counted = plain_block(block, end, fragment->mapping);
+    Correction correction = {.ran = plain_block(block, split, fragment)};
+    if (state & BLOCK_COUNTED) correction.counted = plain_block(block, end, fragment);
     if (state & WEIGHED) {
-        correction.weighed = weighted_block(split, fragment->mapping);
+        correction.weighed = weighted_block(split, fragment);
         correction.excess = varying_lanes(split) ? thread->weight : (i64)thread->registers[RCX];
     }
     return correction;

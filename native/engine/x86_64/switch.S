@@ -7,7 +7,8 @@
 #define SAVED(number) %gs:THREAD_REGISTERS + 8 * number
 #define LABEL(name) .globl name; .hidden name; name:
 #define SIG_SETMASK 2
-#define DIRECTION_OR_ALIGNMENT 0x40400 /* flags that C code needs clear */
+#define OVERFLOW 0x800
+#define BEYOND_ARITHMETIC 0x244500 /* the other flags that a program can set; clear in the engine */
 
     .text
 LABEL(enter_engine)
@@ -22,16 +23,26 @@ LABEL(enter_engine)
     .endif
     .set number, number + 1
     .endr
-    testl $DIRECTION_OR_ALIGNMENT, %gs:THREAD_FLAGS
+    testl $BEYOND_ARITHMETIC, %gs:THREAD_FLAGS
     jz 1f
     pushq $0
     popfq
 1:  mov %gs:THREAD_SELF, %rdi
     call dispatch
 leave_engine:
-    pushq %gs:THREAD_FLAGS
-    popfq
-    mov SAVED(4), %rsp
+    mov %gs:THREAD_FLAGS, %eax
+    test $BEYOND_ARITHMETIC, %eax
+    jnz 1f
+    mov %eax, %ecx
+    and $OVERFLOW, %ecx
+    shl $20, %ecx
+    add %ecx, %ecx
+    mov %al, %ah
+    sahf
+    jmp 2f
+1:  push %rax
+    popfq /* It is slow. A trap flag takes effect after the next instruction. */
+2:  mov SAVED(4), %rsp
 /* From here the thread's saved state is the program's, so a signal can be delivered. One that came
  * earlier was put back and blocked, and arrives at the system call below. No flag may change. */
 LABEL(leaving)

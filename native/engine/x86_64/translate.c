@@ -5,9 +5,9 @@
 #include "emit.h"
 #include "launches.h"
 #include "numba.h"
-#include "torch.h"
 #include "probes.h"
 #include "python.h"
+#include "torch.h"
 #include "workers.h"
 
 /* Code past a conditional branch may never run, so a fragment takes only a few blocks. */
@@ -17,7 +17,8 @@
 #define MOST_PROBED 40
 
 /* An increment in memory takes longer than an iteration of a tight loop, and waits for the one
- * before. Copies of the loop's body have a counter each, so that their increments overlap. */
+ * before. So the loop's body is copied. If it is one block, only the last copy and the ways out
+ * count. Otherwise each copy has its own counters, so that their increments overlap. */
 #define TIGHT_LOOP_INSTRUCTIONS 24
 #define TIGHT_LOOP_COPIES 4
 
@@ -46,8 +47,7 @@ static bool hands_over(const Instruction *i) {
 
 static bool is_probed(const Instruction *i) {
     return i->flow == FLOW_NEXT &&
-           (varying_lanes(i) || is_repeated_string(i) || touches_mxcsr(i) || configures_tiles(i) ||
-            hands_over(i));
+           (is_weighed(i, out.quiet) || touches_mxcsr(i) || configures_tiles(i) || hands_over(i));
 }
 
 /* Decodes the fragment's instructions, and returns their end. */
@@ -69,8 +69,8 @@ static Instruction *gather(u64 pc, Mapping *mapping, int most, int most_blocks) 
     return i;
 }
 
-static enum FlagUse flags_at_entry(const Instruction *end) {
-    for (const Instruction *i = instructions; i < end && ignores_flags(i); i++)
+static enum FlagUse flags_from(const Instruction *i, const Instruction *end) {
+    for (; i < end && ignores_flags(i); i++)
         if (i->flag_use == FLAGS_SET) return FLAGS_SET;
     return FLAGS_KEPT;
 }
@@ -94,7 +94,7 @@ static void emit_with_far_operand(const Instruction *i) {
     if (i->encoding >= VEX3) copy[i->prefix_at + 1] |= 0x20; /* the B bit, inverted */
     advance(i), add_recovery_point();
     emit_thread(WIDE | OP_LOAD, base, IN_THREAD(spills.other));
-    out.state &= ~(OTHER_SPILLED | 15 << OTHER_SHIFT);
+    out.state &= ~(OTHER_SPILLED | 7 << OTHER_SHIFT);
 }
 
 static void emit_copy(const Instruction *i) {
@@ -115,7 +115,7 @@ static void emit_copy(const Instruction *i) {
 }
 
 static void emit_probed(const Instruction *i) {
-    u32 block = weighted_block(i, out.mapping->number);
+    u32 block = weighted_block(i, out.fragment);
     if (touches_mxcsr(i)) emit_mxcsr_guard();
     if (configures_tiles(i)) emit_forget_tile_shapes();
     if (hands_over(i)) emit_hand_over(out.mapping->pool);
@@ -142,9 +142,9 @@ static void emit_block(const Instruction *first, const Instruction *end, const u
         if (out.mapping->interpreter && updates_field(i, python->thread_recursion))
             events++, events_at = i;
     }
-    u32 block = count_at ? plain_block(first, end, out.mapping->number) : BLOCK_NONE;
+    u32 block = count_at ? plain_block(first, end, out.fragment) : BLOCK_NONE;
     if (block) {
-        count_at = last_with(region ? FLAGS_SET_BUT_CARRY : FLAGS_SET, first, end) ?: count_at;
+        count_at = last_with(region && !out.rounds ? FLAGS_SET_BUT_CARRY : FLAGS_SET, first, end) ?: count_at;
         out.fragment->counts = out.fragment->warm = true;
     }
     if (events) {
@@ -190,6 +190,36 @@ static void emit_iteration(const Instruction *latch) {
     out.pc = target_of(latch), out.state = 0;
 }
 
+static bool is_one_block(const Instruction *latch) {
+    for (const Instruction *i = instructions; i < latch; i++)
+        if (ends_block(i)) return false;
+    return true;
+}
+
+static void emit_rest(const Instruction *end, const u8 *top) {
+    emit_blocks(end, top);
+    if (falls_through(end - 1) || end[-1].flow == FLOW_TRAP) emit_continuation();
+}
+
+static void emit_counted_in_groups(const Instruction *latch, const Instruction *end, const u8 *top) {
+    u8 *ways_out[TIGHT_LOOP_COPIES];
+    for (int copy = 1; copy < TIGHT_LOOP_COPIES; copy++) {
+        for (const Instruction *i = instructions; i < latch; i++) emit_copy(i);
+        change_state(0, IN_COPY);
+        emit_branch(opposite_of(latch), out.at);
+        ways_out[copy] = out.at;
+        out.pc = target_of(latch), out.rounds = copy;
+    }
+    emit_rest(end, top);
+    u32 block = plain_block(instructions, latch, out.fragment);
+    for (int copy = 1; copy < TIGHT_LOOP_COPIES; copy++) {
+        patch_branch(ways_out[copy], out.at);
+        out.pc = end_of(latch), out.state = BETWEEN_BLOCKS, out.rounds = copy;
+        emit_count_rounds(block, flags_from(latch + 1, end));
+        emit_continuation();
+    }
+}
+
 /* Stops in the engine, and goes on here. */
 static void emit_visit(enum ExitKind kind) {
     Exit *exit = add_exit(kind, out.pc);
@@ -203,13 +233,14 @@ static void emit_body(const Instruction *end) {
     if (is_launch_function(out.mapping, out.pc)) emit_visit(EXIT_LAUNCH);
     if (out.pc == numba_initialiser) emit_visit(EXIT_NUMBA);
     if (is_torch_function(out.pc)) emit_visit(EXIT_TORCH);
-    if (out.fragment->verifies) emit_verification(flags_at_entry(end));
+    if (out.fragment->verifies) emit_verification(flags_from(instructions, end));
     const u8 *top = out.at;
     const Instruction *latch = key_region(out.fragment->key) ? branch_to_start(end) : NULL;
-    if (latch && is_tight(latch))
+    if (latch && is_tight(latch)) {
+        if (is_one_block(latch)) return emit_counted_in_groups(latch, end, top);
         for (int copy = 1; copy < TIGHT_LOOP_COPIES; copy++) emit_iteration(latch);
-    emit_blocks(end, top);
-    if (falls_through(end - 1) || end[-1].flow == FLOW_TRAP) emit_continuation();
+    }
+    emit_rest(end, top);
 }
 
 static u8 *aligned(u8 *at, int unit, int offset) {
@@ -218,6 +249,7 @@ static u8 *aligned(u8 *at, int unit, int offset) {
 
 u64 decode_fragment(u64 key, Mapping *mapping) {
     out.mapping = mapping;
+    out.quiet = mapping->interpreter || key_mode(key) == MODE_QUIET;
     int most_blocks = key_region(key) ? BLOCKS_IN_A_LOOP : BLOCKS_IN_A_FRAGMENT;
     int most = key_mode(key) == MODE_STEP ? 1 : MOST_INSTRUCTIONS;
     instructions_end = gather(key_pc(key), mapping, most, most_blocks);
@@ -255,8 +287,8 @@ void emit_fragment(Fragment *fragment, Mapping *mapping) {
     u8 *start = cache.hot;
     if (mode == MODE_INDIRECT) start = aligned(start, 16, pad_start());
     if (region && !enters_region && branch_to_start(end)) start = aligned(start, 64, 0);
-    fragment->start = cache_offset(start);
-    out = (Output){start, fragment, mapping, key_pc(fragment->key), 0};
+    fragment->start = cache_offset(start), fragment->quiet = out.quiet;
+    out = (Output){start, fragment, mapping, key_pc(fragment->key), 0, 0, fragment->quiet};
     add_recovery_point();
     if (mode == MODE_INDIRECT) emit_landing_pad();
     fragment->entry = out.at - start;
@@ -265,7 +297,7 @@ void emit_fragment(Fragment *fragment, Mapping *mapping) {
         block_number(step, instructions->bytes, instructions->length);
     }
     if (!enters_region) emit_body(end);
-    else emit_region_entry(region, fragment->verifies ? FLAGS_KEPT : flags_at_entry(end));
+    else emit_region_entry(region, fragment->verifies ? FLAGS_KEPT : flags_from(instructions, end));
     cache.hot = out.at;
     record_added_code(fragment);
     record_copies(fragment);
