@@ -68,6 +68,7 @@ enum ExitKind {
     EXIT_LAUNCH,
     EXIT_NUMBA,
     EXIT_TORCH,
+    EXIT_KERNEL,
     EXIT_CHANGED,
     EXIT_HOT_CODE,
     EXIT_REQUEST,

@@ -3,6 +3,7 @@
 #include "control.h"
 #include "denormals.h"
 #include "fragments.h"
+#include "generated.h"
 #include "launches.h"
 #include "numba.h"
 #include "torch.h"
@@ -115,6 +116,7 @@ static void serve(Thread *thread, Exit *exit) {
     case EXIT_TORCH:
         if ((detour = visit_torch(thread, exit->value))) thread->next = code_for(thread, detour);
         return;
+    case EXIT_KERNEL: return record_kernel(thread);
     case EXIT_CHANGED: return retranslate(thread);
     case EXIT_HOT_CODE: return protect_hot_code(thread);
     case EXIT_REQUEST:

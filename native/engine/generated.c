@@ -25,8 +25,36 @@ static void note_list(Elf elf, const Elf64_Sym *symbol, const char *name, const 
     if (list_count < LENGTH(list_heads)) list_heads[list_count++] = head;
 }
 
+#define REGISTRAR "_ZN4dnnl4impl3cpu9jit_utils17register_jit_codeEPKvmPKc"
+static u64 registrars[8]; /* PyTorch, JAX and others each have a copy of oneDNN */
+static u32 registrar_count;
+
+bool is_kernel_registrar(u64 pc) {
+    for (u32 each = 0; each < registrar_count; each++)
+        if (registrars[each] == pc) return true;
+    return false;
+}
+
+static void note_registrar(Elf elf, const Elf64_Sym *symbol, const char *name, const void *library) {
+    if (!starts_with(name, REGISTRAR) || contains(name, ".cold")) return;
+    u64 pc = symbol_address(elf, symbol, library);
+    if (!is_kernel_registrar(pc) && registrar_count < LENGTH(registrars)) registrars[registrar_count++] = pc;
+}
+
+void record_kernel(const Thread *thread) {
+    const char *name = (const char *)thread->registers[THIRD_ARGUMENT];
+    char text[160], *end = append_text(text, "dnnl::");
+    while (name && *name && end < text + sizeof text) *end++ = *name++;
+    lock();
+    SymbolRecord entry = {first_argument(thread), thread->registers[SECOND_ARGUMENT], record_text(text, end - text)};
+    record(SYMBOLS, &entry, sizeof entry);
+    unlock();
+}
+
 /* llvmlite and JAX do not export the list, so the file has to be read. */
 void find_object_list(const Mapping *library, const char *path) {
+    if (contains_any(path, "/libdnnl\0/libtorch_cpu\0/libtensorflow\0/libjax_common\0/xla_extension\0"))
+        each_symbol_of(library, path, STT_FUNC, note_registrar);
     u32 known = list_count;
     if (contains_any(path, "/libllvmlite\0/libLLVM\0/libjax_common\0/xla_extension\0"))
         each_symbol_of(library, path, STT_OBJECT, note_list);

@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 from programs_under_engine.harness import PROGRAMS, counted, needs, succeeds_unchanged
-from support import compile_c, needs_exact_engine
+from support import compile_c, needs_exact_engine, needs_perf
+
+from flopline.instructions.symbols import ReusedCode
 
 pytestmark = needs_exact_engine
 
@@ -80,3 +82,24 @@ def test_torch_compile(tmp_path):
     (row,) = [row for row in result.summary["python_functions"] if row["name"] == "polynomial"]
     assert row["flops"] == pytest.approx(2 * 4 * 2**20, rel=0.01)
     assert not any(str(tmp_path) in (row["file"] or "") for row in result.summary["lines"])
+    kernels = [
+        row for row in result.summary["functions"] if str(tmp_path) in (row["library"] or "")
+    ]
+    assert max(kernels, key=lambda row: row["flops"])["name"].startswith("cpp_fused_add_mul_sub_0")
+
+
+@needs("onnxruntime")
+@needs("onnx")
+@needs_perf
+def test_onnx_runtimes_kernels_are_named_after_their_operators():
+    rows = counted(PROGRAMS / "with_onnx.py").summary["functions"]
+    names = [row["name"] for row in sorted(rows, key=lambda row: -(row["flops"] or 0))[:2]]
+    assert {name.partition("+0x")[0] for name in names} == {"onnxruntime MatMul", "onnxruntime Erf"}
+
+
+def test_an_address_that_held_two_kernels_has_both_names():
+    code = ReusedCode()
+    code.add(0x10000, 0x3000, "large")
+    code.add(0x11000, 0x10, "small")
+    names = [code.function_at(at) for at in (0x10000, 0x1100F, 0x11010, 0x13000)]
+    assert [each and each.name for each in names] == ["large", "large or small", "large", None]

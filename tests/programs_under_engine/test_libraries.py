@@ -30,6 +30,10 @@ def test_pytorch(tmp_path):
     }
     counts = {mark: result.flops_at("with_torch.py", mark) for mark in formulas}
     assert counts == pytest.approx(formulas, rel=0.1)
+    generated = [row for row in result.summary["functions"] if row["library"] == "[jit]"]
+    assert all(row["name"].startswith("dnnl::") for row in generated if row["flops"])
+    convolving = sum(row["flops"] for row in generated if "conv" in row["name"])
+    assert convolving == pytest.approx(formulas["onednn"], rel=0.1)
 
     workers = Counter()
     for pid, flops in json.loads((tmp_path / "loaded.json").read_text()):

@@ -3,6 +3,7 @@
 #include "classify.h"
 #include "discovery.h"
 #include "emit.h"
+#include "generated.h"
 #include "launches.h"
 #include "numba.h"
 #include "probes.h"
@@ -233,6 +234,7 @@ static void emit_body(const Instruction *end) {
     if (is_launch_function(out.mapping, out.pc)) emit_visit(EXIT_LAUNCH);
     if (out.pc == numba_initialiser) emit_visit(EXIT_NUMBA);
     if (is_torch_function(out.pc)) emit_visit(EXIT_TORCH);
+    if (is_kernel_registrar(out.pc)) emit_visit(EXIT_KERNEL);
     if (out.fragment->verifies) emit_verification(flags_from(instructions, end));
     const u8 *top = out.at;
     const Instruction *latch = key_region(out.fragment->key) ? branch_to_start(end) : NULL;

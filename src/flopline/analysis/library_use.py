@@ -120,8 +120,12 @@ def function_owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | N
                 claims[file].insert(0, (re.compile(adapter.functions), index))
             else:
                 claims[file].append((None, index))
-    # Generated code does not say who made it. If two libraries could have, it gets its own row.
-    if len(makers := jit_makers(libraries)) == 1:
+    makers = jit_makers(libraries)
+    for maker in makers:
+        if names := KNOWN[maker.name].functions:
+            claims[JIT].append((re.compile(names), libraries.index(maker)))
+    # Other generated code does not say who made it. If two could have, it gets its own row.
+    if len(makers) == 1:
         claims[JIT].append((None, libraries.index(makers[0])))
 
     def owner(function: Function) -> int | None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from flopline.capture import procfs
 from flopline.capture.compiled.reader import CodeReader
+from flopline.capture.kernel_names import name_kernels
 from flopline.capture.sampling import java, results
 from flopline.capture.sampling.sampler import Sampler
 from flopline.capture.user_code import UserCode, keep_sources
@@ -50,6 +51,7 @@ def attach(pid: int, duration: float, user_code: UserCode) -> Profile:
     if profile.sampling and all(sample.state == "waiting" for sample in profile.sampling.samples):
         profile.notes.append(f"Process {pid} used next to no CPU time while it was being watched.")
     keep_sources(profile)
+    name_kernels(profile)
     survey(profile, environment)
     return profile
 

@@ -10,6 +10,7 @@ from flopline.capture import exact
 from flopline.capture.ceilings import add_ceilings
 from flopline.capture.compiled.reader import CodeReader
 from flopline.capture.drafts import Draft
+from flopline.capture.kernel_names import name_kernels
 from flopline.capture.mpi import ranks_in
 from flopline.capture.passes import sample_run, then_native_pass
 from flopline.capture.sampling.java import starts_jvm
@@ -115,6 +116,7 @@ def finish(draft: Draft) -> Profile:
 
 def _add_sources(profile: Profile, user_code: UserCode, since: float | None = None) -> None:
     keep_sources(profile, since=since)
+    name_kernels(profile)
     profile.notes += [
         f"No line of {package} was seen. --include takes the name that `import` does."
         for package in user_code.unseen(profile.frames)

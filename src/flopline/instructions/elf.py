@@ -131,6 +131,14 @@ class Elf:
                     text = self.text_at(strings + name).decode(errors="replace")
                     yield Relocation(place, kind, text, value + addend)
 
+    def own_pointers(self) -> dict[int, int]:
+        """The words of a linked file that point into it without a symbol, by link-time address."""
+        tables = [
+            self.view(each.offset, each.size) for each in self.sections if each.kind == _SHT_RELA
+        ]
+        rows = (row for table in tables for row in _RELOCATION.iter_unpack(table))
+        return {place: addend for place, _, symbol, addend in rows if not symbol}
+
     @cached_property
     def build_id(self) -> str | None:
         for segment in self.segments:

@@ -178,6 +178,23 @@ class GeneratedFunctions:
         return Function(demangle(name), JIT) if address < start + size else None
 
 
+class ReusedCode:
+    """Names for code that is freed, and whose addresses then hold other code."""
+
+    def __init__(self) -> None:
+        self._by_page: dict[int, set[tuple[int, int, str]]] = {}
+
+    def add(self, start: int, size: int, name: str) -> None:
+        for page in range(start // _PAGE, (start + size) // _PAGE + 1):
+            self._by_page.setdefault(page, set()).add((start, size, name))
+
+    def function_at(self, address: int) -> Function | None:
+        """It has the names of all that have been there."""
+        near = self._by_page.get(address // _PAGE, ())
+        names = sorted({name for start, size, name in near if 0 <= address - start < size})
+        return Function(" or ".join(names), JIT) if names else None
+
+
 class PerfMap(GeneratedFunctions):
     """The names that a process's JIT compilers have written for `perf`."""
 

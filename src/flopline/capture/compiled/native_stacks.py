@@ -31,15 +31,23 @@ class Unwinder:
         self._frames: dict[Place, _Frame | None] = {}
         self._returns: dict[Function, int] = {}
 
-    def callers(self, copy: StackCopy) -> list[Spot]:
-        """The calls that are under way, innermost first. It ends where it cannot be sure."""
+    def callers(self, copy: StackCopy, leaf: Function | None = None) -> list[Spot]:
+        """The calls that are under way, innermost first. It ends where it cannot be sure.
+
+        `leaf` stands for the running code where that has no extent, as stripped assembly has none.
+        """
         words = memoryview(copy.data[: len(copy.data) // 8 * 8]).cast("Q")
         frame = self._frame((copy.address, copy.space.find(copy.address)))
         stack, base, callers = copy.stack_pointer, copy.frame_pointer, list[Spot]()
         with suppress(IndexError):
+            if not frame and leaf and (first := self._search(copy, words, leaf, stack, base)):
+                frame, stack, base = first
+                callers.append(frame.spot)
             while frame and len(callers) < _DEEPEST and not _is_last(frame):
                 step = self._step(copy, words, frame, stack, base)
-                if not (step := step or self._search(copy, words, frame, stack, base)):
+                if not (
+                    step := step or self._search(copy, words, frame.spot[0].function, stack, base)
+                ):
                     break
                 frame, stack, base = step
                 callers.append(frame.spot)
@@ -80,14 +88,14 @@ class Unwinder:
         return caller, outer, base
 
     def _search(
-        self, copy: StackCopy, words: memoryview, frame: _Frame, stack: int, base: int
+        self, copy: StackCopy, words: memoryview, function: Function, stack: int, base: int
     ) -> _Step | None:
         """For code whose rule is missing or wrong, as that of assembly often is.
 
         Its frame may hold what earlier calls left behind. So a word is its return address only if
         that is in the same library, and the rules lead from there to the end of the stack.
         """
-        function, start = frame.spot[0].function, stack - copy.stack_pointer
+        start = stack - copy.stack_pointer
         for index in self._candidates(copy, words, function, start):
             caller = self._returning_to(copy, words[index])
             if caller and caller.spot[0].function.library == function.library:

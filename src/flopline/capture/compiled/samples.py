@@ -70,7 +70,8 @@ class SampleSites:
         # The engine's own instructions may have moved the stack pointer.
         if leaf.added or not (name.is_native(place) or self._may_serve_own_code(copy, leaf.state)):
             return
-        callers = unwinder.callers(copy)
+        in_file = leaf.function and leaf.function.library.startswith("/")
+        callers = unwinder.callers(copy, leaf.function if in_file else None)
         while callers and callers[-1][0].function.library in copy.process.interpreters:
             callers.pop()
         site = None

@@ -23,6 +23,7 @@ from flopline.capture.exact.profiled_block import Attach, Ended, Started, receiv
 from flopline.capture.exact.records import Record
 from flopline.capture.exact.session import Image, Translations
 from flopline.capture.exact.tally import Tally
+from flopline.capture.kernel_names import name_kernels
 from flopline.capture.sampling import results
 from flopline.capture.sampling.operands import OperandWatch
 from flopline.capture.sampling.sampler import Sampler
@@ -127,6 +128,7 @@ def _profile(request: Attach, answers: int) -> Profile:
             tally.finish()
         settler.settle()
         settler.finish()
+    name_kernels(profile)
     survey(profile, dict(os.environ))
     add_ceilings(profile)
     return profile

@@ -11,7 +11,13 @@ from typing import NamedTuple
 
 from flopline.capture.compiled.jit_objects import Objects, Spot, kept_objects, spot_in
 from flopline.capture.exact.records import Record, Stream
-from flopline.instructions.symbols import CodeFile, GeneratedFunctions, PerfMap, function_in
+from flopline.instructions.symbols import (
+    CodeFile,
+    GeneratedFunctions,
+    PerfMap,
+    ReusedCode,
+    function_in,
+)
 from flopline.profile.code import JIT, Function
 from flopline.profile.counts import Work
 
@@ -19,6 +25,8 @@ from flopline.profile.counts import Work
 DENORMAL_PROBE, DENORMAL_HIT, FIRST_BLOCK = 1, 2, 3
 _PLAIN, _ELEMENTS, _LANES, _LAUNCHES, _STEP = range(5)
 _OPENCL_ON_THE_CPU = ("libpocl", "libintelocl", "liboclgrind")
+
+_KERNEL = "dnnl::"  # as in native/engine/generated.c
 
 _FIELD_BITS = 96
 _FIELD = 1 << _FIELD_BITS
@@ -128,6 +136,7 @@ class Blocks:
         self._described: dict[int, tuple[int, Function | None]] = {}
         self._mappings: dict[int, tuple[CodeFile, int]] = {}
         self._published, self._symbols_read = GeneratedFunctions(), 0
+        self._kernels = ReusedCode()  # oneDNN's
 
     def vector(self, block: int) -> int:
         """The work of one count, packed."""
@@ -221,8 +230,11 @@ class Blocks:
         """From the object files that compilers hand to debuggers, or from the perf map."""
         if added := list(self._record.own_entries(Stream.SYMBOLS, self._symbols_read)):
             self._symbols_read += len(added)
-            self._published.add((at, size, self._record.text(*name)) for at, size, *name in added)
-        if function := self._published.function_at(pc):
+            named = [(at, size, self._record.text(*name)) for at, size, *name in added]
+            self._published.add(each for each in named if not each[2].startswith(_KERNEL))
+            for kernel in (each for each in named if each[2].startswith(_KERNEL)):
+                self._kernels.add(*kernel)
+        if function := self._published.function_at(pc) or self._kernels.function_at(pc):
             return function
         inherited = self._parent.published_name(pc) if self._parent else None
         return self._perf_map.function_at(pc) or inherited

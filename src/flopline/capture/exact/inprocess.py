@@ -19,6 +19,7 @@ from flopline.capture.exact.contexts import Contexts
 from flopline.capture.exact.control import COUNTING_FILES, engine
 from flopline.capture.exact.records import BLOCK_BITS, GAP_KINDS, Record, Total
 from flopline.capture.exact.tally import Tally, total_work
+from flopline.capture.kernel_names import name_kernels
 from flopline.capture.mpi import rank_in
 from flopline.capture.scopes.settling import Settler
 from flopline.capture.user_code import UserCode, keep_sources
@@ -253,6 +254,7 @@ class Counter:
         settler.finish()
         profile.processes = [Process(os.getpid(), profile.command, rank_in(os.environ), flops)]
         keep_sources(profile)
+        name_kernels(profile)
         profile.notes += [
             f"No line of {package} was seen. `include` takes the name that `import` does."
             for package in user_code.unseen(profile.frames)
