@@ -53,6 +53,7 @@ SUITES = {
     "scipy-special": under_pytest("scipy.special"),
     "whole-numpy": under_pytest("numpy"),
     "whole-scipy": under_pytest("scipy"),
+    "whole-cpython": under_regrtest("-j2"),
     "cpython-signal": under_regrtest("test_signal"),
     "cpython-threading": under_regrtest("test_threading"),
     "cpython-subprocess": under_regrtest("test_subprocess"),

@@ -25,7 +25,7 @@ def measurements(empty_cache, monkeypatch):
     """Replaces the kernels, whose noise a test cannot control, and lists each measurement."""
     made = []
 
-    def instead(host, tries=5):
+    def instead(host, tries=5, one_core=False):
         time.sleep(0.02)
         rates = {"L1": float(os.environ.get("RATE", 1e9 + len(made)))}
         limits = Limits(1, {"f64": {"scalar": 1e9}}, rates, rates, rates)
@@ -69,6 +69,20 @@ def test_the_command_measures_every_width_and_level(empty_cache, tmp_path, monke
     assert "L1" in (tmp_path / "m.svg").read_text()
     assert list(empty_cache.glob("ceilings-v1-*.json"))
     assert machine["noisy"] == ("too noisy" in " ".join(done.stdout.split()))
+
+
+def test_a_first_run_measures_only_the_cores_that_it_used(empty_cache, tmp_path, monkeypatch):
+    if len(os.sched_getaffinity(0)) == 1 or describe_host().cpu_quota:
+        pytest.skip("this machine does not have several whole CPUs")
+    monkeypatch.delenv("FLOPLINE_CEILINGS")
+    code, machines = "import numpy as np; a = np.ones((500, 500)); a @ a", []
+    for threads in ("1", "2"):
+        path, variables = tmp_path / "run.json", {"OPENBLAS_NUM_THREADS": threads}
+        run_flopline("run", "-o", path, "-c", code, env=variables, check=True)
+        machines.append(json.loads(path.read_text())["machine"])
+    assert all(each["peak_flops"]["f64"]["scalar"] > 1e6 for each in machines)
+    assert (machines[0]["cores"], machines[0]["bandwidth_all_cores"]) == (None, None)
+    assert machines[1]["cores"] == len(os.sched_getaffinity(0))
 
 
 def test_parallel_runs_measure_once(measurements):

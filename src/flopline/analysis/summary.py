@@ -404,21 +404,24 @@ def _machine(profile: Profile) -> dict[str, object]:
     if not (ceilings := profile.ceilings):
         return {}
     one, team = ceilings.one_core, ceilings.all_cores
+    of_all_cores = {
+        "cores": team.threads,
+        "peak_flops_all_cores": {name: dict(rates) for name, rates in team.peak_flops.items()},
+        "peak_integer_operations_all_cores": max(
+            team.peak_integer_operations.values(), default=None
+        ),
+        "bandwidth_all_cores": {level: team.bandwidth.get(level) for level in LEVELS},
+    }
     return {
         "machine": {
             "cpu": profile.host.cpu if profile.host else None,
-            "cores": team.threads,
             "noisy": ceilings.noise is not None,
             "measurements": ceilings.measurements,
             "peak_flops": {name: dict(rates) for name, rates in one.peak_flops.items()},
-            "peak_flops_all_cores": {name: dict(rates) for name, rates in team.peak_flops.items()},
             "peak_integer_operations": max(one.peak_integer_operations.values(), default=None),
-            "peak_integer_operations_all_cores": max(
-                team.peak_integer_operations.values(), default=None
-            ),
             "peak_integer_operations_by_width": dict(one.peak_integer_operations),
             "bandwidth": {level: one.bandwidth.get(level) for level in LEVELS},
-            "bandwidth_all_cores": {level: team.bandwidth.get(level) for level in LEVELS},
+            **(dict.fromkeys(of_all_cores) if ceilings.one_core_only else of_all_cores),
         }
     }
 

@@ -48,7 +48,8 @@ def add_ceilings(profile: Profile, *, measure: bool = True) -> None:
         if setting not in ("", "cached"):
             profile.ceilings = _saved_ceilings(setting, host)
             return
-        profile.ceilings = cached_ceilings(host)
+        one_core = _ran_on_one_core(profile)
+        profile.ceilings = cached_ceilings(host, one_core=one_core)
         if setting or not measure or not _needs_ceilings(profile):
             return
         if not is_one_of_several(os.environ):
@@ -56,7 +57,7 @@ def add_ceilings(profile: Profile, *, measure: bool = True) -> None:
             profile.ceilings = (
                 priced(host, improved_if_cheap(host, known, seconds))
                 if known
-                else ceilings_of(host)
+                else ceilings_of(host, one_core=one_core)
             )
         elif not profile.ceilings:
             raise FloplineError(
@@ -74,6 +75,13 @@ def _saved_ceilings(path: str, host: Host) -> Ceilings:
     if saved.host.cpu != host.cpu:
         raise FloplineError(f"{path} is from a {saved.host.cpu}, and this CPU is a {host.cpu}")
     return saved.ceilings
+
+
+def _ran_on_one_core(profile: Profile) -> bool:
+    """Only the exact engine tells how many threads took part in each piece of work."""
+    alone = len(profile.processes) <= 1 and not is_one_of_several(os.environ)
+    known = profile.engine == "exact" and profile.counts is not None
+    return alone and known and all(count.threads == 1 for count in profile.counts or ())
 
 
 def _needs_ceilings(profile: Profile) -> bool:

@@ -25,24 +25,26 @@ _MOST_MEASUREMENTS = 20  # a machine that is still noisy then is always so
 _AGREEMENT = 0.9
 
 
-def cached_ceilings(host: Host) -> Ceilings | None:
+def cached_ceilings(host: Host, *, one_core: bool = False) -> Ceilings | None:
+    """`one_core` says that those of one core will do."""
     try:
-        return msgspec.json.decode(_path(host).read_bytes(), type=Ceilings)
+        known = msgspec.json.decode(_path(host).read_bytes(), type=Ceilings)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
+    return known if one_core or not known.one_core_only else None
 
 
-def ceilings_of(host: Host, *, refresh: bool = False) -> Ceilings:
+def ceilings_of(host: Host, *, refresh: bool = False, one_core: bool = False) -> Ceilings:
     """The cached ceilings, or else new ones. Noisy new ones only raise those that are cached."""
-    if not refresh and (known := cached_ceilings(host)):
+    if not refresh and (known := cached_ceilings(host, one_core=one_core)):
         return known
     from flopline.hardware.measure import measure_ceilings
 
     with _lock():
-        known = cached_ceilings(host)
+        known = cached_ceilings(host, one_core=one_core)
         if known and not refresh:
             return known  # from the process that held the lock
-        new = with_prices(host, measure_ceilings(host))
+        new = with_prices(host, measure_ceilings(host, one_core=one_core))
         return _keep(host, best_of(known, new) if known and new.noise else new)
 
 
@@ -80,7 +82,8 @@ def improved_if_cheap(host: Host, known: Ceilings, run_seconds: float) -> Ceilin
     from flopline.hardware.measure import measure_ceilings
 
     with _lock():
-        return _keep(host, best_of(cached_ceilings(host) or known, measure_ceilings(host, 1)))
+        known = cached_ceilings(host, one_core=known.one_core_only) or known
+        return _keep(host, best_of(known, measure_ceilings(host, 1, one_core=known.one_core_only)))
 
 
 def best_of(old: Ceilings, new: Ceilings) -> Ceilings:

@@ -123,12 +123,13 @@ _LEAST_CPU_SHARE = 0.7
 _LARGEST_SPREAD = 0.1
 
 
-def measure_ceilings(host: Host, tries: int = _ROUNDS) -> Ceilings:
+def measure_ceilings(host: Host, tries: int = _ROUNDS, *, one_core: bool = False) -> Ceilings:
     start = time.monotonic()
     cpus = sorted(os.sched_getaffinity(0))
     caches = caches_of(cpus)
     # More threads than the quota pays for would only reach their rate in bursts.
-    threads = min(len(cpus), math.ceil(host.cpu_quota or len(cpus)))
+    cores = min(len(cpus), math.ceil(host.cpu_quota or len(cpus)))
+    threads = 1 if one_core else cores
     plans = {size: _plan(host, caches, size, tries) for size in (1, threads)}
     with _progress(sum(map(len, plans.values()))) as advance:
         for size, runs in plans.items():
@@ -144,6 +145,7 @@ def measure_ceilings(host: Host, tries: int = _ROUNDS) -> Ceilings:
             [list(map(max, each)) for rates in rounds.values() for each in rates.values()],
         ),
         measuring_seconds=(time.monotonic() - start) / tries,
+        one_core_only=threads < cores,
     )
 
 

@@ -68,3 +68,4 @@ class Ceilings(Struct, omit_defaults=True):
     measurements: int = 1  # each rate is the best of so many
     measuring_seconds: float | None = None  # for one round of the kernels, the last time
     prices: Prices | None = None
+    one_core_only: bool = False  # no run has needed more, and `all_cores` repeats `one_core`

@@ -2,8 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from operator import sub
+from itertools import compress, count, pairwise
+from operator import add, sub
 from statistics import median_low
 
 from flopline.instructions.x86_dataflow import Dataflow, dataflow_of
@@ -93,15 +93,18 @@ class _Burst:
     ) -> None:
         self.pcs, self.addresses, self.executions = pcs, addresses, executions
         self.flows, self.traces = flows, traces
+        leaving = {pc for pc, flow in flows.items() if flow.jumps or flow.calls or flow.branches}
+        # Each transfer of control, with its target. Loops over all steps are left to built-ins.
+        self.edges = list(compress(pairwise(pcs), map(leaving.__contains__, pcs)))
 
     def add_loops(self) -> None:
         back_edges: Counter[int] = Counter()
-        for (pc, target), times in Counter(pairwise(self.pcs)).items():
-            flow, here, there = self.flows.get(pc), self.traces[pc], self.traces[target]
+        for (pc, target), times in Counter(self.edges).items():
+            flow, here, there = self.flows[pc], self.traces[pc], self.traces[target]
             within = here.function == there.function
-            if flow and flow.jumps and within and target <= pc:
+            if flow.jumps and within and target <= pc:
                 back_edges[target] += times
-            elif flow and (flow.calls or flow.jumps) and not within:
+            elif (flow.calls or flow.jumps) and not within:
                 there.calls += times
         seen = set()
         for head, returns in back_edges.most_common():
@@ -120,26 +123,26 @@ class _Burst:
         """
         flows = self.flows
         branching = {pc: pc + flow.length for pc, flow in flows.items() if flow.branches}
-        outcomes = [
-            (pc, target != branching[pc]) for pc, target in pairwise(self.pcs) if pc in branching
-        ][:_MOST_BRANCHES]
+        outcomes = [(pc, target != branching[pc]) for pc, target in self.edges if pc in branching][
+            :_MOST_BRANCHES
+        ]
         doubtful = {pc for pc, _ in set(outcomes) & {(pc, not taken) for pc, taken in outcomes}}
         rates = dict.fromkeys(doubtful, 0.5)
+        outcomes = [each for each in outcomes if each[0] in doubtful]
         for length in _HISTORIES:
             history, mask = 0, (1 << length) - 1
             counters: dict[tuple[int, int], int] = {}
             tried: Counter[int] = Counter()
             missed: Counter[int] = Counter()
             for pc, taken in outcomes:
-                if pc in doubtful:
-                    counter = counters.get(key := (pc, history))
-                    if counter is None:
-                        counters[key] = 1 + taken
-                    else:
-                        tried[pc] += 1
-                        missed[pc] += taken != (counter >= 2)
-                        counters[key] = min(counter + 1, 3) if taken else max(counter - 1, 0)
-                    history = (history << 1 | taken) & mask
+                counter = counters.get(key := (pc, history))
+                if counter is None:
+                    counters[key] = 1 + taken
+                else:
+                    tried[pc] += 1
+                    missed[pc] += taken != (counter >= 2)
+                    counters[key] = min(counter + 1, 3) if taken else max(counter - 1, 0)
+                history = (history << 1 | taken) & mask
             for pc, times in tried.items():
                 if times >= 8 or not length:
                     rates[pc] = min(rates[pc], missed[pc] / times)
@@ -157,21 +160,23 @@ class _Burst:
     def add_accesses(self, last_lines: set[int]) -> set[int]:
         """Gives the instructions that load scattered lines, and renews `last_lines`."""
         sized = {pc: flow for pc, flow in self.flows.items() if flow.size}
+        accesses = list(map(sized.__contains__, self.pcs))
+        pcs, when = list(compress(self.pcs, accesses)), list(compress(count(), accesses))
+        displacements = {pc: flow.displacement for pc, flow in sized.items()}
+        addresses = list(map(add, compress(self.addresses, accesses), map(displacements.get, pcs)))
+        touched = [address // _LINE for address in addresses]
+        # For each line: the steps at which it was accessed last and first, the instruction that
+        # fetched it, and the bytes that were accessed in it.
+        last_at = dict(zip(touched, when, strict=True))
+        first_at = dict(zip(reversed(touched), reversed(when), strict=True))
+        first_by = {line: self.pcs[first_at[line]] for line in last_at}
+        used = dict.fromkeys(last_at, 0)
         walks: defaultdict[int, list[int]] = defaultdict(list)
-        first_by: dict[int, int] = {}  # for each line, the instruction that fetched it
-        used: defaultdict[int, int] = defaultdict(int)  # and the bytes that were accessed in it
-        written = set()
-        first_at: dict[int, int] = {}  # the steps at which it was accessed first and last
-        last_at: dict[int, int] = {}
-        for step, (pc, address) in enumerate(zip(self.pcs, self.addresses, strict=True)):
-            if flow := sized.get(pc):
-                walks[pc].append(address := address + flow.displacement)
-                first_by.setdefault(line := address // _LINE, pc)
-                first_at.setdefault(line, step)
-                last_at[line] = step
-                used[line] += flow.size
-                if flow.stores:
-                    written.add(line)
+        for pc, address, line in zip(pcs, addresses, touched, strict=True):
+            walks[pc].append(address)
+            used[line] += sized[pc].size
+        storing = {pc for pc, flow in sized.items() if flow.stores}
+        written = set(compress(touched, map(storing.__contains__, pcs)))
         fetched: defaultdict[int, list[int]] = defaultdict(list)
         for line, pc in first_by.items():
             fetched[pc].append(line)
