@@ -31,6 +31,7 @@ typedef struct {
 /* The ledger's layout, as in capture/operations/ledger.py. */
 typedef struct {
     int64_t calls, bytes, host_nanoseconds, timed_calls, device_nanoseconds, other_nanoseconds, quickest_nanoseconds;
+    int64_t stands_for;
 } Row;
 
 typedef struct {
@@ -220,12 +221,35 @@ static Py_ssize_t row_of(const Operation *operation, PyObject *self, const Opera
     return row;
 }
 
+/* While FLOPs are counted, as capture/operations/counted_pass.py explains. */
+static uint64_t (*engine_request)(uint64_t request, uint64_t argument);
+enum { SET_LABEL = 4, MANY_ROWS = -1 };
+
+static void point_label(Py_ssize_t label, Py_ssize_t index) {
+    if (label < 0 || index < 0 || label >= row_memory.len / (Py_ssize_t)sizeof(Row)) return;
+    int64_t *stands_for = &((Row *)row_memory.buf)[label].stands_for;
+    *stands_for = !*stands_for || *stands_for == index + 1 ? index + 1 : MANY_ROWS;
+}
+
+static Py_ssize_t label_for(const Operation *operation, const Arguments *arguments) {
+    Operands operands = {0};
+    gather(&operands, operation, arguments, NULL);
+    thread_state = QUIET;
+    Py_ssize_t row = row_of(operation, arguments->self, &operands);
+    thread_state = FREE;
+    return row;
+}
+
 static PyObject *tally(const Operation *operation, const Arguments *arguments, runner run, void *context) {
+    Py_ssize_t label = engine_request ? label_for(operation, arguments) : -1;
+    if (label == -2 && survive_error() < 0) return NULL;
+    if (label >= 0) engine_request(SET_LABEL, label + 1);
     thread_state = IN_OPERATION;
     double tick = nanoseconds_per_tick;
     int64_t start = tick ? ticks() : now();
     PyObject *result = run(context);
     int64_t nanoseconds = tick ? (int64_t)((ticks() - start) * tick) : now() - start;
+    if (label >= 0) engine_request(SET_LABEL, 0);
     thread_state = QUIET;
     if (result && find_row) {
         Operands operands;
@@ -237,6 +261,7 @@ static PyObject *tally(const Operation *operation, const Arguments *arguments, r
         Py_ssize_t row = row_of(operation, arguments->self, &operands);
         if (row == -2 && survive_error() < 0) Py_CLEAR(result);
         add_to_row(row, start, nanoseconds, bytes);
+        point_label(label, row);
     }
     thread_state = FREE;
     return result;
@@ -283,7 +308,9 @@ PyObject *set_tally(PyObject *Py_UNUSED(module), PyObject *args) {
     memset(cache, 0, sizeof cache);
     Py_XSETREF(cached_code, PyList_New(0));
     PyObject *finder = NULL;
-    if (!cached_code || !PyArg_ParseTuple(args, "|Ow*w*", &finder, &row_memory, &span_memory)) return NULL;
+    unsigned long request = 0;
+    if (!cached_code || !PyArg_ParseTuple(args, "|Ow*w*k", &finder, &row_memory, &span_memory, &request)) return NULL;
+    if (finder) engine_request = (uint64_t (*)(uint64_t, uint64_t))request;
     if (finder && span_memory.len < (Py_ssize_t)sizeof(Span)) {
         row_memory.len = 0;
         return PyErr_Format(PyExc_ValueError, "the tally needs room for rows and spans");

@@ -94,7 +94,7 @@ def test_torch_compile(tmp_path):
 def test_onnx_runtimes_kernels_are_named_after_their_operators():
     rows = counted(PROGRAMS / "with_onnx.py").summary["functions"]
     names = [row["name"] for row in sorted(rows, key=lambda row: -(row["flops"] or 0))[:2]]
-    assert {name.partition("+0x")[0] for name in names} == {"onnxruntime MatMul", "onnxruntime Erf"}
+    assert {name.partition("+0x")[0] for name in names} == {"MatMul kernel", "Erf kernel"}
 
 
 def test_an_address_that_held_two_kernels_has_both_names():

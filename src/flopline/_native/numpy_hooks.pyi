@@ -61,8 +61,13 @@ def patch_numpy(wanted: bool, /) -> None: ...
 def route_numpy(handler: _Handler | None, foreign: tuple[type, ...], /) -> None:
     """The handler, given labels for functions, gets what the tally does not take."""
 
-def set_tally(find_row: _FindRow = ..., rows: memoryview = ..., spans: memoryview = ..., /) -> None:
-    """Tallies NumPy calls that have no `foreign` operand. Without arguments, stops."""
+def set_tally(
+    find_row: _FindRow = ..., rows: memoryview = ..., spans: memoryview = ..., request: int = ..., /
+) -> None:
+    """Tallies NumPy calls that have no `foreign` operand. Without arguments, stops.
+
+    With the address of the engine's `flopline_request`, each call runs under a label.
+    """
 
 def add_call(row: int, start: int, nanoseconds: int, size: int, /) -> None: ...
 def cupti_callbacks(

@@ -78,6 +78,23 @@ class Group:
         return sum(times) if times else None
 
     @property
+    def flops(self) -> int | None:
+        """Counted on the CPU; None unless that was done for every row."""
+        counts = [row.flops for row in self.rows]
+        return None if None in counts else sum(filter(None, counts))
+
+    @property
+    def flops_per_second(self) -> float | None:
+        """Calls that have no time, such as those that compiled, leave out their share."""
+        if self.flops is None or not self.seconds:
+            return None
+        called = (row for row in self.rows if row.flops and row.calls)
+        return (
+            sum((row.flops or 0) * (1 - row.untimed_calls / row.calls) for row in called)
+            / self.seconds
+        )
+
+    @property
     def cost(self) -> float:
         return sum(map(cost, self.rows))
 

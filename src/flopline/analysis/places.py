@@ -12,6 +12,7 @@ from flopline.analysis.attribution import FunctionRow, LineRow, has_attribution
 from flopline.analysis.diagnosis.causes import Diagnosis
 from flopline.errors import FloplineError
 from flopline.profile.code import FLOPLINE
+from flopline.profile.cxx_names import brief, brief_names
 from flopline.profile.lines import ELSEWHERE, label_of
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ def find(analysis: Analysis, place: str) -> list[Found]:
     if place in (ELSEWHERE, ELSEWHERE.strip("()")):
         found: list[Found] = [row for row in analysis.diagnoses if not (row.file or row.function)]
     else:
-        native = [row for row in analysis.functions if row.name and place and place in row.name]
+        named = [row for row in analysis.functions if row.name and place]
+        native = [row for row in named if place in (row.name or "")] or _shown_as(place, named)
         found = (
             [*(row for row in native if row.name == place)]
             or _holding(analysis, place)
@@ -85,6 +87,13 @@ def _row_at(analysis: Analysis, file: str, line: int) -> Diagnosis | LineRow | N
     return next((row for row in rows if (row.file, row.line) == (file, line)), None)
 
 
+def _shown_as(place: str, rows: list[FunctionRow]) -> list[FunctionRow]:
+    """By the short name that a table gives a C++ function."""
+    shown = brief_names(row.name or "" for row in rows)
+    exact = [row for row in rows if shown[row.name or ""] == place]
+    return exact or [row for row in rows if brief(row.name or "") == place.partition("<")[0]]
+
+
 def _holding(analysis: Analysis, name: str) -> list[Found]:
     """The native functions that have the lines of a compiled function of that name."""
     rows = (
@@ -113,7 +122,8 @@ def _only_one(part: str, rows: list[FunctionRow]) -> list[Found]:
     """Of the functions whose names hold `part`, those that a sample fell in come first."""
     rows = [row for row in rows if row.seconds] or rows
     if len(rows) > 1:
-        names = _listed(row.name or "" for row in sorted(rows, key=lambda row: -(row.seconds or 0)))
+        longest = sorted(rows, key=lambda row: -(row.seconds or 0))
+        names = _listed(row.name or "" for row in longest)
         raise FloplineError(f"{part!r} is in {len(rows):,} names: {names}; give more of one")
     return [*rows]
 

@@ -137,6 +137,8 @@ def _operation_measures(group: Group) -> dict[str, object]:
         "calls": group.calls,
         "bytes": group.bytes,
         "seconds": group.seconds,
+        "flops": group.flops,
+        "flops_per_second": group.flops_per_second,
         **_speedups(group),
     }
 

@@ -25,6 +25,7 @@ from flopline.profile.bursts import Trace
 from flopline.profile.code import Function
 from flopline.profile.compiled import MachineLoop, Piece, Routine
 from flopline.profile.counts import InstructionKind
+from flopline.profile.cxx_names import brief
 from flopline.profile.lines import FileNames, label_of
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class HotLoop:
     def label(self) -> str:
         if self.piece.file:
             return label_of(self.piece.file, self.piece.line, self.file_names)
-        return f"{units.shortened(self.function.name, 60)}+{self.main.start:#x}"
+        return f"{units.shortened(brief(self.function.name), 60)}+{self.main.start:#x}"
 
     @property
     def flops(self) -> int:

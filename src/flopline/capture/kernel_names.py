@@ -77,7 +77,7 @@ def _of_onnx_runtime(profile: Profile) -> _Names:
     if not computes:
         return
     for function, name in computes.items():
-        yield function, f"onnxruntime {name}+{function.name.rpartition('+')[2]}"
+        yield function, f"{name}::Compute+{function.name.rpartition('+')[2]}"
     operator_at: dict[int | None, str | None] = {None: None}
     for index, site in enumerate(profile.sites):
         operator_at[index] = computes.get(site.native) or operator_at[site.parent]
@@ -91,7 +91,7 @@ def _of_onnx_runtime(profile: Profile) -> _Names:
         is_unnamed = file == os.path.basename(function.library)
         if is_unnamed and _ONNX_RUNTIME.search(function.library) and function in kernels:
             operators = [name for name, _ in seen.most_common()]
-            yield function, f"onnxruntime {_joined(operators)}{plus}{offset}"
+            yield function, f"{_joined(operators)} kernel{plus}{offset}"
 
 
 def _computing(profile: Profile) -> set[Function]:

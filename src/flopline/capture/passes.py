@@ -86,7 +86,7 @@ def then_native_pass(
 ) -> Iterator[None]:
     """Wrap the counting pass in this."""
     profile = builder.profile
-    standard_input = _StandardInput()
+    standard_input = StandardInput()
     yield
     status, counting, processes = profile.exit_status or 0, profile.sampling, profile.processes
     if status < 0:
@@ -191,7 +191,7 @@ def _cpu_seconds(
     return seconds
 
 
-class _StandardInput:
+class StandardInput:
     """What the first pass did to the standard input that the second shares. Make it before both."""
 
     def __init__(self) -> None:

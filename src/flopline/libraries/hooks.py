@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
+from pathlib import Path
 from time import monotonic_ns
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any, NamedTuple, Protocol
@@ -90,13 +91,34 @@ class Call:
         return self.hooks.name
 
 
+class Part(NamedTuple):
+    """An operation that a library has timed inside one call."""
+
+    name: str
+    shapes: tuple[str, ...]
+    start: int
+    nanoseconds: int
+    bytes: int
+    formula: Formula | None
+
+
 class Listener:
     """Hears of every operation. Array work done in its methods is not itself reported."""
 
     timed = False  # wants device times, even where that takes waiting
+    scratch: Path | None = None  # a folder for a library's own profiler, if it wants `Part`s
 
     def starting(self, call: Call) -> None:
         pass
+
+    def returned(self, call: Call) -> None:
+        """At once, and also for an operation that raised."""
+
+    def divided(self, note: Any, nanoseconds: int, parts: list[Part]) -> None:
+        """These take the place of a finished call, which had that note and host time."""
+
+    def remark(self, message: str) -> None:
+        """For the report's notes."""
 
     def finished(self, call: Call) -> None:
         """Not called for an operation that raised."""
@@ -157,6 +179,7 @@ class Reporter:
     def _finish(self, listener: Listener, call: Call, result: Any) -> None:
         call.host_nanoseconds = max(0, monotonic_ns() - call.start - call.excluded_nanoseconds)
         self.thread.call = None
+        listener.returned(call)
         if result is NotImplemented:
             return
         call.result = result

@@ -12,6 +12,7 @@ from flopline.libraries.adapters.mkl import MKL
 from flopline.libraries.adapters.numba import Numba
 from flopline.libraries.adapters.numpy import NumPy
 from flopline.libraries.adapters.onednn import OneDNN
+from flopline.libraries.adapters.onnx_runtime import OnnxRuntime
 from flopline.libraries.adapters.openblas import OpenBLAS
 from flopline.libraries.adapters.opencl import PyOpenCL
 from flopline.libraries.adapters.pytorch import PyTorch
@@ -47,6 +48,7 @@ ADAPTERS: tuple[Adapter, ...] = (
     JAX(),
     PyOpenCL(),
     CUDA(),
+    OnnxRuntime(),
 )
 
 # By name, those that can be recognised among a process's files.

@@ -261,6 +261,7 @@ def _operation_key(each: Operation) -> Hashable:
 def _add_operation(total: Operation, operation: Operation) -> None:
     total.calls += operation.calls
     total.bytes = _known_sum(total.bytes, operation.bytes)
+    total.flops = _known_sum(total.flops, operation.flops)
     total.formula_flops = _known_sum(total.formula_flops, operation.formula_flops)
     total.precision = total.precision if total.precision == operation.precision else None
     launches = (total.quickest_launch, operation.quickest_launch)

@@ -7,7 +7,7 @@ from msgspec import Struct
 HOST = "cpu"  # the device of work that runs on the calling thread
 TRANSFERS = ("to_host", "to_device")
 NEVER_REPLAYED = (*TRANSFERS, "map", "wait")  # a CPU version would not need them
-HOST_LIBRARIES = ("numpy", "scipy")  # they have no device, so nothing of theirs is replayed
+HOST_LIBRARIES = ("numpy", "scipy", "onnxruntime")  # nothing of theirs is replayed
 VARIOUS = "various"  # stands for the shapes of a line that has too many to list
 
 # How an operation was timed: on the calling thread, by the device's clock, or by waiting for it.
@@ -53,6 +53,7 @@ class Operation(Struct, omit_defaults=True):
     formula_flops: int | None = None  # from the shapes, in all calls; never a count
     precision: Precision | None = None  # of those FLOPs
     quickest_launch: float | None = None  # the least host seconds of a call that a device timed
+    flops: int | None = None  # in all calls, counted in another run
 
 
 class Compilation(Struct, omit_defaults=True):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeVar
 
+from flopline.profile.cxx_names import brief, brief_names
 from flopline.profile.lines import FileNames, label_of
 
 _Entry = TypeVar("_Entry")
@@ -37,9 +38,10 @@ class Name:
 
     name: str
     home: str | None = None  # a function's file or library
+    shown: str | None = field(default=None, compare=False, repr=False)  # see `told_apart`
 
     def __str__(self) -> str:
-        return self.name.replace("(anonymous namespace)::", "")
+        return self.shown or brief(self.name)
 
 
 @dataclass(frozen=True)
@@ -98,10 +100,10 @@ class Section:
 
 
 def told_apart(sections: Iterable[Section], names: FileNames) -> list[Section]:
-    """The sections, with enough of each place's path to tell it from files of the same name."""
+    """The sections, with enough of each path and C++ name to tell it from the others."""
 
     def named(entry: _Entry) -> _Entry:
-        return replace(entry, names=names) if isinstance(entry, Place) else entry
+        return replace(entry, names=names) if names and isinstance(entry, Place) else entry
 
     def paragraph(part: Paragraph) -> Paragraph:
         return replace(part, place=named(part.place))
@@ -109,13 +111,21 @@ def told_apart(sections: Iterable[Section], names: FileNames) -> list[Section]:
     def any_part(part: Paragraph | Table) -> Paragraph | Table:
         if isinstance(part, Paragraph):
             return paragraph(part)
-        return replace(part, rows=[[*map(named, row)] for row in part.rows])
+        cells = [each for row in part.rows for each in row]
+        shown = brief_names(each.name for each in cells if isinstance(each, Name))
+
+        def cell(entry: Cell) -> Cell:
+            return (
+                replace(entry, shown=shown[entry.name]) if isinstance(entry, Name) else named(entry)
+            )
+
+        return replace(part, rows=[[*map(cell, row)] for row in part.rows])
 
     def section(each: Section) -> Section:
         items = [replace(item, parts=[*map(paragraph, item.parts)]) for item in each.items]
         return replace(each, parts=[*map(any_part, each.parts)], items=items)
 
-    return [*map(section, sections)] if names else [*sections]
+    return [*map(section, sections)]
 
 
 def table_of(rows: list[dict[str, Cell]], brief: int = 8, optional: tuple[str, ...] = ()) -> Table:

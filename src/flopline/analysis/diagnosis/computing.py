@@ -25,6 +25,7 @@ from flopline.analysis.roofs import Roofs
 from flopline.analysis.thread_time import usable_cpus
 from flopline.profile.bursts import Trace
 from flopline.profile.counts import Count
+from flopline.profile.cxx_names import brief
 from flopline.profile.hardware import LEVELS
 from flopline.profile.samples import Sample
 
@@ -117,7 +118,9 @@ def _native_causes(
         model.count_dot_products(work.measures)
         _add_traffic(work, model)
     if known:
-        explanation = f"The samples are in {units.shortened(work.function.name, 40)}: {known.kind}."
+        explanation = (
+            f"The samples are in {units.shortened(brief(work.function.name), 40)}: {known.kind}."
+        )
         return [Cause(known.cause, work.cpu_seconds, explanation, {"kind": known.kind})]
     if roofs and (cause := loop_causes.at_the_peak(work, roofs)):
         return [cause]
@@ -162,7 +165,11 @@ def _charge_callers(traced: list[tuple[FunctionWork, Trace]]) -> None:
 
 def _unexplained(analysis: Analysis, work: FunctionWork) -> Cause:
     profile = analysis.profile
-    where = f"in {units.shortened(work.function.name, 40)}" if work.function else "spent computing"
+    where = (
+        f"in {units.shortened(brief(work.function.name), 40)}"
+        if work.function
+        else "spent computing"
+    )
     if profile.engine != "exact":
         lack = "only the exact engine can look inside native code"
     elif not profile.ceilings or not profile.ceilings.prices:

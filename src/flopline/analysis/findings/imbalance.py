@@ -8,6 +8,7 @@ from flopline import units
 from flopline.analysis.attribution import LEAST_SAMPLES
 from flopline.analysis.diagnosis import waits
 from flopline.analysis.finding import Finding
+from flopline.profile.cxx_names import brief
 
 if TYPE_CHECKING:
     from flopline.analysis import Analysis
@@ -31,7 +32,7 @@ def find_imbalance(analysis: Analysis) -> list[Finding]:
             if cause.evidence.get("kind") == "imbalance" and gain >= _LEAST_GAIN * run:
                 index = statement.function
                 name = None if index is None else profile.functions[index].name
-                message = f"In {units.shortened(name, 40)}: " if name else ""
+                message = f"In {units.shortened(brief(name), 40)}: " if name else ""
                 message += (
                     f"{cause.explanation} Even shares would save about {units.seconds(gain)}."
                 )

@@ -18,6 +18,7 @@ from flopline.analysis.selection import Selection
 from flopline.analysis.switches import FULL_WIDTHS, Restriction, newest_vectors
 from flopline.instructions.sets import describe, title
 from flopline.profile.code import Function, is_installed
+from flopline.profile.cxx_names import brief
 from flopline.profile.lines import Location
 
 if TYPE_CHECKING:
@@ -202,7 +203,7 @@ def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int 
     function = max(functions, key=lambda each: functions[each].measures.flops or 0)
     widths = part.measures.by_width or {}
     width = max(widths, key=widths.__getitem__)
-    name = "Generated code" if function.name.startswith("[") else function.name[:80]
+    name = "Generated code" if function.name.startswith("[") else brief(function.name)[:80]
     others = sum(bool(each.measures.flops) for each in functions.values()) - 1
     subject = f"{name} and {others:,} more do" if others else f"{name} does"
     mostly = ", mostly" * (widths[width] < _NEARLY_ALL * sum(widths.values()))

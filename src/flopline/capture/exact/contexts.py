@@ -29,6 +29,8 @@ class Contexts:
 
     def refresh(self) -> None:
         """Takes in the nodes that were added since the last call."""
+        if self._parent:
+            self._parent.refresh()
         added = list(self._record.own_entries(Stream.NODES, len(self._nodes)))
         self._nodes += added
         self._bases += [node[0] - _BEFORE_BYTECODE for node in added]

@@ -24,7 +24,7 @@ from flopline.capture.exact.control import encode_settings
 from flopline.capture.exact.injection import Injector, is_static
 from flopline.capture.exact.live import LiveRecords
 from flopline.capture.exact.records import Header, Limits, Record, Stream, file_reader
-from flopline.capture.exact.tally import Stacks, Tally
+from flopline.capture.exact.tally import Stacks, Tally, flops_by_label
 from flopline.capture.launch import Child, launch
 from flopline.capture.mpi import rank_in
 from flopline.capture.sampling.process_tree import WatchedProcess
@@ -169,8 +169,8 @@ class Session(Translations):
         self.origin_of = self._live.origin_of
         self._bursts = Bursts(self._live, self._injector.serve)
 
-    def prepare(self) -> dict[str, str]:
-        """Gives the environment to start the target in."""
+    def prepare(self, *, hooks: bool = True) -> dict[str, str]:
+        """Gives the environment to start the target in. The hooks are for Numba and PyTorch."""
         if {" ", ":", "$"} & set(str(self._folder)):
             raise FloplineError(
                 f"the temporary folder {self._folder.parent} has a space, colon or dollar sign in "
@@ -182,6 +182,7 @@ class Session(Translations):
         settings = encode_settings(
             self._user_code, hook, in_target.source_to_start(str(self._folder))
         )
+        settings = settings if hooks else encode_settings(self._user_code)
         try:
             (self._folder / "settings").write_bytes(settings)
             engine.symlink_to(library_path("engine").absolute())
@@ -299,6 +300,18 @@ class Session(Translations):
                 tally.finish()
         profile.processes = [*processes, *sampled.values()]  # the last ones ran uncounted
         profile.gaps += dict.fromkeys(found)
+
+    def flops_by_label(self, pid: int, target: int) -> tuple[dict[int, int] | None, list[Gap]]:
+        """Of the last program that the process ran; None if its count is not whole."""
+        who = self.name_of(pid, target)
+        try:
+            for image in list(self._images_of(pid))[-1:]:
+                if found := list(self._gaps_of(image, who)):
+                    return None, found
+                return flops_by_label(image.record.totals(), image.blocks, image.contexts), []
+        except (OSError, MemoryError) as error:
+            return None, [gaps.unreadable_record(who, error)]
+        return None, []
 
     def _totals_in(self, pid: int) -> int:
         with suppress(OSError):

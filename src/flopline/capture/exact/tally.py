@@ -19,7 +19,7 @@ from flopline.capture.exact.blocks import (
 from flopline.capture.exact.contexts import MUTED, Contexts
 from flopline.capture.exact.records import BLOCK_BITS, Record, Stream, Total
 from flopline.profile.builder import Builder
-from flopline.profile.code import Frame
+from flopline.profile.code import SCOPE_FILE, Frame
 from flopline.profile.counts import Count, DenormalProbe, Work
 from flopline.profile.lines import file_names, label_of, user_lines
 
@@ -38,6 +38,18 @@ def total_work(totals: Iterable[Total], blocks: Blocks) -> Work:
             if key & _BLOCK_MASK >= FIRST_BLOCK and key >> BLOCK_BITS != MUTED
         )
     )
+
+
+def flops_by_label(totals: Iterable[Total], blocks: Blocks, contexts: Contexts) -> dict[int, int]:
+    """By the innermost label that each stack stands on."""
+    labels = Stacks(
+        lambda outer, frame: frame.line if frame.file == SCOPE_FILE else outer, contexts
+    )
+    parts = defaultdict(list)
+    for total in totals:
+        parts[labels[total[0] >> BLOCK_BITS]].append(total)
+    works = {label: total_work(part, blocks) for label, part in parts.items() if label}
+    return {label: sum(work.flops.values()) for label, work in works.items()}
 
 
 @lru_cache(maxsize=4096)

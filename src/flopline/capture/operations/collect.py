@@ -9,6 +9,7 @@ from time import monotonic_ns
 from typing import Any
 
 from flopline.capture.ceilings import measure_devices
+from flopline.capture.exact import unavailable
 from flopline.capture.operations.ledger import (
     Counters,
     Fault,
@@ -19,7 +20,7 @@ from flopline.capture.operations.ledger import (
     WrittenLedger,
 )
 from flopline.capture.operations.replay import Budget, replay
-from flopline.capture.passes import sample_run
+from flopline.capture.passes import StandardInput, sample_run
 from flopline.capture.startup_hook import StartupHook
 from flopline.capture.target import Target
 from flopline.capture.user_code import (
@@ -29,6 +30,7 @@ from flopline.capture.user_code import (
     disown_generated_code,
     keep_sources,
 )
+from flopline.errors import FloplineError
 from flopline.hardware.host import describe_host
 from flopline.libraries.hooks import Site
 from flopline.profile.builder import Builder
@@ -263,8 +265,16 @@ _NO_PYTHON = Gap(
 )
 
 
-def capture_operations(target: Target, include: list[str], budget: Budget | None) -> Profile:
-    """With a budget, device operations are replayed on the CPU once the target has ended."""
+def capture_operations(
+    target: Target, include: list[str], budget: Budget | None, flops: bool = False
+) -> Profile:
+    """With a budget, device operations are replayed on the CPU once the target has ended.
+
+    For `flops`, the target runs a second time.
+    """
+    if flops and (cause := unavailable()):
+        raise FloplineError(f"--flops needs the exact engine, which cannot run: {cause}")
+    standard_input = StandardInput()
     settings = {"include": include, "replay_bytes": budget and budget.bytes}
     profile = Profile(kind="ops", command=target.command, host=describe_host())
     # The samples only tell where the time outside operations went, and are not kept.
@@ -279,4 +289,11 @@ def capture_operations(target: Target, include: list[str], budget: Budget | None
         profile.exit_status, profile.seconds = sampled.exit_status, sampled.seconds
         if not collect(profile, hook.folder, user_code, began, budget, sampled):
             profile.gaps.append(_NO_PYTHON)
+    if flops and (profile.exit_status or 0) < 0:
+        profile.notes.append("No FLOPs were counted, because a signal ended the program.")
+    elif flops and profile.operations and profile.operations.rows:
+        from flopline.capture.operations.counted_pass import count_flops
+
+        standard_input.rewind()
+        count_flops(profile, include)
     return profile

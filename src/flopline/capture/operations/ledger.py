@@ -18,6 +18,7 @@ from flopline.profile.operations import HOST, Clock, Precision
 
 MOST_ROWS = 1 << 16
 MOST_SPANS = 20_000
+MANY_ROWS = -1
 
 
 class RowKey(NamedTuple):
@@ -80,6 +81,7 @@ class Counters(NamedTuple):
     device_nanoseconds: int
     other_nanoseconds: int  # in the calls but not their own: waiting, and flopline's work
     quickest_nanoseconds: int  # the least host time of a call that a device timed, or 0
+    stands_for: int  # where this row is a label: its calls' true row plus one, or MANY_ROWS
 
 
 _WORD = 8
@@ -87,7 +89,7 @@ _ROW_WORDS = len(Counters._fields)
 _SPAN_WORDS = 4  # row, start, nanoseconds, thread; the first span only counts the others
 _SPANS_AT = MOST_ROWS * _ROW_WORDS * _WORD
 _SIZE = _SPANS_AT + (MOST_SPANS + 1) * _SPAN_WORDS * _WORD
-_, _, _HOST, _TIMED_CALLS, _DEVICE, _OTHER, _QUICKEST = range(_ROW_WORDS)
+_CALLS, _BYTES, _HOST, _TIMED_CALLS, _DEVICE, _OTHER, _QUICKEST, _STANDS_FOR = range(_ROW_WORDS)
 
 
 class Ledger:
@@ -117,6 +119,15 @@ class Ledger:
         nanoseconds = min(nanoseconds, self.rows[row * _ROW_WORDS + _HOST])
         self.rows[row * _ROW_WORDS + _HOST] -= nanoseconds
         self.add_other_time(row, nanoseconds)
+
+    def take_back(self, row: int, nanoseconds: int, size: int) -> None:
+        """One call, with its host time and bytes."""
+        for word, amount in ((_CALLS, 1), (_HOST, nanoseconds), (_BYTES, size)):
+            self.rows[row * _ROW_WORDS + word] -= amount
+
+    def point_label(self, label: int, row: int) -> None:
+        index = label * _ROW_WORDS + _STANDS_FOR
+        self.rows[index] = row + 1 if self.rows[index] in (0, row + 1) else MANY_ROWS
 
     def note_launch(self, row: int, nanoseconds: int) -> None:
         index = row * _ROW_WORDS + _QUICKEST

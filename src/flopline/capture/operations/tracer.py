@@ -1,11 +1,13 @@
 """Runs inside the program: adds each array operation to a ledger."""
 
 import atexit
+import ctypes
 import os
 import sys
 import threading
 from collections import Counter, deque
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from time import monotonic_ns
 from types import FrameType
@@ -20,16 +22,18 @@ from flopline.capture.operations.ledger import (
     Fault,
     Header,
     Ledger,
+    Note,
     Row,
     RowKey,
 )
 from flopline.capture.user_code import UserCode
 from flopline.libraries.adapters.cuda import is_initialised
 from flopline.libraries.array_hooks import ArrayHooks
-from flopline.libraries.hooks import Call, Listener, Site, Timer, quiet, site_of
+from flopline.libraries.hooks import Call, Listener, Part, Site, Timer, quiet, site_of
 from flopline.profile.operations import VARIOUS
 
 _MOST_SHAPES = 64  # of one operation on one line; the rest share a row
+_SET_LABEL = 4  # a request of native/engine/control.c
 _SPARE_ROWS = 4096  # once the others are used up, these take operations with no line
 
 
@@ -37,10 +41,12 @@ class OperationTracer(Listener):
     """Traces this process. `replay_bytes` is how much input to save for replays, if any."""
 
     timed = True
+    _request_address = 0
     running: "OperationTracer | None" = None
 
     def __init__(self, folder: Path, include: list[str], replay_bytes: int | None) -> None:
         self._folder, self._replay_bytes = folder, replay_bytes
+        self.scratch = folder
         self._hooks = ArrayHooks(UserCode(include).__contains__, self._on_fault)
         self._inherited: list[object] = []
 
@@ -82,7 +88,7 @@ class OperationTracer(Listener):
         ledger.write(
             Header(os.getpid(), sys.orig_argv, rank_in(os.environ), os.getcwd(), sys.executable)
         )
-        native.set_tally(self._numpy_row, ledger.rows, ledger.spans)
+        native.set_tally(self._numpy_row, ledger.rows, ledger.spans, self._request_address)
 
     def forked(self) -> None:
         """A forked child must not add to the parent's counters, nor touch its devices."""
@@ -168,6 +174,21 @@ class OperationTracer(Listener):
             self._settle(wait=False)
         own = host + call.compile_nanoseconds
         self._ledger.add_other_time(row, max(monotonic_ns() - entered - own, 0))
+        call.note = (row, key, call.bytes)
+
+    def divided(self, note: Any, nanoseconds: int, parts: list[Part]) -> None:
+        row, whole, size = note
+        self._ledger.take_back(row, nanoseconds, size)
+        for part in parts:
+            key = whole._replace(name=part.name, shapes=part.shapes)
+            if part.formula:
+                key = key._replace(flops=part.formula.flops, precision=part.formula.precision)
+            native.add_call(row := self._row(key)[0], part.start, part.nanoseconds, part.bytes)
+        between = nanoseconds - sum(part.nanoseconds for part in parts)
+        self._ledger.add_other_time(row, max(between, 0))
+
+    def remark(self, message: str) -> None:
+        self._ledger.write(Note(message))
 
     def cuda_started(self) -> None:
         with quiet():
@@ -205,6 +226,36 @@ class OperationTracer(Listener):
             self._settling.release()
 
 
+class LabellingTracer(OperationTracer):
+    """For `counted_pass.py`: each operation runs under a label of the engine's."""
+
+    def __init__(self, folder: Path, include: list[str], request: Any) -> None:
+        super().__init__(folder, include, None)
+        self.scratch = None
+        self._first_rows: dict[tuple[object, ...], int] = {}
+        request.argtypes = [ctypes.c_uint64, ctypes.c_uint64]
+        self._set_label = partial(request, _SET_LABEL)
+        self._request_address = ctypes.cast(request, ctypes.c_void_p).value or 0
+
+    def starting(self, call: Call) -> None:
+        super().starting(call)
+        # Under a name of its own, so as to use up none of the operation's shapes.
+        key = RowKey(f"before {call.name}", call.library, call.site, shapes=call.note[1])
+        call.note = (label := self._row(key)[0]), call.note
+        self._set_label(label + 1)
+
+    def returned(self, call: Call) -> None:
+        self._set_label(0)
+
+    def finished(self, call: Call) -> None:
+        label, call.note = call.note
+        super().finished(call)
+        row, key, _ = call.note
+        # Rows that differ only in how they were timed are one operation.
+        alike = self._ledger, key.name, key.library, key.site, key.device, key.shapes
+        self._ledger.point_label(label, self._first_rows.setdefault(alike, row))
+
+
 def _after_fork() -> None:
     if OperationTracer.running is not None:
         OperationTracer.running.forked()
@@ -215,6 +266,11 @@ os.register_at_fork(after_in_child=_after_fork)
 
 def start(folder: Path, settings: dict[str, Any]) -> None:
     """The entry point in a target."""
-    tracer = OperationTracer(folder, **settings)
+    if not settings.get("labelled"):
+        tracer = OperationTracer(folder, **settings)
+    elif request := getattr(ctypes.PyDLL(None), "flopline_request", None):
+        tracer = LabellingTracer(folder, settings["include"], request)
+    else:
+        return
     tracer.start()
     atexit.register(tracer.stop)

@@ -12,6 +12,11 @@ EXAMPLE = "flopline ops examples/chan_vese.py\nflopline ops --replay cpu example
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
+        "--flops",
+        action="store_true",
+        help="run the target a second time, to count the FLOPs of each operation on the CPU",
+    )
+    parser.add_argument(
         "--replay",
         choices=["cpu"],
         help="afterwards, run each distinct device operation on the CPU, on copies of its inputs",
@@ -42,5 +47,5 @@ def execute(args: argparse.Namespace) -> int:
         raise FloplineError("a budget for replays was given, but no replay; add `--replay cpu`")
     replay = budget if args.replay else None
     return run_and_deliver(
-        "ops", target, args, lambda _: capture_operations(target, args.include, replay)
+        "ops", target, args, lambda _: capture_operations(target, args.include, replay, args.flops)
     )

@@ -24,7 +24,7 @@ from flopline.profile.hardware import Host
 from flopline.profile.libraries import Libraries
 from flopline.profile.lines import NO_LINE
 from flopline.profile.model import Profile
-from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, cell
+from flopline.report.document import Cell, Name, Number, Paragraph, Place, Section, Table, cell
 
 _TITLE = "Instruction sets"
 _LEAST_SHARE = 0.02  # for a row of a library that flopline does not know, on the first screen
@@ -162,7 +162,12 @@ def _threads(analysis: Analysis, host: Host) -> list[Paragraph | Table]:
 def _places(analysis: Analysis) -> list[Paragraph | Table]:
     total = analysis.whole.mix.total
     functions: list[list[Cell]] = [
-        [function.name, _name(analysis, use), str(part.mix.leading), _share(part, total)]
+        [
+            Name(function.name, function.library),
+            _name(analysis, use),
+            str(part.mix.leading),
+            _share(part, total),
+        ]
         for use in analysis.library_uses
         for function, part in use.part.by_function().items()
         if part.mix.total >= 0.001 * total > 0

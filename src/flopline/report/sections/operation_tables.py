@@ -35,17 +35,36 @@ def _operations(analysis: Analysis) -> list[Section]:
     if operations is None:
         return []
     if not operations.rows and not operations.compilations:
-        nothing = "No operation of NumPy, SciPy, PyTorch, JAX, CuPy or PyOpenCL was seen."
+        nothing = (
+            "No operation of NumPy, SciPy, PyTorch, JAX, CuPy, PyOpenCL or ONNX Runtime was seen."
+        )
         return [Section("Operations", _ORDER, [Paragraph(nothing)])]
     found = [_by_name(profile, operations), _by_line(analysis), _by_shape(profile)]
     found.append(_by_name_and_line(profile))
     if operations.compilations:
         found.append(_compiling(profile, operations))
-    return found
+    return found + _onnx_products(operations)
+
+
+def _onnx_products(operations: Operations) -> list[Section]:
+    """Their FLOPs cannot be counted one by one, since a whole model runs in one call."""
+    known = [row for row in operations.rows if row.library == "onnxruntime" and row.formula_flops]
+    rows: list[list[Cell]] = []
+    for (name, *shapes), group in costs.grouped(known, lambda row: (row.name, *row.shapes)).items():
+        flops = sum(row.formula_flops or 0 for row in group.rows)
+        amounts = flops, flops / group.seconds if group.seconds else None
+        rows.append([Name(name), *(cell(each, units.scaled) for each in amounts), " ".join(shapes)])
+    table = Table(["operator", "FLOPs", "FLOP/s", "operands"], rows, brief=5)
+    return [Section("ONNX Runtime's FLOPs, by formula", _ORDER + 2, [table])] if rows else []
 
 
 def _columns(program: Group) -> list[str]:
-    return ["calls", "time", *["launching"] * bool(program.launch_seconds), "share", "bytes"]
+    work = ["FLOPs", "FLOP/s"] if _is_counted(program) else ["bytes"]
+    return ["calls", "time", *["launching"] * bool(program.launch_seconds), "share", *work]
+
+
+def _is_counted(program: Group) -> bool:
+    return any(row.flops is not None for row in program.rows)
 
 
 def _measures(group: Group, whole: float, columns: list[str]) -> list[Cell]:
@@ -56,6 +75,8 @@ def _measures(group: Group, whole: float, columns: list[str]) -> list[Cell]:
         "launching": cell(group.launch_seconds, units.seconds),
         "share": cell(share, units.share),
         "bytes": cell(group.bytes, units.size),
+        "FLOPs": cell(group.flops, units.scaled),
+        "FLOP/s": cell(group.flops_per_second, units.scaled),
     }
     return [cells[column] for column in columns]
 
@@ -82,7 +103,7 @@ def _by_name(profile: Profile, operations: Operations) -> Section:
         ]
         for (name, library, device), group in costs.costliest(groups)
     ]
-    crowded = ("most at",) if program.launch_seconds else ()
+    crowded = ("most at",) if program.launch_seconds or _is_counted(program) else ()
     parts: list[Paragraph | Table] = [
         Paragraph(f"{headline}.", "headline"),
         Table(["operation", "library", *columns, "most at"], rows, 10, crowded),
@@ -150,13 +171,15 @@ def _uncovered(profile: Profile) -> list[Section]:
 
 def _by_shape(profile: Profile) -> Section:
     rows: list[list[Cell]] = []
+    rate = ["FLOP/s"] * _is_counted(Group(costs.rows_of(profile)))
     groups = costs.grouped(costs.rows_of(profile), lambda row: (row.name, *row.shapes))
     for (name, *shapes), group in groups.items():
         timed = group.calls - sum(row.untimed_calls for row in group.rows)
         each = group.seconds / timed if group.seconds is not None and timed else None
         times = [cell(group.seconds, units.seconds), cell(each, units.seconds)]
+        times += [cell(group.flops_per_second, units.scaled)] * len(rate)
         rows.append([Name(name), cell(group.calls, units.count), *times, " ".join(shapes)])
-    table = Table(["operation", "calls", "time", "per call", "operands"], rows, brief=5)
+    table = Table(["operation", "calls", "time", "per call", *rate, "operands"], rows, brief=5)
     return Section("Operations by shape", _ORDER + 2, [table])
 
 
