@@ -3,11 +3,14 @@
 paths       call_paths.py: the whole run and reopening its profile, over native; ten times the paths
 estimators  scikit-learn's checks of its first 12 regressors
 linalg      the tests of scipy.linalg
+training    20 training steps of distilgpt2, which needs transformers and downloads the model
+nd4j        `flopline isa` on examples/nd4j, which needs Maven; first with an empty cache, then again
 
 Times are CPU seconds, with one thread for the libraries, so that a busy host changes them little.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -25,6 +28,16 @@ for _, regressor in sklearn.utils.all_estimators("regressor")[:12]:
     with contextlib.suppress(TypeError):  # its constructor has arguments
         checks.check_estimator(regressor(), on_fail=None)
 """
+TRAINING = """
+import torch, transformers
+model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").train()
+optimiser = torch.optim.AdamW(model.parameters())
+for _ in range(20):
+    tokens = torch.randint(50_000, (2, 64))
+    model(tokens, labels=tokens).loss.backward()
+    optimiser.step()
+    optimiser.zero_grad()
+"""
 LINALG = ["-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not slow", "--pyargs"]
 FLOPLINE = ["-m", "flopline"]
 RUN = [*FLOPLINE, "run", "--engine", "exact", "-o", "run.json", "-o", "run.flopline"]
@@ -36,8 +49,8 @@ class Cost(NamedTuple):
     megabytes: float  # of its largest process
 
 
-def cost(arguments, folder):
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+def cost(arguments, folder, **variables):
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **variables}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = psutil.Popen([sys.executable, *arguments], cwd=folder, env=environment, **quiet)
     own_at_the_end = 0.0
@@ -96,10 +109,28 @@ def report_share(name, arguments, folder):
     return within("  the work afterwards, over that", afterwards / run, 0.1)
 
 
+def nd4j(folder):
+    project = shutil.copytree(Path(__file__).parents[1] / "examples/nd4j", Path(folder, "nd4j"))
+    subprocess.run(
+        ["mvn", "-qB", "compile", "dependency:copy-dependencies"], cwd=project, check=True
+    )
+    java = ["java", "-cp", "target/classes:target/dependency/*", "Products", "1500", "100"]
+    results = []
+    for which in ("the first time", "again"):
+        seconds, afterwards, _ = cost(
+            [*FLOPLINE, "isa", "--", *java], project, XDG_CACHE_HOME=folder
+        )
+        title = f"nd4j, {which}: the work afterwards, over a run of {seconds - afterwards:.0f} s"
+        results.append(within(title, afterwards / (seconds - afterwards), 0.1))
+    return all(results)
+
+
 CHECKS = {
     "paths": paths,
     "estimators": lambda folder: report_share("estimators", ["-c", ESTIMATORS], folder),
     "linalg": lambda folder: report_share("linalg", [*LINALG, "scipy.linalg"], folder),
+    "training": lambda folder: report_share("training", ["-c", TRAINING], folder),
+    "nd4j": nd4j,
 }
 
 if __name__ == "__main__":

@@ -50,6 +50,8 @@ def test_a_vectorised_loop_is_wide_by_default(java, measure):
     assert widths.get("256", 0) + widths.get("512", 0) > 0.6
     assert "Squares." in named(summary, "HotSpot")["functions"][0]["name"]
     assert summary["findings"] == []
+    states = summary["totals"]["by_state"]
+    assert states["native"] > 0.1 * states["waiting"]  # the launcher's own thread only waits
 
 
 @pytest.mark.parametrize("measure", [launched, attached])

@@ -34,6 +34,7 @@ _REMARK = re.compile(r"^remark: (/.+?):(\d+):\d+: loop not vectorized: (.+)$", r
 _READY_BUILT = re.compile(
     r"^/(usr/)?s?bin/|/(python|java)[\d.]*$|/(ld-|libpython3|libjvm|libmkl_|libopenblas|libblis)[^/]*$"
     r"|/lib(c|m|mvec|[gi]?omp5?|gfortran|stdc\+\+|mpi|mpich|tbb|blas|lapack)[-.][^/]*$"
+    r"|/\.javacpp/cache/"
 )
 
 _Identity = tuple[Function, bytes, bytes]  # with its code and its line table

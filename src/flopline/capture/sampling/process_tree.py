@@ -75,6 +75,7 @@ class WatchedProcess:
         self._entered_from: StackByMapping = {}  # where each library was last seen called
         self._frames: dict[tuple[str, int, str, int, str], Frame] = {}
         self._described = False
+        self._launches_java = False
         self.jit_objects.replace_program()
         for thread in self.threads.values():
             thread.walk = None
@@ -93,6 +94,13 @@ class WatchedProcess:
             self.libraries.add(mapping.path)
             self._unexamined.append(mapping)
             self.jit_objects.notice(mapping)
+            self._launches_java |= mapping.path.endswith("/libjli.so")
+
+    @property
+    def _main_tid(self) -> int:
+        """Java's launcher runs `main` on a second thread, and its first only waits for that."""
+        others = (tid for tid in self.threads if tid != self.pid and self._launches_java)
+        return next(others, self.pid)
 
     def reload_mappings(self) -> None:
         for mapping in mappings_of(self.pid):
@@ -205,7 +213,7 @@ class WatchedProcess:
 
     def charge_if_blocked(self, elapsed: float) -> None:
         """For a program without Python, whose main thread's time is the run's."""
-        if not self.is_python and (main := self.threads.get(self.pid)):
+        if not self.is_python and (main := self.threads.get(self._main_tid)):
             main.look_if_blocked()
             if not main.running:
                 main.charge_blocked(None, elapsed)
@@ -261,7 +269,7 @@ class WatchedProcess:
             # A call that ended since the last tick was served by some of these samples.
             earlier = {each: self._entered_from.get(each, served) for each in visited}
             for thread in busy:
-                worker = thread.tid != self.pid
+                worker = thread.tid != self._main_tid
                 seen = (
                     ThreadState(served, UNSEEN, True, running_callers)
                     if worker
