@@ -4,7 +4,7 @@ paths       call_paths.py: the whole run and reopening its profile, over native;
 estimators  scikit-learn's checks of its first 12 regressors
 linalg      the tests of scipy.linalg
 training    20 training steps of distilgpt2, which needs transformers and downloads the model
-nd4j        `flopline isa` on examples/nd4j, which needs Maven; first with an empty cache, then again
+nd4j        `flopline isa` on examples/nd4j, which needs Maven; with an empty cache, then again
 
 Times are CPU seconds, with one thread for the libraries, so that a busy host changes them little.
 """
