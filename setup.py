@@ -3,10 +3,26 @@
 import os
 import platform
 import sys
+import sysconfig
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+
+DEPENDENCIES = [
+    "capstone>=5; platform_machine == 'aarch64'",
+    "jinja2>=3.1",
+    "markupsafe>=2",
+    "matplotlib>=3.10",
+    "msgspec>=0.18",
+    "numpy>=1.26",
+    "platformdirs>=4",
+    "psutil>=5.9",
+    "rich>=13",
+]
+# It has no free-threaded build, and no marker tells such a Python from another.
+if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+    DEPENDENCIES.append("iced-x86>=1.21; platform_machine == 'x86_64'")
 
 WARNINGS = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("FLOPLINE_WERROR") else [])
 
@@ -78,4 +94,4 @@ class BuildNative(build_ext):
         super().build_extensions()
 
 
-setup(ext_modules=parts(), cmdclass={"build_ext": BuildNative})
+setup(install_requires=DEPENDENCIES, ext_modules=parts(), cmdclass={"build_ext": BuildNative})

@@ -9,7 +9,8 @@ typedef struct {
     int32_t thread_frame, cframe_frame, thread_recursion;
     int32_t frame_previous, frame_code, frame_instruction, frame_owner, first_shim_owner;
     int32_t code_filename, code_qualname, code_first_line, code_line_table, code_instructions;
-    int32_t ascii_data, compact_data;
+    int32_t ascii_data, compact_data, object_type, state_shift;
+    int32_t frame_copy, code_copies; /* -1 with the GIL */
 } Layout;
 
 /* Gives the word at an address; 0 if it cannot. Another thread's frames can vanish at any time. */
@@ -39,4 +40,10 @@ FRAME_WALKER bool is_entry_frame(const Layout *layout, uint64_t frame, WordReade
 
 FRAME_WALKER uint64_t code_of_frame(const Layout *layout, uint64_t frame, WordReader *read) {
     return read(frame + layout->frame_code) & ~(uint64_t)7; /* the low bits may be a tag */
+}
+
+/* Where the bytecode starts that a frame runs. Without the GIL, that is its thread's own copy. */
+FRAME_WALKER uint64_t bytecode_of(const Layout *layout, uint64_t frame, uint64_t code, WordReader *read) {
+    uint32_t copy = layout->frame_copy < 0 ? 0 : read(frame + layout->frame_copy);
+    return copy ? read(read(code + layout->code_copies) + 8 + 8ul * copy) : code + layout->code_instructions;
 }

@@ -9,8 +9,12 @@ FROM_PYTHON u8 PyCode_Type[], _PyEval_EvalFrameDefault[];
 FROM_PYTHON u8 _Py_DecRefShared[]; /* only in free-threaded builds, whose layout differs */
 FROM_PYTHON u64 PyGILState_GetThisThreadState(void);
 
-/* These have stood still in every version. */
-enum { OBJECT_TYPE = 8, OBJECT_SIZE = 16, TYPE_DEALLOC = 48, BYTES_DATA = 32, STRING_STATE = 32 };
+/* These follow an object's type at the same distance in every build. */
+#define OBJECT_TYPE (python->object_type)
+#define OBJECT_SIZE (OBJECT_TYPE + 8)
+#define BYTES_DATA (OBJECT_TYPE + 24)
+#define STRING_STATE (OBJECT_TYPE + 24)
+#define TYPE_DEALLOC (OBJECT_TYPE + 40)
 enum { STRING_COMPACT = 1 << 5, STRING_ASCII = 1 << 6 };
 
 #define FIELD(type, address, offset) (*(const volatile type *)((address) + (offset)))
@@ -22,9 +26,9 @@ static Map codes_by_address, codes_by_content;
 static u64 code_epoch = 1;
 
 void python_detect(void) {
-    if (!&Py_Version || !PyGILState_GetThisThreadState || _Py_DecRefShared) return;
+    if (!&Py_Version || !PyGILState_GetThisThreadState) return;
     for (const Layout *each = settings.layouts; each->version; each++)
-        if ((u64)each->version == Py_Version >> 16) python = each;
+        if ((u64)each->version == Py_Version >> 16 && (each->frame_copy < 0) == !_Py_DecRefShared) python = each;
     if (!python) return;
     python_evaluator = (u64)_PyEval_EvalFrameDefault;
     python_code_destructor = FIELD(u64, PyCode_Type, TYPE_DEALLOC);
@@ -46,7 +50,7 @@ typedef struct {
 } String;
 
 static String string_at(u64 object) {
-    u32 state = FIELD(u32, object, STRING_STATE);
+    u32 state = FIELD(u32, object, STRING_STATE) >> python->state_shift;
     if (!(state & STRING_COMPACT)) return (String){(const u8 *)"<unknown>", 9, 1};
     u64 width = state >> 2 & 7;
     u64 data = object + (state & STRING_ASCII ? python->ascii_data : python->compact_data);
@@ -127,7 +131,7 @@ static void name_levels(Thread *thread, u64 count) {
         Node *node = callee_node(thread, parent, context, level->code);
         level->node = node == &left_out ? parent : node;
         level->fixed_context = node == &left_out ? context : is_marker(node) ? node->base : 0;
-        level->bias = node->base - level->object - python->code_instructions;
+        level->bias = node->base - level->bytecode;
         level->caller = context;
     }
     thread->named = count;
@@ -164,6 +168,8 @@ bool python_find_frames(Thread *thread) {
             level->object = object, level->code = code, level->epoch = epoch;
             level->caller = CONTEXT_INVALID, level->in_outline = !is_plain_library(code);
         }
+        u64 bytecode = bytecode_of(&layout, level->frame, object, read_own_word);
+        if (level->bytecode != bytecode) level->bytecode = bytecode, level->caller = CONTEXT_INVALID;
         depth++;
         if (level->in_outline) needed = depth;
     }

@@ -3,7 +3,8 @@
  * Each frame has a node (nodes.h), with a context for each byte of its bytecode. So the context is
  * the running frame's bytecode pointer plus a bias, which holds until a frame is pushed or popped.
  * CPython counts its recursion depth at each of those, so the translator makes every store that
- * could be to that counter spoil the bias. */
+ * could be to that counter spoil the bias. Without the GIL, so does a frame's move to its thread's
+ * own copy of the bytecode. */
 #pragma once
 #include "thread.h"
 

@@ -44,7 +44,7 @@ typedef struct {
         struct Code *code;
     } codes[2048];
     struct Level {
-        u64 frame, object, epoch;
+        u64 frame, object, bytecode, epoch;
         struct Code *code;
         bool in_outline;
         u64 caller; /* the context from which the rest was worked out */

@@ -1,5 +1,5 @@
 /* Hooks on array libraries that leave no Python frame, so that tracebacks and warnings point where
- * they always did. All but cupti.c's callbacks run under the GIL. See numpy_hooks.pyi. */
+ * they always did. All but cupti.c's callbacks run under the GIL, if there is one. See numpy_hooks.pyi. */
 #pragma once
 
 #include "any_python.h"
@@ -14,6 +14,19 @@
 enum state { FREE, IN_OPERATION, QUIET };
 extern _Thread_local enum state thread_state;
 extern bool listening;
+
+#ifdef Py_GIL_DISABLED
+/* Until the end of its scope. Like the GIL, a critical section is let go while its thread blocks. */
+extern PyObject *guard;
+#define ONE_THREAD_AT_A_TIME                                                                       \
+    PyCriticalSection section __attribute__((cleanup(PyCriticalSection_End)));                     \
+    PyCriticalSection_Begin(&section, guard)
+/* Another thread may be about to call the old handler, so that is never freed. */
+#define SET_HANDLER(place, value) ((place) = (value))
+#else
+#define ONE_THREAD_AT_A_TIME
+#define SET_HANDLER Py_XSETREF
+#endif
 
 static inline uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * 0x9e3779b97f4a7c15u;

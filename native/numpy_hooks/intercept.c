@@ -23,7 +23,7 @@ static void restore_error(PyObject *error) {
  * to the program after all, as KeyboardInterrupt and those of its signal handlers do. */
 int survive_error(void) {
     PyObject *error = take_error();
-    PyObject *ours = error_handler ? PyObject_CallOneArg(error_handler, error) : NULL;
+    PyObject *handler = error_handler, *ours = handler ? PyObject_CallOneArg(handler, error) : NULL;
     bool survived = ours == Py_True;
     Py_XDECREF(ours);
     if (survived)

@@ -5,7 +5,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *classifier = NULL, *handler = NULL;
     if (!PyArg_ParseTuple(args, "|OO", &classifier, &handler)) return NULL;
     set_classifier(classifier);
-    Py_XSETREF(error_handler, Py_XNewRef(handler));
+    SET_HANDLER(error_handler, Py_XNewRef(handler));
     Py_RETURN_NONE;
 }
 
@@ -58,8 +58,16 @@ static PyModuleDef definition = {
     .m_methods = functions,
 };
 
+#ifdef Py_GIL_DISABLED
+PyObject *guard;
+#endif
+
 PyMODINIT_FUNC PyInit_numpy_hooks(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddType(module, &HookType) < 0) Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+    guard = Py_XNewRef(module);
+    if (module && PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED) < 0) Py_CLEAR(module);
+#endif
     return module;
 }

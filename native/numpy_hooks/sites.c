@@ -13,9 +13,10 @@ static struct {
 static Py_ssize_t file_name_offset; /* in a code object, where it differs by version */
 
 void set_classifier(PyObject *classifier) {
+    ONE_THREAD_AT_A_TIME;
     for (PyMemberDef *member = PyCode_Type.tp_members; member->name; member++)
         if (strcmp(member->name, "co_filename") == 0) file_name_offset = member->offset;
-    Py_XSETREF(classify, Py_XNewRef(classifier));
+    SET_HANDLER(classify, Py_XNewRef(classifier));
     for (size_t i = 0; i < FILES; i++) Py_CLEAR(files[i].name);
 }
 
@@ -40,6 +41,7 @@ static int origin_of(PyFrameObject *frame) {
 /* Returns USER with a new reference in `found`; IMPORT if a library is being imported; LIBRARY if
  * the user has no frame on this stack; or -1 with an exception. */
 int find_user_frame(PyFrameObject *from, PyFrameObject **found) {
+    ONE_THREAD_AT_A_TIME;
     PyFrameObject *frame = (PyFrameObject *)Py_XNewRef((PyObject *)from);
     *found = NULL;
     while (frame) {

@@ -43,8 +43,9 @@ static PyObject *run_slot(void *context) {
 
 static PyObject *call_slot(Slot *slot, PyObject *self, PyObject *args, PyObject *kwargs) {
     SlotCall call = {slot, self, args, kwargs};
-    if (!slot->handler) return run_slot(&call);
-    return intercept(slot->handler, slot->always, self, args, kwargs, run_slot, &call);
+    PyObject *handler = slot->handler;
+    if (!handler) return run_slot(&call);
+    return intercept(handler, slot->always, self, args, kwargs, run_slot, &call);
 }
 
 static PyObject *on_call(PyObject *self, PyObject *args, PyObject *kwargs) {
@@ -69,9 +70,9 @@ static PyObject *on_construct(PyObject *type, PyObject *const *items, size_t fla
     PyObject *args = pack_tuple(NULL, items, count);
     PyObject *kwargs = args ? pack_keywords(items + count, names) : NULL;
     Construction call = {slot->original, type, items, names, args, kwargs, flags};
-    PyObject *result = NULL;
-    if (kwargs && slot->handler)
-        result = intercept(slot->handler, slot->always, type, args, kwargs, run_construction, &call);
+    PyObject *result = NULL, *handler = slot->handler;
+    if (kwargs && handler)
+        result = intercept(handler, slot->always, type, args, kwargs, run_construction, &call);
     else if (kwargs)
         result = run_construction(&call);
     Py_XDECREF(args);
@@ -128,7 +129,7 @@ PyObject *hook_slot(PyObject *Py_UNUSED(module), PyObject *args) {
     }
     slot->original = original;
     slot->always = always;
-    Py_XSETREF(slot->handler, Py_NewRef(handler));
+    SET_HANDLER(slot->handler, Py_NewRef(handler));
     *place = replacements[kind];
     /* Without this flag the interpreter goes through tp_call. */
     if (slot->had_vectorcall) type->tp_flags &= ~Py_TPFLAGS_HAVE_VECTORCALL;
@@ -142,7 +143,7 @@ PyObject *unhook_slots(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
             *place = slot->original;
             if (slot->had_vectorcall) slot->type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
         }
-        Py_CLEAR(slot->handler);
+        SET_HANDLER(slot->handler, NULL);
     }
     Py_RETURN_NONE;
 }

@@ -232,6 +232,7 @@ static void point_label(Py_ssize_t label, Py_ssize_t index) {
 }
 
 static Py_ssize_t label_for(const Operation *operation, const Arguments *arguments) {
+    ONE_THREAD_AT_A_TIME;
     Operands operands = {0};
     gather(&operands, operation, arguments, NULL);
     thread_state = QUIET;
@@ -251,6 +252,7 @@ static PyObject *tally(const Operation *operation, const Arguments *arguments, r
     int64_t nanoseconds = tick ? (int64_t)((ticks() - start) * tick) : now() - start;
     if (label >= 0) engine_request(SET_LABEL, 0);
     thread_state = QUIET;
+    ONE_THREAD_AT_A_TIME;
     if (result && find_row) {
         Operands operands;
         operands.count = operands.bytes = operands.first_bytes = operands.hash = 0;
@@ -268,23 +270,25 @@ static PyObject *tally(const Operation *operation, const Arguments *arguments, r
 }
 
 static bool has_foreign_array(const Arguments *arguments) {
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(foreign_types); i++)
+    PyObject *types = foreign_types;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(types); i++)
         for (Py_ssize_t j = 0; j < arguments->count; j++)
             if (!Py_IS_TYPE(arguments->args[j], array_type) &&
-                PyObject_TypeCheck(arguments->args[j], (PyTypeObject *)PyTuple_GET_ITEM(foreign_types, i)))
+                PyObject_TypeCheck(arguments->args[j], (PyTypeObject *)PyTuple_GET_ITEM(types, i)))
                 return true;
     return false;
 }
 
 PyObject *observe(const Operation *operation, const Arguments *arguments, runner run, void *context) {
-    if (thread_state != FREE || !listening || !numpy_handler) return run(context);
+    PyObject *handler = numpy_handler;
+    if (thread_state != FREE || !listening || !handler) return run(context);
     if (find_row && !has_foreign_array(arguments)) return tally(operation, arguments, run, context);
 
     PyObject *args = pack_tuple(arguments->self, arguments->args, arguments->count);
     if (!args) return NULL;
     PyObject *kwargs = arguments->keywords ? Py_NewRef(arguments->keywords)
                                            : pack_keywords(arguments->args + arguments->count, arguments->names);
-    PyObject *result = kwargs ? intercept(numpy_handler, false, operation->label, args, kwargs, run, context) : NULL;
+    PyObject *result = kwargs ? intercept(handler, false, operation->label, args, kwargs, run, context) : NULL;
     Py_DECREF(args);
     Py_XDECREF(kwargs);
     return result;
@@ -293,13 +297,14 @@ PyObject *observe(const Operation *operation, const Arguments *arguments, runner
 PyObject *route_numpy(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handler, *types;
     if (!PyArg_ParseTuple(args, "OO!", &handler, &PyTuple_Type, &types)) return NULL;
-    Py_XSETREF(foreign_types, Py_NewRef(types));
-    Py_XSETREF(numpy_handler, handler == Py_None ? NULL : Py_NewRef(handler));
+    SET_HANDLER(foreign_types, Py_NewRef(types));
+    SET_HANDLER(numpy_handler, handler == Py_None ? NULL : Py_NewRef(handler));
     Py_RETURN_NONE;
 }
 
 PyObject *set_tally(PyObject *Py_UNUSED(module), PyObject *args) {
-    Py_CLEAR(find_row);
+    ONE_THREAD_AT_A_TIME;
+    SET_HANDLER(find_row, NULL);
     PyBuffer_Release(&row_memory);
     PyBuffer_Release(&span_memory);
     row_memory.len = span_memory.len = 0;
@@ -320,6 +325,7 @@ PyObject *set_tally(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 PyObject *add_call(PyObject *Py_UNUSED(module), PyObject *args) {
+    ONE_THREAD_AT_A_TIME;
     Py_ssize_t row;
     long long start, nanoseconds, bytes;
     if (!PyArg_ParseTuple(args, "nLLL", &row, &start, &nanoseconds, &bytes)) return NULL;

@@ -13,21 +13,38 @@ from pathlib import Path
 import pytest
 from support import needs_exact_engine
 
-from flopline.capture.cpython import LAYOUTS, line_numbers
+from flopline.capture.cpython import OWN_BUILD, layouts, line_numbers, own_layout
 from flopline.capture.sampling.python_stacks import FrameReader
 from flopline.profile.operands import Operand
 
 
-def test_layout_matches_this_pythons_headers(tmp_path):
+@pytest.mark.parametrize("free_threaded", [False, True])
+def test_layout_matches_this_pythons_headers(tmp_path, free_threaded):
+    """One set of headers describes both builds."""
+    if free_threaded and sys.version_info < (3, 14):
+        pytest.skip("this Python's headers are from before 3.14")
+    if OWN_BUILD.free_threaded and not free_threaded:
+        pytest.skip("this Python's headers are set up for a build without the GIL")
     include = Path(sysconfig.get_path("include"))
     if not (include / "internal").is_dir():
         pytest.skip("this Python's headers are not installed")
     folders = [f"-I{include / each}" for each in ("", "internal", "internal/mimalloc")]
     source = Path(__file__).parent / "programs" / "layout.c"
-    subprocess.run(["cc", "-w", *folders, source, "-o", tmp_path / "layout"], check=True)
+    subprocess.run(
+        [
+            "cc",
+            "-w",
+            *["-DPy_GIL_DISABLED"] * free_threaded,
+            *folders,
+            source,
+            "-o",
+            tmp_path / "layout",
+        ],
+        check=True,
+    )
     printed = subprocess.check_output([tmp_path / "layout"], text=True)
     compiled = {name: int(value) for name, value in map(str.split, printed.splitlines())}
-    assert dataclasses.asdict(LAYOUTS[sys.version_info[:2]]) == compiled
+    assert dataclasses.asdict(layouts(free_threaded)[sys.version_info[:2]]) == compiled
 
 
 def nested(code):
@@ -76,11 +93,13 @@ def test_variables_are_read_from_outside():
     vars(with_dict)["more"] = array
     (lambda: array)()  # which puts it in a cell
 
-    layout, pid = LAYOUTS[sys.version_info[:2]], os.getpid()
+    layout, pid = own_layout(), os.getpid()
     runtime = ctypes.addressof(ctypes.c_char.in_dll(ctypes.pythonapi, "_PyRuntime"))
     reader = FrameReader(pid, runtime, layout, lambda *_: 0)
     variables = reader.variables()
-    frame = ctypes.c_uint64.from_address(id(sys._getframe()) + 24).value  # PyFrameObject.f_frame
+    frame = ctypes.c_uint64.from_address(
+        id(sys._getframe()) + layout.object_size + 8
+    ).value  # PyFrameObject.f_frame
     scope = variables.of_frame(frame)
     assert (scope["plain"], scope["Holder"]) == (id(plain), id(Holder))
     assert variables.unwrapped(scope["array"]) == id(array)

@@ -140,7 +140,8 @@ static void emit_block(const Instruction *first, const Instruction *end, const u
     for (const Instruction *i = first; i < end; i++) {
         if (i->counted && !count_at) count_at = i;
         if (region && i->counted && looks_arithmetic(i)) regions[region].computes = true;
-        if (out.mapping->interpreter && updates_field(i, python->thread_recursion))
+        if (out.mapping->interpreter && (updates_field(i, python->thread_recursion) ||
+                                         (python->frame_copy >= 0 && updates_field(i, python->frame_copy))))
             events++, events_at = i;
     }
     u32 block = count_at ? plain_block(first, end, out.fragment) : BLOCK_NONE;

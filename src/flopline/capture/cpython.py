@@ -1,10 +1,10 @@
-"""Where each CPython version keeps its threads, frames and code: 64-bit builds with the GIL."""
+"""Where each CPython version keeps its threads, frames and code: 64-bit builds."""
 
 import struct
 import sys
 from bisect import bisect_right
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 STRING_ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by bytes for a character
 
@@ -58,6 +58,10 @@ class Layout:
     type_name: int = 24
     string_state: int = 32
     bytes_data: int = 32
+    state_shift: int = 0  # bits by which a string's kind and flags lie higher in its state
+    # Without the GIL, each thread runs a copy of the bytecode. These are -1 with it.
+    frame_copy: int = -1  # `tlbc_index`
+    code_copies: int = -1  # `co_tlbc`, which points to their number and then to each
 
     # For reading variables.
     frame_globals: int = 8
@@ -67,6 +71,7 @@ class Layout:
     dict_keys: int = 32  # its values follow
     values_items: int = 0  # where the values of an instance's attributes start, after a header
     values_apart: bool = True  # an instance points to those and to its dict with two words
+    managed_dict: int = -24
     type_size: int = 32  # of an instance
     type_flags: int = 168
     type_base: int = 256
@@ -135,7 +140,28 @@ _3_14 = replace(
     code_instructions=208,
     tuple_items=32,
 )
-_3_15 = replace(_3_14, thread_native_id=184, thread_recursion=52)
+_3_15 = replace(_3_14, thread_native_id=184, thread_recursion=52, type_keys=888)
+
+
+def _free_threaded(layout: Layout) -> Layout:
+    """Every object's header is two words longer. A frame and a code object gain a field."""
+    in_objects = (
+        "code_filename code_qualname code_first_line code_line_table code_local_names ascii_data "
+        "compact_data object_type object_size type_name string_state bytes_data tuple_items "
+        "dict_keys type_size type_flags type_base type_keys"
+    )
+    moved: dict[str, Any] = {name: getattr(layout, name) + 16 for name in in_objects.split()}
+    return replace(
+        layout,
+        **moved,
+        state_shift=6,
+        frame_copy=72,
+        frame_owner=78,
+        code_copies=224,
+        code_instructions=232,
+        managed_dict=-8,
+    )
+
 
 LAYOUTS: dict[tuple[int, int], Layout] = {
     (3, 11): _3_11,
@@ -144,29 +170,39 @@ LAYOUTS: dict[tuple[int, int], Layout] = {
     (3, 14): _3_14,
     (3, 15): _3_15,
 }
-SUPPORTED = "CPython {}.{} to {}.{}, with the GIL".format(*min(LAYOUTS), *max(LAYOUTS))
+FREE_THREADED_LAYOUTS: dict[tuple[int, int], Layout] = {
+    (3, 14): _free_threaded(_3_14),
+    (3, 15): _free_threaded(_3_15),
+}
+SUPPORTED = "CPython {}.{} to {}.{}, and from {}.{} if it is free-threaded".format(
+    *min(LAYOUTS), *max(LAYOUTS), *min(FREE_THREADED_LAYOUTS)
+)
+
+
+def layouts(free_threaded: bool) -> dict[tuple[int, int], Layout]:
+    return FREE_THREADED_LAYOUTS if free_threaded else LAYOUTS
 
 
 _PACKED_FIELDS = (
     "thread_frame cframe_frame thread_recursion "
     "frame_previous frame_code frame_instruction frame_owner first_shim_owner "
     "code_filename code_qualname code_first_line code_line_table code_instructions "
-    "ascii_data compact_data"
+    "ascii_data compact_data object_type state_shift frame_copy code_copies"
 )
-PACKED_LAYOUT = struct.Struct("16i")
+PACKED_LAYOUT = struct.Struct("20i")
 
 
-def packed_layout(version: tuple[int, int]) -> bytes:
+def packed_layout(version: tuple[int, int], free_threaded: bool = False) -> bytes:
     """As `Layout` in native/common/python_frames.h."""
-    offsets = (getattr(LAYOUTS[version], field) for field in _PACKED_FIELDS.split())
+    offsets = (getattr(layouts(free_threaded)[version], field) for field in _PACKED_FIELDS.split())
     return PACKED_LAYOUT.pack(version[0] << 8 | version[1], *offsets)
 
 
 def own_layout() -> Layout | None:
     """That of the Python that runs this; None if flopline cannot read its frames."""
-    if sys.implementation.name != "cpython" or "t" in sys.abiflags:
+    if sys.implementation.name != "cpython":
         return None
-    return LAYOUTS.get(sys.version_info[:2])
+    return layouts(OWN_BUILD.free_threaded).get(OWN_BUILD.version)
 
 
 def no_lines_note(python: str) -> str:

@@ -138,6 +138,8 @@ def _new_profile(kind: Kind, command: list[str], engine: Engine) -> Profile:
 
 def choose(engine: str, command: list[str], kind: Kind = "run") -> tuple[Engine, str | None]:
     """The engine to use and, if `auto` did not pick the exact one, why."""
+    if cause := exact.no_decoder():
+        raise FloplineError(cause)
     if engine == "sample":
         return "sample", None
     if engine == "counters":

@@ -6,6 +6,7 @@
 #include "internal/pycore_dict.h"
 #include "internal/pycore_frame.h"
 #include "internal/pycore_interp.h"
+#include "internal/pycore_object.h"
 #include "internal/pycore_runtime.h"
 #if PY_MINOR_VERSION >= 14
 #include "internal/pycore_interpframe.h"
@@ -71,5 +72,19 @@ int main(void) {
     FIELD(type_flags, PyTypeObject, tp_flags);
     FIELD(type_base, PyTypeObject, tp_base);
     FIELD(type_keys, PyHeapTypeObject, ht_cached_keys);
+    PyASCIIObject text = {.state = {.kind = 1}};
+    VALUE(state_shift, __builtin_ctz(*(unsigned *)&text.state) - 2);
+#ifdef Py_GIL_DISABLED
+    FIELD(frame_copy, _PyInterpreterFrame, tlbc_index);
+    FIELD(code_copies, PyCodeObject, co_tlbc);
+#else
+    VALUE(frame_copy, -1);
+    VALUE(code_copies, -1);
+#endif
+#if PY_MINOR_VERSION >= 13
+    VALUE(managed_dict, MANAGED_DICT_OFFSET);
+#else
+    VALUE(managed_dict, -24);
+#endif
     return 0;
 }

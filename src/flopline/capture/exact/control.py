@@ -11,7 +11,7 @@ from enum import IntEnum
 from functools import cache, partial
 
 from flopline._native import library_path
-from flopline.capture.cpython import LAYOUTS, PACKED_LAYOUT, packed_layout
+from flopline.capture.cpython import PACKED_LAYOUT, layouts, packed_layout
 from flopline.capture.exact import unavailable
 from flopline.capture.exact.records import Record, Stream, Total
 from flopline.capture.user_code import DOUBTFUL_PATHS, UserCode
@@ -41,7 +41,7 @@ def _shrink() -> int:
 
 def encode_settings(user_code: UserCode, numba_hook: str = "", torch_hook: str = "") -> bytes:
     """Each hook is Python source, which a program runs as it imports that library."""
-    layouts = b"".join(map(packed_layout, LAYOUTS))
+    packed = b"".join(packed_layout(each, free) for free in (False, True) for each in layouts(free))
     included = os.fsencode("\0".join([*user_code.included_paths, *COUNTING_FILES]))
     if len(included) > _INCLUDED_BYTES - 2:
         raise FloplineError(
@@ -52,7 +52,7 @@ def encode_settings(user_code: UserCode, numba_hook: str = "", torch_hook: str =
     doubtful = os.fsencode("\0".join(DOUBTFUL_PATHS))[:510]
     hook = numba_hook.encode() * (len(numba_hook.encode()) < _HOOK_BYTES)
     torch = torch_hook.encode() * (len(torch_hook.encode()) < _TORCH_BYTES)
-    return _SETTINGS.pack(layouts, _shrink(), included, *parts, doubtful, hook, torch)
+    return _SETTINGS.pack(packed, _shrink(), included, *parts, doubtful, hook, torch)
 
 
 class _Request(IntEnum):

@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any
 
 from flopline._native import numpy_hooks as native
+from flopline.capture.cpython import own_layout
 from flopline.capture.mpi import rank_in
 from flopline.capture.operations.cuda_launches import CudaLaunches
 from flopline.capture.operations.jobs import JobWriter
@@ -268,7 +269,7 @@ def start(folder: Path, settings: dict[str, Any]) -> None:
     """The entry point in a target."""
     if not settings.get("labelled"):
         tracer = OperationTracer(folder, **settings)
-    elif request := getattr(ctypes.PyDLL(None), "flopline_request", None):
+    elif own_layout() and (request := getattr(ctypes.PyDLL(None), "flopline_request", None)):
         tracer = LabellingTracer(folder, settings["include"], request)
     else:
         return

@@ -14,11 +14,11 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from flopline.capture.cpython import (
-    LAYOUTS,
     STRING_ENCODINGS,
     Layout,
     LineNumbers,
     is_shim,
+    layouts,
     line_numbers,
 )
 from flopline.capture.sampling.address_space import Mapping, read_memory
@@ -61,10 +61,8 @@ def _layout(elf: Elf, runtime: int) -> Layout | None:
     if not version:
         return None
     _, _, minor, major = contents(version, 4)
-    layout = LAYOUTS.get((major, minor))
-    if layout and layout.offsets_published and any(contents(runtime + _FREE_THREADED, 8)):
-        return None
-    return layout
+    free_threaded = (major, minor) >= (3, 13) and any(contents(runtime + _FREE_THREADED, 8))
+    return layouts(free_threaded).get((major, minor))
 
 
 # Takes a stack, and the file, line, function and first line of a frame to put on top of it.
@@ -142,7 +140,7 @@ class FrameReader:
             (layout.code_line_table, "Q"),
             (layout.code_first_line, "i"),
         )
-        self._string = _Fields((layout.object_size, "q"), (layout.string_state, "B"))
+        self._string = _Fields((layout.object_size, "q"), (layout.string_state, "H"))
 
     def threads(self) -> list[tuple[int, int]]:
         """Each thread's own id and the address of its state, newest interpreter first."""
@@ -198,7 +196,7 @@ class FrameReader:
         for _, code, instruction, owner, _ in frames[len(stacks) :]:
             stack = stacks[-1] if stacks else None
             if owner < self._layout.first_shim_owner:
-                stack = self._on_top(stack, code & ~1, instruction, afresh=len(stacks) == doubted)
+                stack = self._on_top(stack, code & ~3, instruction, afresh=len(stacks) == doubted)
             stacks.append(stack)
         return Walk(frames, stacks) if stacks[-1] is not None else None
 
@@ -237,10 +235,14 @@ class FrameReader:
         fields = self._code.read(self._pid, address)
         references, identity = fields[0], fields[1:]
         # Once it is freed, that word links the free blocks of its pool, and the rest looks sound.
-        if not references or abs(references - address) < _POOL:
+        # Without the GIL it is the id of a thread, or 0.
+        has_gil = self._layout.code_copies < 0
+        if (has_gil and not references) or abs(references - address) < _POOL:
             raise ValueError("the code has been freed")
         kind, length, file, function, table, first_line = identity
         offset = instruction - address - self._layout.code_instructions
+        if not has_gil and not -2 <= offset <= 2 * length:
+            offset = self._offset_in_a_copy(address, instruction)
         if not -2 <= offset <= 2 * length or not self._is_code_type(kind):
             raise ValueError("the frame is not in its code")
         if afresh or (code := self._codes.get(identity)) is None:
@@ -249,6 +251,12 @@ class FrameReader:
         if is_shim(code.file, code.function):
             return stack
         return self._push(stack, code.file, code.lines[offset], code.function, first_line)
+
+    def _offset_in_a_copy(self, code: int, instruction: int) -> int:
+        """Without the GIL, each thread runs a copy of the bytecode."""
+        copies = self._word(code + self._layout.code_copies)
+        starts = memoryview(read_memory(self._pid, copies + 8, 8 * self._word(copies))).cast("Q")
+        return instruction - max((start for start in starts if start <= instruction), default=0)
 
     def _is_code_type(self, kind: int) -> bool:
         if not self._code_type:
@@ -265,6 +273,7 @@ class FrameReader:
 
     def _text(self, address: int) -> str:
         length, state = self._string.read(self._pid, address)
+        state >>= self._layout.state_shift
         width = state >> 2 & 7
         if width not in STRING_ENCODINGS or length > _PAGE:
             raise ValueError("not a name")

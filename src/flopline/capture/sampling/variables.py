@@ -17,9 +17,9 @@ _MANAGED_DICT, _INLINE_VALUES = 1 << 4, 1 << 2  # a type's flags
 _KEYS = struct.Struct("<9xBB13xq")  # log2 of its index's bytes, kind, entries
 _GENERAL_KEYS = 0  # the kind whose entries start with a hash, and whose keys may be anything
 
-# NumPy's structures start like this in versions 1 and 2.
-_ARRAY = struct.Struct("<16xQi4xQQ8xQi")  # data, ndim, shape, strides, dtype, flags
-_DTYPE = struct.Struct("<16xQ2xc")  # its scalars' type, byte order
+# NumPy's structures go on like this after the header, in versions 1 and 2.
+_ARRAY = struct.Struct("<Qi4xQQ8xQi")  # data, ndim, shape, strides, dtype, flags
+_DTYPE = struct.Struct("<Q2xc")  # its scalars' type, byte order
 _CONTIGUOUS = 3  # flags, for C and Fortran order
 _MOST_AXES = 64
 
@@ -53,7 +53,7 @@ class Variables:
         if not flags & _MANAGED_DICT:
             return {}
         # Until something asks for its `__dict__`, it has only values, whose keys its class holds.
-        before = self._word(instance - 24)
+        before = self._word(instance + layout.managed_dict)
         if before and not before & 1:
             return self._dict(before)
         if layout.values_items:
@@ -86,7 +86,9 @@ class Variables:
         _, axes, shape, strides, dtype, flags = self._array_fields(address)
         if not 0 < axes <= _MOST_AXES:
             return None
-        scalars, order = _DTYPE.unpack(read_memory(self._pid, dtype, _DTYPE.size))
+        scalars, order = _DTYPE.unpack(
+            read_memory(self._pid, dtype + self._layout.object_size, _DTYPE.size)
+        )
         return Operand(
             name,
             self._type_name(scalars).removeprefix("numpy.").rstrip("_"),
@@ -105,7 +107,9 @@ class Variables:
         return checksum
 
     def _array_fields(self, address: int) -> tuple[int, ...]:
-        return _ARRAY.unpack(read_memory(self._pid, address, _ARRAY.size))
+        return _ARRAY.unpack(
+            read_memory(self._pid, address + self._layout.object_size, _ARRAY.size)
+        )
 
     def _type(self, address: int) -> int:
         return self._word(address + self._layout.object_type)
