@@ -13,7 +13,7 @@ from functools import partial
 from math import prod
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from flopline.libraries.adapter import Adapter
 from flopline.libraries.formulas import Formula, convolution_terms, formula_for, product_terms
@@ -28,6 +28,14 @@ _VIEWS = ("Flatten", "Identity", "Reshape", "Shape", "Size", "Squeeze", "Unsquee
 _PREFIX = "onnx-"
 
 
+class _Run(NamedTuple):
+    start: int  # by the wall clock, which the profiler uses
+    end: int
+    monotonic_start: int
+    nanoseconds: int
+    note: Any  # the listener's
+
+
 @dataclass
 class _Profiled:
     """A session whose profiler flopline has turned on."""
@@ -35,12 +43,10 @@ class _Profiled:
     listener: Listener
     prefix: Path  # of the file that the profiler writes when it, or the session, ends
     session: "weakref.ref[Any]"
-    began: int  # the profiler's zero, on the monotonic clock
+    began: int  # the profiler's zero, by the wall clock
     pid: int = field(default_factory=os.getpid)
-    # By thread: each run's start, its nanoseconds, and what the listener noted of it.
-    runs: defaultdict[int, list[tuple[int, int, Any]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    # By thread.
+    runs: defaultdict[int, list[_Run]] = field(default_factory=lambda: defaultdict(list))
     nanoseconds: int = 0
     running: list[None] = field(default_factory=list)  # one for each thread that is in a run
     ended: bool = False
@@ -84,7 +90,7 @@ class OnnxHooks(LibraryHooks):
         def made(result: Any) -> None:
             options.enable_profiling, options.profile_file_prefix = own
             if result is not NotImplemented:
-                began = session.get_profiling_start_time_ns - time.time_ns() + time.monotonic_ns()
+                began = session.get_profiling_start_time_ns
                 self._profiled.append(_Profiled(listener, prefix, weakref.ref(session), began))
                 self._by_session[session] = self._profiled[-1]
 
@@ -106,13 +112,15 @@ class OnnxHooks(LibraryHooks):
         if not finish or not profiled or profiled.ended or profiled.pid != os.getpid():
             return finish
         profiled.running.append(None)
-        return partial(self._ran, profiled, call, finish)
+        return partial(self._ran, profiled, call, finish, time.time_ns())
 
-    def _ran(self, profiled: _Profiled, call: Call, finish: Finisher, result: Any) -> None:
+    def _ran(
+        self, profiled: _Profiled, call: Call, finish: Finisher, start: int, result: Any
+    ) -> None:
         finish(result)
         profiled.running.pop()
         if result is not NotImplemented:
-            run = call.start, call.host_nanoseconds, call.note
+            run = _Run(start, time.time_ns(), call.start, call.host_nanoseconds, call.note)
             profiled.runs[threading.get_native_id()].append(run)
             profiled.nanoseconds += call.host_nanoseconds
         has_enough = sum(map(len, list(profiled.runs.values()))) >= _LEAST_RUNS
@@ -131,7 +139,7 @@ class OnnxHooks(LibraryHooks):
 
 def _divide(profiled: _Profiled) -> None:
     parts: defaultdict[tuple[int, int], list[Part]] = defaultdict(list)
-    threads = {thread: [run[0] for run in runs] for thread, runs in profiled.runs.items()}
+    threads = {thread: [run.start for run in runs] for thread, runs in profiled.runs.items()}
     for node in _nodes(profiled.prefix):
         thread, start = node["tid"], profiled.began + 1000 * (node["ts"] + node["dur"] // 2)
         if node["args"].get("provider") != "CPUExecutionProvider" or thread not in threads:
@@ -141,15 +149,17 @@ def _divide(profiled: _Profiled) -> None:
             )
             return
         run, part = bisect_right(threads[thread], start) - 1, _part(node, profiled.began)
-        if run >= 0 and start <= sum(profiled.runs[thread][run][:2]):
+        if run >= 0 and start <= profiled.runs[thread][run].end:
             earlier = parts[thread, run]
             # A Loop or an If is written after the operators inside it, and stands for them.
             while earlier and earlier[-1].start + earlier[-1].nanoseconds > part.start + 1000:
                 earlier.pop()
             earlier.append(part)
     for (thread, run), inside in parts.items():
-        _, nanoseconds, note = profiled.runs[thread][run]
-        profiled.listener.divided(note, nanoseconds, inside)
+        whole = profiled.runs[thread][run]
+        shift = whole.monotonic_start - whole.start
+        inside = [part._replace(start=part.start + shift) for part in inside]
+        profiled.listener.divided(whole.note, whole.nanoseconds, inside)
 
 
 def _nodes(prefix: Path) -> Iterator[Any]:
