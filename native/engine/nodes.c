@@ -11,9 +11,12 @@
 Node left_out;
 static Code marker_code = {.number = FOLDED_CALLS, .size = 2, .library = true};
 static Map nodes;
+static u64 scope_count;
 
 static u64 node_count(void) { return header->streams[NODES].used / sizeof(NodeRecord); }
 static u64 key_of(u64 context, const Code *code) { return (context << BLOCK_BITS) + code->number + 1; }
+/* Each scope repeats the user's frames, which is no reason to fold them. */
+static u64 ways_to(const Code *code) { return code->nodes / (code->library ? 1 : scope_count + 1); }
 
 /* Recursion would make a node for every path through it. A call can reuse an ancestor's node when
  * that changes neither the set of functions on the stack nor the innermost line of the user's. */
@@ -58,14 +61,14 @@ Node *scope_node(u64 origin, u32 label) {
         return scope_node(CONTEXT_NONE, LOST_LABEL);
     Code **code = (Code **)map_slot(&codes, wanted.number);
     if (!code || (!*code && !(*code = allocate(sizeof wanted)))) return give_up(GAP_NO_MEMORY), NULL;
-    **code = wanted;
+    **code = wanted, scope_count++;
     return child_of(NULL, origin, *code);
 }
 
 static bool may_fold(const Node *caller, const Code *callee, bool crowded) {
     if (caller->code->number >= FIRST_SCOPE && !is_marker(caller)) return false;
     if ((callee->library || callee->doubtful) && !is_plain_library(caller->code)) return false;
-    return crowded || is_marker(caller) || caller->code->nodes > FEW_NODES;
+    return crowded || is_marker(caller) || ways_to(caller->code) > FEW_NODES;
 }
 
 Node *node_for(Node *parent, u64 context, Code *code) {
@@ -74,7 +77,7 @@ Node *node_for(Node *parent, u64 context, Code *code) {
     Node *known = (Node *)map_value(&nodes, key_of(context, code));
     if (known) return known;
     bool crowded = is_half_full(NODES);
-    if (!crowded && code->nodes * node_count() < DETAIL) return child_of(parent, context, code);
+    if (!crowded && ways_to(code) * node_count() < DETAIL) return child_of(parent, context, code);
 
     Node *kept = parent;
     while (kept && may_fold(kept, code, crowded)) context = kept->caller, kept = kept->parent;

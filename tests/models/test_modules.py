@@ -93,3 +93,11 @@ def test_results_tracebacks_and_compiled_graphs_stay_the_same(counted):
 
 def test_the_report_has_the_tree(counted):
     assert "Modules" in counted[1].stderr and "· layers" in counted[1].stderr
+
+
+def test_even_the_briefest_module_has_a_time_within_its_holders(counted):
+    rows = {row["name"]: row for row in counted[0]["modules"]}
+    assert rows["Identity"]["seconds"] > 0
+    assert (
+        0 < rows["Net.layers.0"]["seconds"] < rows["Net.layers"]["seconds"] < rows["Net"]["seconds"]
+    )

@@ -21,7 +21,7 @@ LEFT_OUT = re.compile(r"pip install|apt(-get)? install|scripts/test|\.ci/|pytest
 # What a command that matches needs, beyond flopline's own dependencies.
 NEEDS = {
     r"\bjax\b": "jax",
-    r"\btorch\b": "torch",
+    r"\btorch\b|small_transformer|(f32|int8)\.flopline": "torch",
     r"numba|lattice_boltzmann": "numba",
     r"pyopencl|small_kernels|vortex": "pyopencl",
 }

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from flopline.analysis.attribution import LEAST_SAMPLES, Key, Measures, split
 from flopline.analysis.roofs import Roofs
 from flopline.analysis.thread_time import usable_cpus
-from flopline.profile.counts import Count
+from flopline.profile.counts import Count, Work
 from flopline.profile.model import Profile
 from flopline.profile.samples import Sample
 from flopline.profile.scopes import Scope
@@ -48,20 +48,42 @@ def modules(analysis: Analysis) -> list[ModuleRow]:
     """Each stands before its children, and those in the order of their first calls."""
     profile = analysis.profile
 
-    def keys(scope: Scope) -> Iterable[tuple[str, bool]]:
-        return ((name, scope.backward) for name in _with_holders(profile, scope.modules))
+    def keys(scope: Scope) -> list[tuple[str | None, bool]]:
+        """None stands for all modules together."""
+        names = _with_holders(profile, scope.modules)
+        return [(name, scope.backward) for name in (*names, None) if names]
 
     measure = _measurer(analysis, keys)
+    clocked: defaultdict[str | None, float] = defaultdict(float)
+    for each in profile.forward_times:
+        for key, _ in keys(Scope() if each.scope is None else profile.scopes[each.scope]):
+            clocked[key] += each.seconds
+    whole = measure((None, False))
     children = defaultdict(list)
     for name, module in profile.modules.items():
         children[module.parent if module.parent in profile.modules else None].append(name)
     rows, pending = [], [(name, 0) for name in reversed(children[None])]
     while pending:
         name, depth = pending.pop()
-        module, passes = profile.modules[name], (measure((name, each)) for each in (False, True))
+        module, passes = profile.modules[name], [measure((name, each)) for each in (False, True)]
+        if clocked[name]:
+            _divide_time(passes[0], whole, clocked[name], clocked[None])
         rows.append(ModuleRow(name, module.type, module.parent, depth, module.calls, *passes))
         pending += [(child, depth + 1) for child in reversed(children[name])]
     return rows
+
+
+def _divide_time(part: Measures, whole: Measures, clocked: float, all_clocked: float) -> None:
+    """Samples are too few for each of a hundred modules, and clocks include waits for a CPU and
+    the engine's time. So samples give the time of all forward passes, and the clocks divide it."""
+    part.samples, part.working_samples = whole.samples, whole.working_samples
+    if whole.samples < LEAST_SAMPLES:
+        part.seconds, part.working_seconds, part.engine_seconds = clocked, clocked, None
+        return
+    part.seconds, part.working_seconds, part.engine_seconds = (
+        each and each * clocked / all_clocked
+        for each in (whole.seconds, whole.working_seconds, whole.engine_seconds)
+    )
 
 
 def _with_holders(profile: Profile, names: Iterable[str]) -> set[str]:
@@ -83,8 +105,13 @@ def _measurer(
     samples: defaultdict[Key, list[Sample]] = defaultdict(list)
     groups = split(profile.counts or [], analysis.samples, lambda each: each.scope)
     for index, (its_counts, its_samples) in groups.items() if profile.scopes else ():
-        for key in () if index is None else set(keys_of(profile.scopes[index])):
-            counts[key] += its_counts
+        if index is None or not (keys := set(keys_of(profile.scopes[index]))):
+            continue
+        total = Count(None, None, Work())
+        for count in its_counts:
+            total.add(count)
+        for key in keys:
+            counts[key].append(total)
             samples[key] += its_samples
 
     def measure(key: Key) -> Measures:
@@ -99,7 +126,7 @@ def _measurer(
 def peak_share(analysis: Analysis, measures: Measures) -> float | None:
     """How much of its time the arithmetic would take at this CPU's peak, on the same threads."""
     profile, seconds = analysis.profile, measures.working_seconds
-    if not profile.ceilings or not seconds or measures.working_samples < LEAST_SAMPLES:
+    if not profile.ceilings or not seconds or measures.samples < LEAST_SAMPLES:
         return None
     seconds -= measures.engine_seconds or 0.0
     threads = max(min(measures.threads, int(usable_cpus(profile))), 1)

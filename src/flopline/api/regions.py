@@ -1,6 +1,7 @@
 """`flopline.region()`."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
@@ -13,6 +14,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _join_launcher = cache(in_target.join_launcher)
 
 
+def _is_being_traced() -> bool:
+    """By torch.compile, whose graph a region would otherwise break."""
+    compiler = sys.modules.get("torch.compiler")
+    return hasattr(compiler, "is_dynamo_compiling") and bool(
+        compiler and compiler.is_dynamo_compiling()
+    )
+
+
 class Region:
     """It may be entered any number of times, also by several threads at once."""
 
@@ -20,12 +29,14 @@ class Region:
         self._key = in_target.REGION, name
 
     def __enter__(self) -> None:
+        if _is_being_traced():
+            return
         _join_launcher()
         if journal := in_target.current():
             journal.enter(self._key)
 
     def __exit__(self, *_: object) -> None:
-        if journal := in_target.current():
+        if not _is_being_traced() and (journal := in_target.current()):
             journal.leave(self._key)
 
     def __call__(self, function: Function) -> Function:

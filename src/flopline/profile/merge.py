@@ -100,6 +100,7 @@ class Merger:
         if merged.time_basis != "counting":
             merged.time_basis = profile.time_basis
         merged.processes += profile.processes
+        merged.forward_times += profile.forward_times
         merged.traces += profile.traces
         merged.operands += profile.operands
         for name, calls in profile.regions.items():

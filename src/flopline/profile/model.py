@@ -15,7 +15,7 @@ from flopline.profile.operands import Operands
 from flopline.profile.operations import Devices, Operations
 from flopline.profile.portability import Portability
 from flopline.profile.samples import Sampling
-from flopline.profile.scopes import Module, Scope
+from flopline.profile.scopes import ForwardTime, Module, Scope
 from flopline.profile.timings import Timings
 
 Kind = Literal["run", "isa", "attach", "machine", "timeit", "ops", "watch", "p3"]
@@ -66,6 +66,7 @@ class Profile(Struct, omit_defaults=True, kw_only=True):
     scopes: list[Scope] = []
     regions: dict[str, int] = {}  # how often each was entered
     modules: dict[str, Module] = {}  # by dotted path
+    forward_times: list[ForwardTime] = []
     only: str | None = None  # the region outside which everything was left out
     routines: list[Routine] = []
     sources: dict[str, str] = {}  # the text of the user's files, as it was at the capture

@@ -15,3 +15,10 @@ class Module(Struct):
     type: str
     parent: str | None  # the module that holds it
     calls: int = 0  # none for a container such as ModuleList
+
+
+class ForwardTime(Struct, array_like=True):
+    """How long threads were in just that scope, by a clock that each call of a module reads."""
+
+    scope: int | None
+    seconds: float

@@ -95,6 +95,7 @@ def _amounts(profile: Profile) -> Iterator[int]:
 
 def _times(profile: Profile) -> Iterator[float | None]:
     yield profile.seconds
+    yield from (each.seconds for each in profile.forward_times)
     yield from (process.seconds for process in profile.processes)
     if profile.sampling:
         for sample in profile.sampling.samples:

@@ -33,6 +33,12 @@ def _function(row: Change, names: FileNames) -> str:
     return f"{row.name} in {file}" if row.name.startswith("<") else row.name
 
 
+def _module(row: Change, _: FileNames) -> str:
+    """A part goes without its model's name, which would fill a narrow column."""
+    model, dot, path = (row.name or "").partition(".")
+    return dot + path or model
+
+
 # Each table's title, and the heading and content of its columns of names.
 _Label = tuple[str, Callable[[Change, FileNames], Cell]]
 _TABLES: dict[str, tuple[str, list[_Label]]] = {
@@ -52,7 +58,7 @@ _TABLES: dict[str, tuple[str, list[_Label]]] = {
         ],
     ),
     "regions": ("Regions", [("region", lambda row, _: row.name or "")]),
-    "modules": ("Modules", [("module", lambda row, _: row.name or "")]),
+    "modules": ("Modules", [("module", _module)]),
     "python_functions": (
         "Python functions, with their callees",
         [("function", _function)],

@@ -7,6 +7,8 @@ from torch import nn
 from torch.profiler import record_function
 from torch.utils.checkpoint import checkpoint
 
+import flopline
+
 torch.manual_seed(0)
 
 
@@ -79,7 +81,7 @@ class Broken(nn.Module):
         self.act.register_forward_hook(lambda *_: torch._dynamo.graph_break())
 
     def forward(self, x):
-        with record_function("compiled"):
+        with record_function("compiled"), flopline.region("traced"):
             x = x.neg()
         return self.act(x).neg()
 

@@ -118,7 +118,7 @@ def _profile(request: Attach, answers: int) -> Profile:
     _drop_own_samples(profile)
 
     entries, settler = Entries.read(folder, pid=pid), Settler(builder)
-    entries.calls -= ended.earlier_calls
+    entries.subtract(ended.earlier)
     settler.take(entries, parent.origin_stacks(builder) if counted else None)
     with no_collections():
         if parent.started:

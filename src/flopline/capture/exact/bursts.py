@@ -51,7 +51,7 @@ class Bursts:
                         self._consider(process.pid, thread, address)
 
     def _consider(self, pid: int, thread: Thread, address: int) -> None:
-        caller = pid, thread.walk and thread.walk.stacks[-1], thread.origin  # in any module
+        caller = pid, thread.walk and thread.walk.stacks[-1]  # in any scope
         places = {(caller, bits, address >> bits): growth for bits, growth in _GROWTH.items()}
         self._seen.update({caller: 1} | dict.fromkeys(places, thread.sampled_now))
         due = [each for each in places if self._seen[each] >= self._due.get(each, _FIRST)]

@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter as Tally
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,7 +57,7 @@ class Ended(NamedTuple):
     seconds: float
     totals: list[Total]
     gaps: list[Gap]
-    earlier_calls: Tally[int]
+    earlier: Entries  # what the journal had before the block
 
 
 def send(pipe: int, message: object) -> None:
@@ -138,7 +137,7 @@ class ProfiledBlock:
             ) from None
         self._stack.callback(self._helper.kill)
         self._stack.callback(in_target.TorchWatch().undo)
-        self._earlier_calls = Entries.read(Path(folder), pid=self._pid).calls
+        self._earlier = Entries.read(Path(folder), pid=self._pid)
         # With Yama, a process may otherwise look only into its own descendants.
         ctypes.CDLL(None).prctl(_SET_PTRACER, ctypes.c_ulong(self._helper.pid), 0, 0, 0)
         if self._counter:
@@ -175,7 +174,7 @@ class ProfiledBlock:
         if counter:
             counter.leave()
         seconds = (ended - self._started) / 1e9
-        profile = self._ask(Ended(seconds, totals, gaps, self._earlier_calls))
+        profile = self._ask(Ended(seconds, totals, gaps, self._earlier))
         if not isinstance(profile, Profile):
             cause = f"The block was not sampled, so it has no times: {profile}."
             if not counter:

@@ -173,6 +173,8 @@ class Tally:
 
         traces, outlines = Traces(), Stacks(self._builder.outline, contexts)
         for context, first, steps, met_denormal in bursts:
+            if not self._keeps(outlines[context]):
+                continue
             with suppress(KeyError):  # the records filled up during the burst
                 traces.add_burst(
                     outlines[context], *record.steps(first, steps), met_denormal, describe

@@ -88,7 +88,6 @@ class Thread:
         self.registers = b""  # at that sample, if they were asked for
         self.walk: Walk | None = None
         self.scoped: int | None = None  # that stack with its scope on top, if it has one
-        self.origin = 0  # of the backward work that it does: see native/engine/scopes.h
         self.running = True  # or runnable
         self.last_ran = 0.0  # the last tick that found it running
         self.queued = 0.0  # seconds that it waited for a CPU since the last tick

@@ -25,11 +25,12 @@ from typing import Any
 NAMES = "scopes"
 REGION, RANGE, MODULE = "region", "range", "module"  # a range is a `record_function`
 LOST_LABEL = 0x7FFFF0  # as in native/engine/records.h
-# The words: the shared label, the number of tallies, whether any label was lost; each thread's id
-# and label, by that id; and for each label a tally of itself, its calls and its nanoseconds.
+# The words: the shared label, the number of tallies, and whether any label was lost; each thread's
+# id and label, by that id; and the tallies. A tally has a label, its calls, the nanoseconds for
+# which its region was open, and those that threads spent under it in a module's forward pass.
 SHARED, TALLIES, LOST, FIRST_THREAD, THREADS = 0, 1, 2, 4, 4096
-FIRST_TALLY, _MOST_TALLIES = FIRST_THREAD + THREADS, 16384
-_WORDS = FIRST_TALLY + 3 * _MOST_TALLIES
+FIRST_TALLY, TALLY, _MOST_TALLIES = FIRST_THREAD + THREADS, 4, 16384
+_WORDS = FIRST_TALLY + TALLY * _MOST_TALLIES
 # The launcher keeps the journal open under one of these, where its descendants can find it.
 DESCRIPTORS = range(200, 208)
 _SET_LABEL, _SET_SHARED_LABEL = 4, 5  # requests of native/engine/control.c
@@ -65,6 +66,7 @@ class _Thread(threading.local):
         self.labels: list[int] = []  # one for each
         self.id = threading.get_native_id()
         self.is_main = self.id == os.getpid()
+        self.timed, self.since = 0, 0  # the place of the tally that its time now goes to
 
 
 class Journal:
@@ -129,6 +131,7 @@ class Journal:
             self._words = [0] * _WORDS
         self._tallies, self._clocks, self._lock = {}, {}, threading.RLock()
         self._thread.id, self._thread.is_main = os.getpid(), True
+        self._thread.timed = 0
         self._words[SHARED] = shared
         self._publish((MODULE, ""))
 
@@ -165,12 +168,14 @@ class Journal:
         if label not in self._tallies and label != LOST_LABEL:
             with self._lock:
                 if (used := self._words[TALLIES]) < _MOST_TALLIES:
-                    place = self._tallies[label] = FIRST_TALLY + 3 * used
+                    place = self._tallies[label] = FIRST_TALLY + TALLY * used
                     self._words[place], self._words[TALLIES] = label, used + 1
         return self._tallies.get(label, 0)
 
     def _publish(self, changed: _Key) -> None:
         thread = self._thread
+        if thread.timed:
+            self._words[thread.timed + 3] += time.monotonic_ns() - thread.since
         if changed[0] == REGION and thread.is_main:
             shared = 0
             for key in dict.fromkeys(thread.keys):
@@ -182,6 +187,9 @@ class Journal:
         self._words[FIRST_THREAD + thread.id % THREADS] = thread.id << 32 | label
         if self._request:
             self._request(_SET_LABEL, label)
+        in_module = self.running_module() is not None
+        is_forward = in_module and sys.modules["torch"]._C._current_graph_task_id() < 0
+        thread.timed, thread.since = self._tally(label) if is_forward else 0, time.monotonic_ns()
 
 
 class _ModuleNames:

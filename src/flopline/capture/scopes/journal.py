@@ -11,7 +11,15 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from flopline.capture.scopes import in_target
-from flopline.capture.scopes.in_target import FIRST_TALLY, LOST, MODULE, NAMES, REGION, TALLIES
+from flopline.capture.scopes.in_target import (
+    FIRST_TALLY,
+    LOST,
+    MODULE,
+    NAMES,
+    REGION,
+    TALLIES,
+    TALLY,
+)
 from flopline.profile.scopes import Module
 
 
@@ -53,6 +61,7 @@ class Entries:
     modules: dict[str, Module] = field(default_factory=dict)
     calls: Counter[int] = field(default_factory=Counter)  # by label
     seconds: dict[str, float] = field(default_factory=dict)  # of a region, in its slowest process
+    forward_nanoseconds: Counter[int] = field(default_factory=Counter)  # by label
     lost: bool = False  # there were too many labels
 
     @classmethod
@@ -68,6 +77,10 @@ class Entries:
                 for path in folder.glob(f"words-{pid or '*'}"):
                     entries._read_words(memoryview(path.read_bytes()).cast("q"), ended)
         return entries
+
+    def subtract(self, earlier: Self) -> None:
+        self.calls -= earlier.calls
+        self.forward_nanoseconds -= earlier.forward_nanoseconds
 
     def _read_names(self, text: bytes) -> None:
         offset = 0
@@ -85,10 +98,11 @@ class Entries:
         if len(words) < FIRST_TALLY:
             return
         self.lost |= bool(words[LOST])
-        for place in range(FIRST_TALLY, FIRST_TALLY + 3 * words[TALLIES], 3):
-            label, calls, nanoseconds = words[place : place + 3]
+        for place in range(FIRST_TALLY, FIRST_TALLY + TALLY * words[TALLIES], TALLY):
+            label, calls, nanoseconds, forward = words[place : place + TALLY]
             if label in self.labels:
                 self.calls[label] += calls
+                self.forward_nanoseconds[label] += forward
                 if nanoseconds > 0 or (nanoseconds and ended):
                     name = self.labels[label].keys[-1][1]
                     seconds = (nanoseconds + ended * (nanoseconds < 0)) / 1e9

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from flopline.capture.scopes import in_target
 from flopline.capture.scopes.in_target import LOST_LABEL, MODULE
 from flopline.capture.scopes.journal import Entries, Label
 from flopline.profile.builder import Builder
@@ -16,7 +17,7 @@ from flopline.profile.code import SCOPE_FILE, Frame
 from flopline.profile.counts import Count, DenormalProbe, Work
 from flopline.profile.model import Gap, Profile
 from flopline.profile.samples import Sample
-from flopline.profile.scopes import Scope
+from flopline.profile.scopes import ForwardTime, Scope
 from flopline.profile.validation import referrers
 
 _BACKWARD = "_engine_run_backward"  # the function through which Python calls autograd's engine
@@ -69,6 +70,10 @@ class Settler:
             elif name in entries.modules:
                 self._add_module(name)
                 profile.modules[name].calls += calls
+        for number, nanoseconds in (+entries.forward_nanoseconds).items():
+            if self._is_wanted(number):
+                scope = self._scope(_Place(None, number))
+                profile.forward_times.append(ForwardTime(scope, nanoseconds / 1e9))
 
     def _add_module(self, name: str | None) -> None:
         known, modules = self._entries.modules, self._profile.modules
@@ -198,6 +203,8 @@ class Settler:
                 part = sample if share == 1 else _part(sample, share)
                 holder = self._place(sample.holder).stack
                 part = replace(part, stack=place.stack, holder=holder, scope=self._scope(place))
+                if profile.time_basis == "counting" and self._is_labelling(part):
+                    part.doing = "counting"
                 if (known := joined.setdefault(part.key, part)) is not part:
                     known.add(part)
         profile.sampling.samples = list(joined.values())
@@ -206,6 +213,15 @@ class Settler:
             profile.operands = [each for each in profile.operands if each.stack in seen]
             compilations = profile.sampling.compilations
             profile.sampling.compilations = [each for each in compilations if each.stack in seen]
+
+    def _is_labelling(self, sample: Sample) -> bool:
+        """Whether it fell in the code that sets labels, whose time is not the program's."""
+        if sample.stack is None or sample.worker or sample.state == "waiting":
+            return False
+        return (
+            self._profile.frames[self._profile.stacks[sample.stack].frame].file
+            == in_target.__file__
+        )
 
     def _shares(self, sample: Sample) -> Iterator[tuple[_Place, float]]:
         profile, place, real = self._profile, self._place(sample.stack), sample.stack

@@ -26,10 +26,9 @@ class ScopeWatch:
         frames = self._frames(process) if process.is_python else {}
         process.read_stacks()
         for thread in process.threads.values():
-            thread.scoped, thread.origin = None, 0
+            thread.scoped = None
             if thread.walk and (frame := frames.get(thread)):
                 thread.scoped = self._builder.stack(thread.walk.stacks[-1], frame)
-                thread.origin = frame.first_line
 
     def _frames(self, process: WatchedProcess) -> dict[Thread, Frame]:
         try:

@@ -78,10 +78,11 @@ def measure_cells(
 ) -> list[dict[str, Cell]]:
     counted = analysis.profile.counts is not None
     whole = sum((row.flops if counted else row.seconds) or 0 for row in rows)
-    integers = any(row.real_integer_operations for row in rows)
+    least = _LEAST_SHARE * (analysis.totals.flops or 0)
+    integers = any((row.real_integer_operations or 0) > least for row in rows)
     cells: list[dict[str, Cell]] = []
     for row in rows:
-        operations = row.real_integer_operations
+        operations = row.real_integer_operations if integers else None
         part = row.flops if counted else row.seconds
         share = cell(part / whole if whole and part is not None else None, units.share)
         flops = cell(row.flops, units.scaled)
