@@ -3,7 +3,8 @@
 Usage: python benchmarks/page.py [PROFILE]
 
 It needs transformers, Playwright and Chromium, and fetches the model. PROFILE is made if it is
-absent, and used again if it is not.
+absent, and used again if it is not. The lines of transformers count as the user's, which makes
+the page larger. Run it on an idle machine.
 """
 
 import shutil
@@ -50,12 +51,17 @@ def capture(profile: Path, folder: Path) -> None:
     subprocess.run([*command, "-o", profile, script], check=True, capture_output=True)
 
 
-def seconds_to_respond(browser: Browser, path: Path) -> float:
+def seconds_to_respond(browser: Browser, path: Path) -> tuple[float, float]:
+    """The wall time, and the CPU time of the page's thread, which a busy machine changes less."""
     with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
         page = context.new_page()
+        tools = context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         page.add_init_script(FIRST_CHOICE)
         page.goto(path.as_uri())
-        return page.evaluate("responded")
+        seconds = page.evaluate("responded")
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return seconds, next(each["value"] for each in metrics if each["name"] == "TaskDuration")
 
 
 def main(folder: Path) -> bool:
@@ -67,13 +73,14 @@ def main(folder: Path) -> bool:
     result.save(page := folder / "train.html")
     with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
-        times = [seconds_to_respond(browser, page) for _ in range(REPEATS)]
+        times, cpu = zip(*(seconds_to_respond(browser, page) for _ in range(REPEATS)), strict=True)
     size, seconds = page.stat().st_size, statistics.median(times)
     print(f"size: {size / 1e6:.2f} MB (target: under {MOST_BYTES / 1e6:g})")
     print(
         f"from opening to a chosen line's explanation: {seconds:.2f} s, the median of "
         f"{min(times):.2f} to {max(times):.2f} (target: under {MOST_SECONDS:g})"
     )
+    print(f"CPU time of the page's thread: {statistics.median(cpu):.2f} s")
     return size < MOST_BYTES and seconds < MOST_SECONDS
 
 
