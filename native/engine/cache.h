@@ -46,7 +46,7 @@ struct Fragment {
     bool verifies : 1; /* it compares its bytes with the program's on entry */
     bool counts : 1; /* it has a counted block */
     /* CPython moves its own pointers and names with vector instructions at every step. So only
-     * arithmetic is counted in its code, and in a call that it makes to the C library, which runs
+     * arithmetic and short loops count in its code, and in a call that it makes to the C library, which runs
      * in MODE_QUIET until it reaches a loop. */
     bool quiet : 1;
     bool warm : 1;   /* it counts, or was first reached from code that does */

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 from engine_support import PROGRAMS, count_program
+from support import summary_from
 
 from flopline.profile.code import FOLDED
 from flopline.profile.lines import user_lines
@@ -120,3 +121,10 @@ def test_programs_are_counted_after_their_shell_lowered_the_limit_on_file_size()
     output, profile = count_program(["sh", "-c", f"ulimit -f 200000; {program}; ({program}; true)"])
     assert output == "True\nTrue\n" and flops_by_line(profile)["<string>:1"] == 2
     assert all("a child that the program forked" in gap.message for gap in profile.gaps)
+
+
+def test_a_line_that_ran_after_the_engine_stopped_has_no_count(tmp_path):
+    (script := tmp_path / "late.py").write_text("import numpy\nsum(n * 0.5 for n in range(10**7))")
+    summary = summary_from("run", script, env={"FLOPLINE_SHRINK": "7"})
+    assert not summary["complete"]
+    assert [row["flops"] for row in summary["lines"] if row["line"] == 2] == [None]

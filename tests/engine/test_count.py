@@ -210,3 +210,15 @@ def test_include_gives_a_packages_own_lines():
         assert {"/numpy/" in row["file"] for row in lines} == {is_numpys}
     with pytest.raises(flopline.errors.FloplineError, match="give names of packages"):
         flopline.count(include=[np])
+
+
+def test_cpythons_loops_over_data_have_their_bytes_and_its_housekeeping_has_none():
+    text, names = bytes(4_000_000), ["a", "b"]
+    with flopline.count() as copying:
+        text[1:]
+    with flopline.count() as keeping_house:
+        for _ in range(10_000):
+            dict.fromkeys(names)
+    moved = [each.profile.summary()["totals"]["bytes"] for each in (copying, keeping_house)]
+    assert moved[0] == pytest.approx(2 * len(text), rel=0.02)
+    assert moved[1] < 10 * 10_000  # each new dictionary has over 100 bytes to fill in

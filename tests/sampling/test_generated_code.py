@@ -28,3 +28,13 @@ def test_it_is_the_users_only_if_some_process_was_given_code(child, own):
     top = Builder(profile).stack(None, UserCode().frame("<string>", 1, "<lambda>", 1, "/"))
     keep_sources(profile)
     assert profile.frames[profile.stacks[top].frame].user == own
+
+
+@pytest.mark.parametrize(("file", "own"), [("<made by a decorator>", False), ("<stdin>", True)])
+def test_code_without_a_file_that_a_pool_runs(file, own):
+    profile = Profile(kind="run", command=["python"])
+    builder, top = Builder(profile), None
+    for name in ("/lib/python3.11/threading.py", file):
+        top = builder.stack(top, UserCode().frame(name, 1, "run", 1, "/"))
+    keep_sources(profile)
+    assert profile.frames[profile.stacks[top].frame].user == own

@@ -83,8 +83,9 @@ static void emit_local_branch(enum Condition condition, u64 target, const u8 *to
     if (key_region(key) && near) return emit_link(condition, make_key(target, key_mode(key)), false);
     /* The context can change inside the interpreter, so its loops cannot be regions. */
     bool backward = near && target < out.pc && !out.mapping->interpreter;
-    bool quiet = near && !backward && key_mode(key) == MODE_QUIET;
-    emit_link(condition, make_key(key_pc(target), quiet ? MODE_QUIET : MODE_DIRECT), backward);
+    if (near && key_mode(key) == MODE_QUIET && !(backward && target >= key_pc(key)))
+        return emit_link(condition, make_key(target, MODE_QUIET), false);
+    emit_link(condition, key_pc(target), backward);
 }
 
 void emit_continuation(void) {

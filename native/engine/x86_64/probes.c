@@ -13,12 +13,18 @@ static u8 *append_instruction(u8 *to, const Instruction *i) {
     return to;
 }
 
+static bool closes_short_loop(const Instruction *i) {
+    return i->flow == FLOW_BRANCH && i->displacement < 0 && i->displacement >= -128;
+}
+
 u32 plain_block(const Instruction *first, const Instruction *end, const Fragment *fragment) {
     static u8 code[MOST_INSTRUCTIONS * LONGEST_INSTRUCTION];
     while (first < end && !first->counted) first++;
     bool computes = false;
     for (const Instruction *i = first; i < end; i++) computes |= i->counted && may_have_flops(i);
-    if (first == end || (fragment->quiet && !computes)) return BLOCK_NONE;
+    if (first == end) return BLOCK_NONE;
+    bool loops = key_mode(fragment->key) != MODE_QUIET && closes_short_loop(end - 1);
+    if (fragment->quiet && !computes && !loops) return BLOCK_NONE;
     u8 *at = code;
     for (const Instruction *i = first; i < end; i++)
         if (i->counted && !varying_lanes(i)) at = append_instruction(at, i);

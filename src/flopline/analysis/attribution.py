@@ -51,7 +51,8 @@ class Measures:
 
     def add_counts(self, profile: Profile, counts: Iterable[Count]) -> None:
         """Call it once, with all the counts."""
-        if profile.counts is None:
+        counts = list(counts)
+        if profile.counts is None or (profile.gaps and not counts):  # it may have run uncounted
             return
         kinds: dict[str, int] = {}
         instructions: dict[str, int] = {}

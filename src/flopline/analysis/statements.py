@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 _PLACES = (ast.Name, ast.Attribute, ast.Subscript)
 
@@ -39,28 +40,46 @@ def statements_in(source: str) -> list[ast.stmt]:
     """Outermost first. There are none if a newer Python wrote it, or it is a notebook's cell."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
+            nodes: list[ast.AST] = [ast.parse(source)]
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return []
+    for node in nodes:  # most of a tree is expressions, which hold no statement
+        nodes += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
+    return [node for node in nodes if isinstance(node, ast.stmt)]
 
 
-def statements_by_line(source: str) -> dict[int, SourceStatement]:
-    found: dict[int, SourceStatement] = {}
-    loops: dict[int, ast.For | ast.While] = {}
-    for node in statements_in(source):
-        statement = _describe(node, loops.get(node.lineno))
-        found |= dict.fromkeys(range(node.lineno, statement.end_line + 1), statement)
-        if isinstance(node, ast.For | ast.While):
-            loops |= dict.fromkeys(range(node.lineno, (node.end_lineno or 0) + 1), node)
-    return found
+class Statements:
+    """Those of one file. Few of them are ever asked for, so each is described only then."""
+
+    def __init__(self, source: str) -> None:
+        self._nodes: dict[int, tuple[ast.stmt, ast.For | ast.While | None]] = {}
+        loops: dict[int, ast.For | ast.While] = {}
+        for node in statements_in(source):
+            lines = range(node.lineno, _last_line(node) + 1)
+            self._nodes |= dict.fromkeys(lines, (node, loops.get(node.lineno)))
+            if isinstance(node, ast.For | ast.While):
+                loops |= dict.fromkeys(range(node.lineno, (node.end_lineno or 0) + 1), node)
+
+    def at(self, line: int) -> SourceStatement:
+        return _describe(*self._nodes[line]) if line in self._nodes else SourceStatement(line, line)
+
+
+def _body_of(statement: ast.stmt) -> list[Any] | None:
+    return getattr(statement, "body", None) or getattr(statement, "cases", None)
+
+
+def _last_line(statement: ast.stmt) -> int:
+    if not (body := _body_of(statement)):
+        return statement.end_lineno or statement.lineno
+    inner = body[0].pattern if isinstance(statement, ast.Match) else body[0]
+    return max(int(inner.lineno) - 1, statement.lineno)
 
 
 def _describe(statement: ast.stmt, around: ast.For | ast.While | None) -> SourceStatement:
-    first, loop = statement.lineno, around.lineno if around else None
-    if body := getattr(statement, "body", None) or getattr(statement, "cases", None):
-        inner = body[0].pattern if isinstance(statement, ast.Match) else body[0]
+    first, last, loop = statement.lineno, _last_line(statement), around.lineno if around else None
+    if _body_of(statement):
         header = getattr(statement, "iter", None) or getattr(statement, "test", None)
-        return SourceStatement(first, max(inner.lineno - 1, first), header, loop)
+        return SourceStatement(first, last, header, loop)
     reads: set[str] = set()
     writes: set[str] = set()
     operators: Counter[type] = Counter()
@@ -77,7 +96,7 @@ def _describe(statement: ast.stmt, around: ast.For | ast.While | None) -> Source
             (writes if isinstance(node.ctx, ast.Store) else reads).add(_name(node))
         if not isinstance(node, ast.Subscript):  # whose arithmetic is on indices
             pending += ast.iter_child_nodes(node)
-    last, repeats = statement.end_lineno or first, max(operators.values(), default=1)
+    repeats = max(operators.values(), default=1)
     reads, writes = reads - {""}, writes - {""}
     rereads = reads - writes if _treats_items_apart(statement, around) else set()
     return SourceStatement(first, last, statement, loop, reads, writes, repeats, rereads)

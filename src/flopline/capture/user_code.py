@@ -132,6 +132,7 @@ def _may_have_changed(profile: Profile, file: str, since: float | None) -> bool:
 
 
 COMMAND = "<string>"  # Python's label for the code of -c, and of exec() and eval()
+_TYPED_IN = (COMMAND, "<stdin>", "<console>", "<python-input", "<ipython-input", "<timeit-src>")
 
 
 def code_in(command: list[str]) -> str | None:
@@ -188,10 +189,14 @@ def disown_generated_code(profile: Profile) -> None:
         elif frame.file == COMMAND and command:
             nested = frame.function == "<module>" and caller is not None
             generated = nested or not _is_among(frame, defined)
+        elif frame.file == COMMAND and no_command:
+            generated = True
+        elif frame.file in profile.sources:
+            generated = False
+        elif caller is None:  # as in a library's function that a pool runs directly
+            generated = stack.parent is not None and not frame.file.startswith(_TYPED_IN)
         else:
-            generated = (frame.file == COMMAND and no_command) or (
-                frame.file not in profile.sources and caller not in (None, frame.file)
-            )
+            generated = caller != frame.file
         if generated:
             frame = replace(frame, user=False)
             if indices.setdefault(frame, len(profile.frames)) == len(profile.frames):

@@ -13,7 +13,7 @@ from flopline import units
 from flopline.analysis.attribution import estimated_wall_seconds, target_samples
 from flopline.analysis.diagnosis import compiled, computing, teams, waits, wasted_work
 from flopline.analysis.diagnosis.causes import Cause, CauseId, Diagnosis
-from flopline.analysis.statements import SourceStatement, statements_by_line
+from flopline.analysis.statements import SourceStatement, Statements
 from flopline.analysis.thread_time import by_thread
 from flopline.profile.bursts import Trace, spread
 from flopline.profile.compiled import Piece
@@ -65,12 +65,12 @@ class Statement:
 def statements(analysis: Analysis) -> list[Statement]:
     """Those that any sample fell in."""
     profile, line_of, set_up = analysis.profile, analysis.stack_lines, analysis.set_up_stacks
-    parsed = cache(lambda file: statements_by_line(profile.sources.get(file, "")))
+    parsed = cache(lambda file: Statements(profile.sources.get(file, "")))
     has_lines = any(frame.user for frame in profile.frames)
 
     @cache
     def statement_at(file: str | None, line: int | None, function: int | None) -> Statement:
-        source = (parsed(file).get(line) or SourceStatement(line, line)) if file and line else None
+        source = parsed(file).at(line) if file and line else None
         if source and source.line != line:
             return statement_at(file, source.line, function)
         found.append(Statement(file, source, function))
@@ -90,8 +90,9 @@ def statements(analysis: Analysis) -> list[Statement]:
         elif sample.doing != "counting":
             statement.starting_up.append(sample)
     sampled = list(found)
+    files = {each.file for each in sampled}
     for count in profile.counts or []:
-        if count.stack not in set_up:
+        if count.stack not in set_up and line_of[count.stack][0] in files:
             of(count.stack, count.function).counts.append(count)
     for trace in profile.traces:
         if trace.stack not in set_up:

@@ -41,7 +41,7 @@ _RAISE_ADDRESS_SPACE = "Raise the limit on address space (ulimit -v)."
 _CONTENTS = {
     Stream.BYTES: "machine code and names",
     Stream.MAPPINGS: "libraries and generated code",
-    Stream.PLACES: "translated code",
+    Stream.PLACES: "places in translated code",
     Stream.BLOCKS: "blocks of counted code",
     Stream.COUNTERS: "loop counters",
     Stream.CODES: "Python functions",
@@ -118,7 +118,7 @@ def _limit(why: int, detail: int, limits: Limits) -> tuple[str, str]:
     if why == _THREADS:
         return "The engine's limit of 4,096 threads at one time was reached", _SAMPLE
     contents = {stream.place: text for stream, text in _CONTENTS.items()}.get(detail, "code")
-    table = "code cache" if why == _CACHE else f"table of {contents}"
+    table = "cache of translated code" if why == _CACHE else f"table of {contents}"
     return f"The engine's {table} filled up", _more_capacity(limits, in_file=why == _STREAM)
 
 

@@ -15,7 +15,7 @@ from flopline.analysis.attribution import (
     source_at,
 )
 from flopline.analysis.bounds import bound_of
-from flopline.profile.code import FLOPLINE
+from flopline.profile.code import FLOPLINE, FOLDED
 from flopline.profile.lines import ELSEWHERE
 from flopline.report.document import (
     Cell,
@@ -142,6 +142,7 @@ def _main_state(row: LineRow) -> str:
 def _python_functions(analysis: Analysis) -> Table:
     own = [row for row in analysis.python_functions if row.user]
     rows, brief = ranked_rows(own, lambda row: (row.own_flops, row.own_seconds), 5)
+    bound = "≥" * (FOLDED in analysis.profile.frames)  # a folded path may have passed through it
     cells: list[dict[str, Cell]] = [
         {
             "function": Name(row.name, row.file),
@@ -150,7 +151,7 @@ def _python_functions(analysis: Analysis) -> Table:
             "own time": cell(
                 row.own_seconds and row.own_seconds - row.own_engine_seconds, units.seconds
             ),
-            "total FLOPs": cell(row.flops, units.scaled),
+            "total FLOPs": Number(bound * bool(row.flops) + units.scaled(row.flops), row.flops),
             "total time": cell(row.seconds and row.seconds - row.engine_seconds, units.seconds),
         }
         for row in rows

@@ -105,12 +105,13 @@ def _headline(analysis: Analysis) -> str:
         return work
     if not rate:
         return f"{work} in {time}"
-    if profile.time_basis == "counting" and (estimate := estimated_rate(analysis)):
+    whole = not profile.gaps
+    if whole and profile.time_basis == "counting" and (estimate := estimated_rate(analysis)):
         true_time = units.seconds(estimated_wall_seconds(analysis))
         return f"{work} in about {true_time} ({time} while counting): about {units.rate(estimate)}"
     if profile.time_basis == "counting":
         return f"{work} in {time} while counting: at least {units.rate(rate)}"
-    return f"{work} in {time} of native time: {units.rate(rate)}"
+    return f"{work} in {time} of native time: {'at least ' * (not whole)}{units.rate(rate)}"
 
 
 def _states(profile: Profile) -> dict[str, float]:
