@@ -196,6 +196,8 @@ static void handle(Thread *thread, void *argument) {
 void on_signal(int signal, SignalInfo *info, Context *context) {
     Arrival arrival = {signal, info, context};
     Thread *thread = thread_find(SYS(gettid));
+    /* The launcher may have stopped the thread just as it faulted. That burst is called off. */
+    if (thread && context->pc == (u64)cache.burst_entry) context->pc = thread->next;
     if (thread && is_busy_in_engine(thread, context)) return while_busy(thread, &arrival);
     u64 pc = context->pc;
     bool translated = thread && (in_fragments(pc) || is_leaving(pc) || is_in_gate(pc));

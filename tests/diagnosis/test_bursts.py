@@ -36,6 +36,15 @@ def trace_of(run):
     return find
 
 
+def test_a_burst_that_starts_on_a_fault_leaves_that_to_the_program(tmp_path):
+    source = Path(__file__).parent / "programs" / "faulting.c"
+    program = compile_c(source, tmp_path / "faulting", "-D_GNU_SOURCE")
+    done = run_flopline("run", "-o", tmp_path / "run.flopline", "--", program, check=True)
+    analysis = Analysis(store.load(tmp_path / "run.flopline"))
+    assert [row.flops for row in analysis.functions if row.name == "main"] == [int(done.stdout)]
+    assert not analysis.profile.gaps
+
+
 def test_counts_and_results_stay_exact_through_bursts(run):
     profile, calls = run
     flops = {row.name: row.flops for row in Analysis(profile).functions}
