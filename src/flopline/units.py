@@ -102,5 +102,10 @@ def command(words: Sequence[str], most: int) -> str:
     return shortened(" ".join(shlex.join(short).split()), most)
 
 
+def quoted(code: str) -> str:
+    """For a sentence: between backticks, or between two and a space if it has any of its own."""
+    return f"`` {code} ``" if "`" in code else f"`{code}`"
+
+
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"

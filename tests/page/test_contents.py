@@ -1,27 +1,31 @@
 """What makes a report easy to explore, as far as it needs no browser: in the terminal too."""
 
 import re
+from html import unescape
 from itertools import pairwise
 
 import pytest
 from core.made_profiles import large, timed
 from core.test_stored import STORED
-from page.profiles import namesakes, piled
+from msgspec.structs import replace
+from page.profiles import APP, add_line, emptied, namesakes, piled
 
+from flopline import units
 from flopline.analysis import Analysis
 from flopline.analysis.changes import diff
 from flopline.api.results import Result
 from flopline.cli.main import main
 from flopline.profile import store
-from flopline.profile.code import Frame
+from flopline.profile.code import Frame, Function
 from flopline.profile.lines import file_names, label_of
 from flopline.profile.model import Profile
-from flopline.report import text
+from flopline.report import markdown, text
 from flopline.report.close_up import close_up_sections
 from flopline.report.contents import sections_of
 from flopline.report.diff_sections import ranked_pairs, sections_of_diff
-from flopline.report.document import Name, Place
+from flopline.report.document import Name, Paragraph, Place, Section
 from flopline.report.html.keys import key_of
+from flopline.report.html.page import page
 from flopline.report.plots import roofline_plot
 from flopline.report.plots.bars import OPERATIONS
 
@@ -108,7 +112,9 @@ def test_a_function_is_explained_though_its_causes_outlast_its_cpu_time():
     for row in analysis.diagnoses:
         for work in row.work:
             work.cpu_seconds /= 3
-    assert "bandwidth: 800 ms, 100%" in words(close_up_sections(analysis, "DOUBLE_add"))
+    report = words(close_up_sections(analysis, "DOUBLE_add"))
+    assert "bandwidth: 800 ms, 100%" in report and "Of these 800 ms, 267 ms are its own" in report
+    assert "its own" not in words(close_up_sections(Analysis(piled()), "DOUBLE_add"))
 
 
 def test_a_diagnosis_with_less_time_than_the_tables_says_why():
@@ -116,3 +122,38 @@ def test_a_diagnosis_with_less_time_than_the_tables_says_why():
     assert "The tables" not in words(close_up_sections(analysis, "app.py:42"))
     next(row for row in analysis.lines if row.line == 42).seconds = 2.0
     assert "The tables give it 2.00 s" in words(close_up_sections(analysis, "app.py:42"))
+    report = words(sections_of(analysis), everything=True)
+    assert re.findall(r"(\S+): [^:;]*; (\S+ s) with all its waits", report) == [
+        ("app.py:42", "2.00 s")
+    ]
+
+
+def test_a_math_function_is_no_cause_on_a_line_where_the_counts_do_not_have_it():
+    profile = emptied({APP: "y = exp(x)\nz = y + y\n"})
+    add_line(profile, APP, 1, "__svml_exp8_ha", 10**9, 1, 1000)
+    add_line(profile, APP, 2, "__svml_exp8_ha", 0, 0.5, 500)
+    profile.functions = [Function("__svml_exp8_ha", "/lib/python3/site-packages/numpy/umath.so")]
+    causes = {row.line: [each.id for each in row.causes] for row in Analysis(profile).diagnoses}
+    assert causes == {1: ["math-function"], 2: ["unexplained"]}
+
+
+def test_a_diff_tells_functions_of_one_name_apart():
+    profile = namesakes()
+    profile.frames = [replace(frame, function="smooth") for frame in profile.frames]
+    report = words(sections_of_diff(diff(profile, profile)))
+    assert "smooth in models/utils.py" in report and "smooth in data/utils.py" in report
+
+
+def test_quoted_code_keeps_its_own_backticks():
+    code = "t.query('`a b` > 1')"
+    sections = [
+        Section("Time", 0, [Paragraph(f"{units.quoted(code)} beats {units.quoted('f()')}")])
+    ]
+    assert f"<code>{code}</code> beats <code>f()</code>" in unescape(page("t", sections))
+    assert f"`` {code} `` beats `f()`" in markdown.render(sections)
+
+
+def test_a_line_that_calls_a_compiled_loop_is_not_said_to_have_no_flops():
+    analysis = Analysis(piled())
+    next(row for row in analysis.diagnoses if row.line == 42).called_from = APP, 48, 48
+    assert "its FLOPs are in compiled loops" in words(close_up_sections(analysis, "app.py:48"))

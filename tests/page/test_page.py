@@ -14,7 +14,7 @@ import pytest
 from core.made_profiles import HOSTILE, hostile, large, solver, timed
 from core.test_stored import STORED
 from page.browsers import NARROW, READY, WIDE, middle
-from page.profiles import LONG_NAME, namesakes, piled
+from page.profiles import APP, LONG_NAME, add_line, emptied, namesakes, piled
 from support import needs_exact_engine
 
 from flopline.api.results import Result
@@ -90,6 +90,15 @@ class TestSelection:
         assert page.texts("#source .picked th") == ["2", "3"]
         assert page.texts("#explanation h3") == ["app.py:3", "app.py:2"]
 
+    def test_a_chosen_row_keeps_its_colour_under_the_pointer(self, view, pile):
+        page = view(pile)
+        page.click(f"#lines {at(44)} .number")
+        clicked, other = (
+            page.js(f"getComputedStyle($('{place} {at(44)}')).backgroundColor")
+            for place in ("#lines", "#source")
+        )
+        assert clicked == other
+
     def test_a_link_centres_its_line_each_time(self, view, pile):
         page = view(pile)
         for link, section, line in [(f"#lines {at(46)} a", "#source", 46)] * 2 + [
@@ -151,6 +160,17 @@ class TestHistory:
         page.go(away.as_uri())
         page.back()
         check()
+
+    def test_files_with_a_diagnosis_or_the_choice_are_open_after_a_reload(self, view):
+        profile = emptied({f"/{name}.py": "x = a + b\n" for name in "abcde"})
+        for file, seconds in zip(profile.sources, (3, 2, 1, 0.02, 0.01), strict=True):
+            add_line(profile, file, 1, "DOUBLE_add", 1000, seconds, round(1000 * seconds))
+        page, folds = view(profile), "$$('#source details').map((each) => each.open)"
+        assert page.js(folds) == [True, True, True, False, False]
+        page.click('#lines [data-at="e.py:1"] a')
+        page.reload()
+        page.until(f"$('main') && {READY}")
+        assert page.js(folds) == [True, True, True, False, True]
 
     def test_a_url_that_names_nothing_here_does_no_harm(self, view, pile):
         page = view(pile, at='#at=no"such&in=theme&zoom=length&weight=x&sort.lines.1=99')
@@ -230,6 +250,13 @@ class TestFlameGraph:
         assert page.text("#flame-graph .readout").startswith("1 found")
         page.keys("Enter")
         assert page.is_in_sight(".frames .found") and explained(page) == "rare_function"
+
+    def test_a_link_to_a_function_without_a_frame_stays_in_its_table(self, view):
+        profile = piled()
+        add_line(profile, APP, 50, "tiny", 1, 1e-6, 1)
+        page = view(profile)
+        page.click('#native-functions a[href^="#at=tiny"]')
+        assert explained(page) == "tiny" and "in=native-functions" in page.js("location.hash")
 
     def test_a_table_leads_to_a_frame_under_the_weight_that_has_it(self, view, pile):
         page = view(pile)
@@ -414,6 +441,7 @@ class TestKinds:
         limits = page.texts("[id^=problem] td:nth-child(3)")
         assert limits == [f"cpu{number} ({1 / (2 + number):.3f})" for number in range(8)]
         assert len(page.texts("[id^=efficiencies] tbody tr")) == 12
+        assert view(portability).box("[id^=efficiencies] table")["right"] <= WIDE[0]
 
 
 NOTEBOOK = """
@@ -443,7 +471,11 @@ def notebook(tmp_path_factory):
 def portability(tmp_path_factory):
     """8 applications on 12 platforms. Application N is slow only on platform N."""
     folder = tmp_path_factory.mktemp("p3")
-    rows = [f"app{a},cpu{p},{2 + a if a == p else 1}" for a in range(8) for p in range(12)]
+    rows = [
+        f"app {a} with a long name,cpu{p},{2 + a if a == p else 1}"
+        for a in range(8)
+        for p in range(12)
+    ]
     (folder / "a.csv").write_text("\n".join(["application,platform,fom", *rows]))
     assert main(["p3", str(folder / "a.csv"), "-o", str(folder / "a.html")]) == 0
     return folder / "a.html"

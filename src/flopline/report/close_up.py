@@ -32,12 +32,11 @@ from flopline.report.document import (
 from flopline.report.roofline_layout import no_mark_remark
 from flopline.report.sections.compiled_tables import missing_lines, obstacle_parts
 from flopline.report.sections.overview import finding_parts
-from flopline.report.sections.why import findings_at, share_of, source_of
+from flopline.report.sections.why import findings_at, seconds_with_waits, share_of, source_of
 
 _Parts = list[Paragraph | Table]
 USES, EVIDENCE = "Work by statement", "Evidence:"
 _FUNCTIONS = 8
-_NOTABLE_GAP = 0.05  # between a statement's time in the tables and in its diagnosis
 _LEAST_LOOP_SHARE = 0.05  # of a statement's CPU time, for a function's loops to be described
 
 
@@ -96,17 +95,7 @@ def statement_sections(analysis: Analysis, row: Diagnosis) -> list[Section]:
 
 def _other_time(analysis: Analysis, row: Diagnosis) -> _Parts:
     """Why the table of lines has more, if it has."""
-    if row.piece or not row.line:
-        return []
-    place = row.file, row.line, row.end_line or row.line
-    lines = [
-        each
-        for each in analysis.lines
-        if each.file == row.file and row.line <= (each.line or 0) <= place[2]
-    ]
-    sampled = sum(each.estimated_seconds or each.seconds or 0 for each in lines)
-    called = sum(each.seconds for each in analysis.diagnoses if each.called_from == place)
-    if sampled - called - row.seconds < _NOTABLE_GAP * sampled:
+    if not (sampled := seconds_with_waits(analysis, row)):
         return []
     text = (
         f"The tables give it {units.seconds(sampled)}. A diagnosis leaves out waits that hold "
@@ -171,6 +160,7 @@ def function_sections(analysis: Analysis, row: FunctionRow) -> list[Section]:
         # Without Python lines the function is the statement, and has its waits too.
         own = statement if statement.function else _as_statement(work)
         if parts := _causes(own):
+            parts += _helpers(work) if own is not statement else []
             causes += under * bool(statement.file) + parts
         if parts := _loops(analysis, statement, function, named=False):
             loops += under[:1] * bool(statement.file) + parts
@@ -203,6 +193,18 @@ def _as_statement(work: FunctionWork) -> Diagnosis:
     causes = sorted((each for each in work.causes if each.seconds > 0), key=lambda c: -c.seconds)
     seconds = sum(each.seconds for each in causes)  # of the statement's, so not its CPU time
     return Diagnosis(None, None, None, _name(work), seconds, work.samples, causes)
+
+
+def _helpers(work: FunctionWork) -> _Parts:
+    """Known work, such as a sort, is charged with the small functions that run beside it."""
+    charged = sum(each.seconds for each in work.causes)
+    if charged <= work.cpu_seconds or units.seconds(charged) == units.seconds(work.cpu_seconds):
+        return []
+    text = (
+        f"Of these {units.seconds(charged)}, {units.seconds(work.cpu_seconds)} are its own. The "
+        "rest is in the statement's small functions, which are taken to serve it."
+    )
+    return [Paragraph(text, "note")]
 
 
 def _minor_line(analysis: Analysis, row: LineRow) -> Section:

@@ -1,5 +1,6 @@
 """The sections of a diff."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
@@ -27,10 +28,11 @@ _TOTALS = {
 
 
 def _function(row: Change, names: FileNames) -> str:
-    if row.name is None:
-        return ELSEWHERE
-    file = label_of(row.file, None, names)
-    return f"{row.name} in {file}" if row.name.startswith("<") else row.name
+    return _with_file(row, names) if (row.name or "").startswith("<") else row.name or ELSEWHERE
+
+
+def _with_file(row: Change, names: FileNames) -> str:
+    return f"{row.name} in {label_of(row.file, None, names)}"
 
 
 def _module(row: Change, _: FileNames) -> str:
@@ -256,6 +258,11 @@ def _table(rows: list[Change], labels: list[_Label], names: FileNames) -> Table:
         ]
         for row in rows
     ]
+    if labels[0][0] == "function":
+        uses = Counter(row.name for row in rows)
+        for row, cells in zip(rows, body, strict=True):
+            if row.name and row.file and uses[row.name] > 1:
+                cells[0] = _with_file(row, names)
     return Table(columns, body, _BRIEF, optional=("range",) if len(measures) > 1 else ())
 
 

@@ -9,7 +9,7 @@ from flopline.report.document import Cell, Number, Paragraph, Place, Section, Ta
 _MOST_ITEMS = 10
 _MORE = "`--all` shows them"
 # Quoted code, and words that a forge would turn into a link or a mention despite any backslash.
-_VERBATIM = re.compile(r"`([^`]+)`|([^\s`]*(?:@\w|#\d|://|www\.|:\w+:)[^\s`]*)")
+_VERBATIM = re.compile(r"`` (.+?) ``|`([^`]+)`|([^\s`]*(?:@\w|#\d|://|www\.|:\w+:)[^\s`]*)")
 _ACTIVE = re.compile(r"[\\`*\[\]&|~$#]|<(?!\d)|(?<![^\W_])_|_(?![^\W_])|^[-+=>](?=.)")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
@@ -75,9 +75,9 @@ def _prose(text: str) -> str:
     """Apart from `quoted code`, every character stands for itself."""
     plain, *rest = _VERBATIM.split(printable(text).strip())
     drawn = _LIST_NUMBER.sub(r"\1\\\2", _escaped(plain))
-    for quoted, word, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+    for *spans, after in zip(*(rest[start::4] for start in range(4)), strict=True):
         # Spans that touch would read as one.
-        drawn += " " * drawn.endswith("`") + _code(quoted or word) + _escaped(after)
+        drawn += " " * drawn.endswith("`") + _code(next(filter(None, spans))) + _escaped(after)
     return drawn
 
 

@@ -74,6 +74,10 @@ def why_no_mark(analysis: Analysis, row: Diagnosis) -> str | None:
     if analysis.profile.counts is None:
         return "FLOPs were not counted"
     if not any(work.measures.flops for work in row.work):
+        place = row.file, row.line, row.end_line or row.line
+        loops = (each for each in analysis.diagnoses if each.called_from == place)
+        if any(work.measures.flops for each in loops for work in each.work):
+            return "its FLOPs are in compiled loops, which are diagnosed apart"
         return "it does no floating-point work"
     if row.samples < LEAST_SAMPLES:
         return f"a rate needs {LEAST_SAMPLES} samples, and it has {row.samples}"

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _LEAST_LOOPING = 300  # instructions in the bursts of one function
 _SHORT_VISIT = 0.15  # of a statement's time, for a function that no burst happened to meet
 _COSTS_OF_CALLING = (CauseId.CALL_OVERHEAD, CauseId.SCALAR_CODE, CauseId.DEPENDENCY)
+_STRAY = "These samples are in a math function that the counts show only on other lines."
 
 
 def explain(
@@ -57,6 +58,8 @@ def explain(
         if samples[0].state == "interpreter" or (known and known.cause is CauseId.INTERPRETER):
             python += samples
             work.causes = [interpreting(work.cpu_seconds, 0.0, cpu_seconds)]
+        elif known and known.cause is CauseId.MATH_FUNCTION and _are_stray(analysis, samples):
+            found.append(Cause(CauseId.UNEXPLAINED, work.cpu_seconds, _STRAY))
         elif causes := _native_causes(analysis, statement, work, traces):
             work.causes = [with_remedy(analysis, statement, work, cause) for cause in causes]
             found += work.causes
@@ -78,6 +81,16 @@ def explain(
         found += around_the_loops(analysis, statement, python, brief, cpu_seconds)
     name_objects(analysis, works, python, found)
     return _joined(found, division.computing_seconds / cpu_seconds), works
+
+
+def _are_stray(analysis: Analysis, samples: list[Sample]) -> bool:
+    """One function's samples can be paired with a later line, but its exact counts cannot."""
+    profile, line_of = analysis.profile, analysis.stack_lines
+    if profile.engine != "exact" or profile.gaps or analysis.has_asynchronous_work:
+        return False
+    function = samples[0].function
+    counted = {line_of[each.stack] for each in profile.counts or [] if each.function == function}
+    return bool(counted) and counted.isdisjoint(line_of[each.stack] for each in samples)
 
 
 def _work(

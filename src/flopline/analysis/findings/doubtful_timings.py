@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from flopline import units
 from flopline.analysis.finding import Finding
 from flopline.analysis.speedups import timings_of
 from flopline.profile.timings import Timing
@@ -30,11 +31,12 @@ def find_doubtful_timings(analysis: Analysis) -> list[Finding]:
 
 
 def _subject(timing: Timing) -> str:
-    return f"`{timing.name}`" + (f" at size {timing.size:,}" if timing.size else "")
+    return units.quoted(timing.name) + (f" at size {timing.size:,}" if timing.size else "")
 
 
 def _disagreement(timing: Timing, first: Timing) -> Finding:
-    message = f"{_subject(timing)} gives another result than `{first.name}`: {timing.disagreement}."
+    other = units.quoted(first.name)
+    message = f"{_subject(timing)} gives another result than {other}: {timing.disagreement}."
     remedy = "Make them compute the same thing before you compare their speed."
     largest, relative = timing.largest_difference, timing.relative_difference
     if timing.is_numerical and relative:

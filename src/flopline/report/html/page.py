@@ -36,7 +36,8 @@ _ANSWER = 10  # sections up to this order are the verdict and the findings, and 
 # They share one scope, and each may use those before it.
 _SCRIPTS = ("view", "selection", "tables", "listings", "labels", "roofline", "flame", "start")
 _STYLES = ("page", "causes", "tables", "charts", "selection")
-_QUOTED = re.compile(r"`([^`]+)(?:`|(?<=…)$)")  # a cut may have taken the closing backtick
+# As `units.quoted` writes it. A cut may have taken the closing backtick.
+_QUOTED = re.compile(r"`` (.+?) ``|`([^`]+)(?:`|(?<=…)$)")
 
 
 @dataclass
@@ -155,8 +156,9 @@ def _shown(value: object) -> object:
 def _prose(text: str) -> Markup:
     """With what stands between backticks as code."""
     return Markup().join(
-        Markup("<code>{}</code>").format(piece) if index % 2 else piece
+        Markup("<code>{}</code>").format(piece) if index % 3 else piece
         for index, piece in enumerate(_QUOTED.split(printable(text)))
+        if piece
     )
 
 

@@ -61,7 +61,7 @@ def _name(name: str) -> str:
 
 
 def _quoted(name: str) -> str:
-    return f"`{units.shortened(_name(name), _LONGEST_NAME)}`"
+    return units.quoted(units.shortened(_name(name), _LONGEST_NAME))
 
 
 def _interval(row: TimingRow) -> Number:

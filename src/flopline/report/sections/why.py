@@ -19,6 +19,7 @@ from flopline.report.sections.roofline_tables import noise_warning
 _FEW_LINES = 4  # a longer statement is run together, to leave room for its diagnosis
 _MOST_LINES, _MOST_CHARACTERS = 8, 560  # beyond these it would fill the screen alone
 _LONGEST_LABEL = 40
+_NOTABLE_GAP = 0.05  # between a statement's time in the tables and in its diagnosis
 _LEAST_GAIN = 0.05  # of the run; a statement with less to gain is ranked by its time
 
 
@@ -101,6 +102,21 @@ def findings_at(analysis: Analysis, row: Diagnosis) -> list[Finding]:
     return [each for each in analysis.findings if each.file == row.file and each.line in lines]
 
 
+def seconds_with_waits(analysis: Analysis, row: Diagnosis) -> float | None:
+    """Its time in the table of lines, if that is more than its diagnosis has."""
+    if row.piece or not row.line:
+        return None
+    place = row.file, row.line, row.end_line or row.line
+    lines = [
+        each
+        for each in analysis.lines
+        if each.file == row.file and row.line <= (each.line or 0) <= place[2]
+    ]
+    sampled = sum(each.estimated_seconds or each.seconds or 0 for each in lines)
+    called = sum(each.seconds for each in analysis.diagnoses if each.called_from == place)
+    return sampled if sampled - called - row.seconds > _NOTABLE_GAP * sampled else None
+
+
 def shares_of(row: Diagnosis, causes: list[Cause]) -> list[Share]:
     whole = sum(cause.seconds for cause in causes)
     return [
@@ -160,6 +176,8 @@ def _item(analysis: Analysis, row: Diagnosis, first_advised: dict[str, str]) -> 
         heading += f" under {label_of(*row.called_from[:2], analysis.file_names)}"
     if gain := _gain(analysis, row):
         heading += f", estimated gain {units.seconds(gain)}"
+    if sampled := seconds_with_waits(analysis, row):
+        heading += f"; {units.seconds(sampled)} with all its waits"
     if found := dict.fromkeys(f"[{finding.id}]" for finding in findings_at(analysis, row)):
         heading += f"; see {', '.join(found)} below"
     parts = [

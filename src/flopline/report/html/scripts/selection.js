@@ -43,6 +43,10 @@ function centre(box, element) {
   }
 }
 
+function unfold(element) {
+  for (const fold of all("main details")) fold.open ||= fold.contains(element);
+}
+
 /** Brings the selection, or else the top of the section, to the screen and the keyboard. */
 function reveal({ in: id, at }) {
   const section = document.getElementById(id);
@@ -50,7 +54,7 @@ function reveal({ in: id, at }) {
   const element = at ? (finders[id]?.bringIn() ?? bestIn(section)) : null;
   const filter = element?.hidden && `find.${element.closest("table").dataset.name}`;
   if (filter) change({ [filter]: null }, { minor: true });
-  for (const fold of all("details", section)) fold.open ||= fold.contains(element);
+  unfold(element);
   const target = element ?? section;
   (element?.closest(".chart") ?? target).scrollIntoView({ block: element ? "center" : "start" });
   element?.scrollIntoView({ block: "nearest" }); // a chart may be taller than the screen
@@ -116,9 +120,11 @@ document.addEventListener("click", (event) => {
   if (link) {
     event.preventDefault();
     const wanted = viewIn(link.getAttribute("href"));
+    const here = link.closest("section")?.id ?? view.in;
     if (!wanted.in) return choose(element ?? link, wanted);
     change(wanted);
     if (!wanted.at || holdsSelection(wanted.in)) reveal(wanted);
+    else change({ in: here }, { minor: true });
   } else if (element && !target.closest("button") && getSelection().isCollapsed) {
     choose(element);
   }

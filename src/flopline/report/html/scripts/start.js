@@ -13,6 +13,8 @@ async function restore(kept = {}) {
   const isNew = !history.state; // otherwise the browser scrolls to where the page was
   view = viewIn(location.hash);
   change(kept, { minor: true }); // at once, so that the page has its full height by then
+  const section = view.at && document.getElementById(view.in);
+  if (section) unfold(bestIn(section) ?? null);
   explanations = await unpacked;
   change({}, { minor: true });
   if (isNew) reveal(view);
