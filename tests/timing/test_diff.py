@@ -81,8 +81,9 @@ def test_files_pair_by_folder_and_by_their_functions():
 
 
 def test_what_spoils_a_comparison_is_said():
-    old = counted(time_basis="native", exit_status=3)
-    new = counted(time_basis="counting", gaps=[Gap("A child ran uncounted.", "")])
+    row = "/x.py", 1, "f", 100
+    old = counted(row, time_basis="native", exit_status=3)
+    new = counted(row, time_basis="counting", gaps=[Gap("A child ran uncounted.", "")])
     caveats = " ".join(diff(old, new).caveats)
     assert all(words in caveats for words in ("status 3", "ran uncounted", "while counting"))
 
