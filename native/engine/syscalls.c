@@ -47,6 +47,7 @@ void begin_syscall(Thread *thread, u64 pc) {
     switch (thread->syscall_number) {
     case __NR_mmap: case __NR_munmap: case __NR_mremap: case __NR_mprotect:
     case __NR_pkey_mprotect: case __NR_shmdt:
+        let_go_of_frame(thread); /* which may have ended, in memory that CPython now gives back */
         return complete(thread, change_memory(thread));
     case __NR_rt_sigaction: return complete(thread, serve_sigaction(thread));
     case __NR_rt_sigreturn: serve_sigreturn(thread);

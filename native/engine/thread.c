@@ -31,6 +31,11 @@ void follow_word(Thread *thread, const volatile u64 *word) {
     thread->bias = thread->depth = thread->named = 0;
 }
 
+void let_go_of_frame(Thread *thread) {
+    thread->position = thread->outline = &thread->fixed_outline;
+    spoil_context(thread);
+}
+
 void forget_frames(Thread *thread) {
     static const u64 none = CONTEXT_NONE;
     follow_word(thread, &none);

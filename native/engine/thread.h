@@ -160,6 +160,8 @@ void thread_claim(Thread *thread);
 
 /* For a thread without Python frames: its context is whatever `word` holds. */
 void follow_word(Thread *thread, const volatile u64 *word);
+/* Keeps translated code from reading the last running frame again. */
+void let_go_of_frame(Thread *thread);
 /* Drops what is known of the thread's frames. */
 void forget_frames(Thread *thread);
 /* Makes the next counted block stop in the engine, which then looks at the frames again. */
