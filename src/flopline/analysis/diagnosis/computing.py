@@ -198,7 +198,9 @@ def _task_with_helpers(
     """Known work, such as a sort, that calls small functions while next to no bytecode runs."""
     tasks = [cause for cause in found if cause.id is CauseId.OTHER_WORK]
     bytecode = sum(each.seconds for each in python if runs_bytecode(analysis, each))
-    if sum(task.seconds for task in tasks) > max(_SHORT_VISIT * whole, 4 * bytecode):
+    known = sum(task.seconds for task in tasks)
+    others = sum(each.seconds for each in found if each.id is not CauseId.UNEXPLAINED) - known
+    if known > max(_SHORT_VISIT * whole, 4 * bytecode, others):  # or they may serve those
         return max(tasks, key=lambda task: task.seconds)
     return None
 
