@@ -30,7 +30,7 @@ static unsigned shrink_to(u64 limit, u64 size, unsigned shrink) {
 /* The engine takes about an eighth of a limit on address space, and half of one on file size. */
 static bool open_engine(const char *folder) {
     Limits limits = current_limits();
-    unsigned shrink = shrink_to(limits.address_space / 8, 1024 * MEGABYTE, settings.shrink);
+    unsigned shrink = shrink_to(limits.address_space / 8, 1536 * MEGABYTE, settings.shrink);
     if (!cache_open(shrink)) return false;
     if (folder) shrink = shrink_to(limits.file_size / 2, 512 * MEGABYTE, shrink);
     if (!records_open(folder, shrink)) return false;

@@ -12,9 +12,9 @@
 Header *header;
 
 static const u8 stream_megabytes[STREAMS] = {
-    [BYTES] = 64, [MAPPINGS] = 2, [PLACES] = 32, [BLOCKS] = 32,  [COUNTERS] = 2,
+    [BYTES] = 64, [MAPPINGS] = 2, [PLACES] = 48, [BLOCKS] = 32,  [COUNTERS] = 2,
     [CODES] = 8,  [NODES] = 48,   [EXECS] = 8,   [SYMBOLS] = 4, [TOTALS] = 192,
-    [BURSTS] = 1, [STEPS] = 32, [ADDED] = 32, [COPIES] = 16,
+    [BURSTS] = 1, [STEPS] = 32, [ADDED] = 32, [COPIES] = 48,
 };
 
 static char folder[PATH_SIZE / 2], path[PATH_SIZE];

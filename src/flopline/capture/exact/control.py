@@ -88,7 +88,7 @@ class Engine:
             memory = _view_at(address)
             return Record(lambda offset, size: memory[offset : offset + size])
         raise FloplineError(
-            "the exact engine could not start; it needs about 800 MB of address space (ulimit -v) "
+            "the exact engine could not start; it needs about 1.4 GB of address space (ulimit -v) "
             "and the right to map executable memory"
         )
 
