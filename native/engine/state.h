@@ -9,7 +9,7 @@ typedef struct {
     u32 shrink; /* halves every capacity this many times */
     /* Lists for `contains_any`. A Python file is a library's if its path has a part from the second
      * and none from the first. It imports or compiles if it also has one from the third. */
-    char included_paths[2048], library_paths[256], set_up_paths[256];
+    char included_paths[1920], library_paths[256], set_up_paths[256];
     char doubtful_paths[512]; /* of files that may prove not to be the user's after all */
     char numba_hook[3584]; /* Python source; see numba.h */
     char torch_hook[1000]; /* the same, as PyTorch is imported; see torch.h */

@@ -21,7 +21,7 @@ from flopline.profile.code import LIBRARY_PATHS, SET_UP_PATHS
 # The way into and out of a `count()` block. The engine keeps these frames, so that their work can
 # be told from the user's.
 COUNTING_FILES = ("/flopline/capture/exact/", "/flopline/api/counting.py")
-_INCLUDED_BYTES, _HOOK_BYTES, _TORCH_BYTES = 2048, 3584, 1000
+_INCLUDED_BYTES, _HOOK_BYTES, _TORCH_BYTES = 1920, 3584, 1000  # all of it fills two pages
 _SETTINGS = struct.Struct(
     f"{8 * PACKED_LAYOUT.size}s I {_INCLUDED_BYTES}s 256s 256s 512s {_HOOK_BYTES}s {_TORCH_BYTES}s"
 )
