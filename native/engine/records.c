@@ -1,6 +1,7 @@
 #include "records.h"
 
 #include <asm/errno.h>
+#include <elf.h>
 #include <linux/fcntl.h>
 #include <linux/mman.h>
 #include <linux/resource.h>
@@ -103,6 +104,7 @@ bool records_back(void *start, size_t size) {
 bool records_open(const char *in_folder, unsigned shrink) {
     Header first = {.pid = SYS(getpid), .parent_pid = SYS(getppid), .started = nanoseconds()};
     first.limits = current_limits();
+    first.machine = ELF_MACHINE, first.vector_bytes = vector_bytes(), first.page = PAGE;
     u64 size = PAGE;
     for (int name = 0; name < STREAMS; name++) {
         u64 capacity = ROUND_UP(stream_megabytes[name] * MEGABYTE >> shrink, PAGE);

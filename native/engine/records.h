@@ -50,6 +50,9 @@ typedef struct {
     } stop, lost_child;
     Limits limits; /* from which the capacities were worked out */
     Text command, folder, rank_variables;
+    u16 machine;      /* ELF_MACHINE */
+    u16 vector_bytes; /* where instructions leave that open */
+    u32 page;         /* PAGE */
     struct Stream {
         u64 start, capacity, used;
         u64 inherited; /* the bytes before this are in the parent's record */

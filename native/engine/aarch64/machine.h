@@ -54,6 +54,8 @@ static inline long system_call(long number, uint64_t a, uint64_t b, uint64_t c, 
     return x0;
 }
 
+int vector_bytes(void);
+
 static inline void spin_pause(void) { __asm__ volatile("yield"); }
 
 static inline uint64_t cycle_count(void) {

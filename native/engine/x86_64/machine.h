@@ -55,5 +55,6 @@ static inline long system_call(long number, uint64_t a, uint64_t b, uint64_t c, 
     return number;
 }
 
+static inline int vector_bytes(void) { return 0; }
 static inline void spin_pause(void) { __builtin_ia32_pause(); }
 static inline uint64_t cycle_count(void) { return __builtin_ia32_rdtsc(); }

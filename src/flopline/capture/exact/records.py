@@ -10,15 +10,15 @@ from struct import Struct
 from typing import Any, NamedTuple
 
 BLOCK_BITS = 24
-_PAGE = 4096
+_HEADER_ROOM = 4096
 GAP_KINDS = 12
-_HEADER = Struct(f"11Q {GAP_KINDS}Q Q 5Q 5Q 2Q 6I")
+_HEADER = Struct(f"11Q {GAP_KINDS}Q Q 5Q 5Q 2Q 6I HHI")
 FOLDED_CALLS = 0xFFFFFE  # in place of a code's number
 FIRST_SCOPE = 0x800000  # the same, plus a label
 _STREAM = Struct("5Q")
 _SLOT_MASK_AT = 56
-_COUNTERS_AT = _PAGE + (1 << 17) * 16
-_THREAD_AREA = _COUNTERS_AT + (1 << 18) * 8
+_SLOTS, _COUNTERS = (1 << 17) * 16, (1 << 18) * 8  # their bytes, which follow a Thread's first page
+_AARCH64 = 183
 
 
 class Stream(Enum):
@@ -81,12 +81,19 @@ class Header(NamedTuple):
     command: tuple[int, int]
     folder: tuple[int, int]
     rank_variables: tuple[int, int]
+    machine: int  # as ELF numbers them
+    vector_bytes: int  # of SVE; 0 without it
+    page: int  # the unit of the record's layout
+
+    @property
+    def architecture(self) -> str:
+        return "aarch64" if self.machine == _AARCH64 else "x86_64"
 
 
 def thread_areas(header: Header) -> range:
     """Where each Thread lies in the record."""
-    first = header.first_thread_area
-    return range(first, first + header.thread_areas * _THREAD_AREA, _THREAD_AREA)
+    first, size = header.first_thread_area, header.page + _SLOTS + _COUNTERS
+    return range(first, first + header.thread_areas * size, size)
 
 
 Total = tuple[int, int, int]  # context and block; count; a bit for each thread that took part
@@ -114,7 +121,7 @@ class Record:
     def __init__(self, read: Reader, parent: "Record | None" = None) -> None:
         self._read = read
         self.parent = parent
-        self._first_page = read(0, _PAGE)
+        self._first_page = read(0, _HEADER_ROOM)
         self._inherited = [self._extent(stream)[1] for stream in Stream]
         self._loaded: list[Bytes] = [b""] * len(Stream)
 
@@ -123,8 +130,8 @@ class Record:
         values: Any = _HEADER.unpack_from(self._first_page)
         gaps, (address, *rest) = values[11 : 11 + GAP_KINDS], values[11 + GAP_KINDS :]
         stops = Stop(*rest[:5]), Stop(*rest[5:10]), Limits(*rest[10:12])
-        texts = zip(rest[12::2], rest[13::2], strict=True)
-        return Header._make((*values[:11], gaps, address, *stops, *texts))
+        texts = zip(rest[12:18:2], rest[13:18:2], strict=True)
+        return Header._make((*values[:11], gaps, address, *stops, *texts, *rest[18:]))
 
     def _extent(self, stream: Stream) -> tuple[int, int, int]:
         offset = _HEADER.size + stream.place * _STREAM.size
@@ -189,12 +196,13 @@ class Record:
 
     def _thread_totals(self, area: int, thread: int) -> Iterator[Total]:
         slot_mask = int.from_bytes(self._read(area + _SLOT_MASK_AT, 8), "little")
-        slots = memoryview(self._read(area + _PAGE, slot_mask + 16))
+        slots_at = area + self.header.page
+        slots = memoryview(self._read(slots_at, slot_mask + 16))
         keys, counts = slots.cast("Q")[::2].tolist(), slots.cast("q")[1::2].tolist()
         for key, count in compress(zip(keys, counts, strict=True), counts):
             yield key, count, thread
         size = self.own_range(Stream.COUNTERS).stop * 8
-        counters = memoryview(self._read(area + _COUNTERS_AT, size)).cast("q").tolist()
+        counters = memoryview(self._read(slots_at + _SLOTS, size)).cast("q").tolist()
         for number, count in compress(enumerate(counters), counters):
             block, tag = self.entry(Stream.COUNTERS, number)
             if block:
