@@ -4,17 +4,24 @@ import hashlib
 import json
 import sys
 import time
+from functools import partial
+
+
+def repeats_for(seconds, work, trial):
+    """Measured beforehand: a thread that reads its CPU clock tends to be preempted in that call."""
+    work(1)  # OpenSSL sets itself up
+    start = time.thread_time()
+    work(trial)
+    return int(trial * seconds / (time.thread_time() - start))
 
 
 def main(rounds, unit):
-    spent, clock, used = [0.0, 0.0, 0.0], time.perf_counter, time.thread_time
-    hashlib.pbkdf2_hmac("sha1", b"", b"", 1)  # OpenSSL sets itself up
-    start = time.thread_time()
-    hashlib.pbkdf2_hmac("sha1", b"", b"", 20_000)
-    repeats = int(20_000 * 2 * unit / (time.thread_time() - start))
+    spent, clock = [0.0, 0.0, 0.0], time.perf_counter
+    sums = repeats_for(7 * unit, lambda count: all(sum(range(999)) for _ in range(count)), 2_000)
+    repeats = repeats_for(2 * unit, partial(hashlib.pbkdf2_hmac, "sha1", b"", b""), 20_000)
     for _ in range(rounds):
-        start, end = clock(), used() + 7 * unit
-        all(sum(range(999)) and used() < end for _ in iter(int, 1))  # interpreter
+        start = clock()
+        all(sum(range(999)) for _ in range(sums))  # interpreter
         first = clock()
         hashlib.pbkdf2_hmac("sha1", b"", b"", repeats)  # native
         second = clock()
