@@ -16,7 +16,7 @@ pytestmark = needs_exact_engine
 LEVELS = ["-O2", "-O3 -march=native"]
 C_FLOPS = marked_flops("kernels.c") | {
     line_of("kernels.c", "scale"): (ELEMENTS - 1) * TURNS,
-    line_of("kernels.c", "strided"): ELEMENTS // 5 * TURNS,
+    line_of("kernels.c", "strided"): ELEMENTS // 17 * TURNS,
 }
 
 
@@ -25,11 +25,7 @@ C_FLOPS = marked_flops("kernels.c") | {
 def test_c_lines_have_their_arithmetic(compiler, level, tmp_path):
     program = built("kernels.c", tmp_path, "-g", *level.split(), compiler=compiler)
     run = Run(tmp_path, "--", program, ELEMENTS, TURNS)
-    flops, strided = run.flops("kernels.c"), line_of("kernels.c", "strided")
-    # For some CPUs clang loads two neighbours, multiplies both and keeps one.
-    if level != "-O2" and C_FLOPS[strided] < flops[strided] <= 2 * C_FLOPS[strided]:
-        flops[strided] = C_FLOPS[strided]
-    assert flops == C_FLOPS
+    assert run.flops("kernels.c") == C_FLOPS
     run.check_sums()
     inlined = [
         row for row in run.lines("kernels.c") if row["line"] == line_of("kernels.c", "inlined")

@@ -54,11 +54,16 @@ print(counted.profile.summary()["complete"])
     assert printed_by(program) == str(work == "pass")
 
 
-def test_timeit_keeps_its_count_beside_a_busy_pool_and_says_so():
+def test_timeit_keeps_its_count_beside_a_busy_child_and_says_so():
+    """A pool would not do: its threads poll, and add up times for as long as they wait."""
     program = """
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    timed = flopline.timeit(lambda: (add_up(5000), pool.apply(add_up, [10**6])))
-print(5000 <= timed.flops < 6000, "child process" in str(timed.profile))
+here, there = multiprocessing.Pipe()
+def serve():
+    while True:
+        there.send(add_up(there.recv()))
+multiprocessing.get_context("fork").Process(target=serve, daemon=True).start()
+timed = flopline.timeit(lambda: (add_up(5000), here.send(10**6), here.recv()))
+print(5000 <= timed.flops < 5100, "child process" in str(timed.profile))
 """
     assert printed_by(program) == "True True"
 

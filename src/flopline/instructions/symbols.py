@@ -218,7 +218,9 @@ def demangle(name: str) -> str:
     if numba := _NUMBA.match(name):
         if "__numba_parfor_gufunc_" in numba[1]:  # the rest of that name is an address
             return f"<Numba parallel loop {numba[2]}>"
-        return _python_name(numba[1]) or name
+        # A gufunc's outer loop is a function of its own, with no lines, that calls the kernel.
+        wrapper = "gufunc." if name.startswith("__gufunc__.") else ""
+        return wrapper + (_python_name(numba[1]) or name)
     return _RUST_HASH.sub("", _cxx_demangler()(name)) if name.startswith("_Z") else name
 
 

@@ -28,9 +28,10 @@ APART void shift(long n, double *to, const double *from) {
         to[i] = from[i] * 1.0000001; /* scale: 1 */
 }
 
-APART void every_fifth(long n, double *x) {
-    for (long i = 0; i < n; i++) /* every_fifth */
-        x[5 * i] = x[5 * i] * x[5 * i]; /* strided: 1 */
+/* At a shorter stride, clang may multiply whole vectors and keep one lane of each. */
+APART void every_17th(long n, double *x) {
+    for (long i = 0; i < n; i++) /* every_17th */
+        x[17 * i] = x[17 * i] * x[17 * i]; /* strided: 1 */
 }
 
 APART void waves(long n, double *x, const double *z) {
@@ -46,7 +47,7 @@ int main(int count, char **words) {
         update(n, x, y, z);
         sums[turn] = total(n, x);
         shift(n - 1, x + 1, x);
-        every_fifth(n / 5, y);
+        every_17th(n / 17, y);
     }
     for (long turn = 0; turn < wave_turns; turn++) waves(n, x, z); /* calls waves */
     return printf("%d\n", sums[turns - 1] > 0) < 0;

@@ -79,7 +79,7 @@ def explain(
         if is_negligible(python, cpu_seconds):
             found += (_unexplained(analysis, work) for work in brief)
         found += around_the_loops(analysis, statement, python, brief, cpu_seconds)
-    name_objects(analysis, works, python, found)
+    name_objects(analysis, statement, works, python, found)
     return _joined(found, division.computing_seconds / cpu_seconds), works
 
 

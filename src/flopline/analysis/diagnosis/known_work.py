@@ -16,13 +16,15 @@ class KnownWork(NamedTuple):
 
 _FUNCTIONS = r"exp(2|m1)?|log(2|10|1p)?|pow(er)?|a?(sin|cos|tan)h?|sincos|arc\w+|erfc?|cbrt|hypot"
 _TYPES = r"U?(BYTE|SHORT|INT|LONG|LONGLONG)|C?(FLOAT|DOUBLE)|HALF|BOOL"
+OBJECT_LOOPS = r"OBJECT_|PyUFunc_O(O?_O|n_Om)|(clear|fill_zero)_object_strided"  # NumPy's
 
 # The first that matches stands.
 _TABLE = (
     KnownWork(
         CauseId.INTERPRETER,
         "Python objects in arrays",
-        r" (OBJECT_|PyUFunc_On_Om|\w*_to_OBJECT|\w+_(get|set)item$|array_item|array_subscript"
+        rf" ({OBJECT_LOOPS}|\w*_to_OBJECT|\w+_(get|set)item$|array_item|array_subscript"
+        r"|\w+_(any_to_object|object_to_any|references)$|PyArray_SetObjectsToNone"
         r"|array_assign_subscript|PyArray_Scalar|PyArray_Pack|\w+_arrtype_|scalar_value"
         r"|(double|float|long|int|longlong|cdouble)_(add|subtract|multiply|true_divide|richcompare)$"
         r"|convert_to_(double|float|long)$|arrayiter_next|prepare_index|get_item_pointer"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from flopline import units
 from flopline.analysis.diagnosis.causes import Cause, CauseId, FunctionWork
+from flopline.analysis.diagnosis.known_work import OBJECT_LOOPS
 from flopline.analysis.diagnosis.remedies import (
     IN_PYTHON,
     OBJECTS,
@@ -25,7 +26,6 @@ _MANY_CALLS = 0.08  # of a statement's time in the interpreter, which few large 
 _LIBRARY_BYTECODE = 0.25  # with less native time for each second of it, the library loops in Python
 _CALLED_BACK = 0.15  # of a statement's time
 _FLAG_CHECKS = re.compile(r"fe(test|clear)except|floatstatus")
-_OBJECT_LOOPS = re.compile(r"^(OBJECT_|PyUFunc_O|clear_object_strided)")
 
 
 def is_negligible(python: list[Sample], whole: float) -> bool:
@@ -77,12 +77,22 @@ def runs_bytecode(analysis: Analysis, sample: Sample) -> bool:
 
 
 def name_objects(
-    analysis: Analysis, works: list[FunctionWork], python: list[Sample], causes: list[Cause]
+    analysis: Analysis,
+    statement: Statement,
+    works: list[FunctionWork],
+    python: list[Sample],
+    causes: list[Cause],
 ) -> None:
-    """NumPy's loops over objects spend most of their time in the interpreter's functions."""
+    """NumPy's loops over objects spend most of their time in the interpreter's functions.
+
+    So the samples may all miss such a loop, and then the statement's arrays show it.
+    """
     names = (work.function.name for work in works if work.function and work.cpu_seconds)
+    has_objects = any(each.dtype == "object" for each in statement.arrays) or any(
+        re.match(OBJECT_LOOPS, name) for name in names
+    )
     bytecode = seconds_of(each for each in python if runs_bytecode(analysis, each))
-    if any(map(_OBJECT_LOOPS.match, names)) and bytecode < _MANY_CALLS * seconds_of(python):
+    if has_objects and bytecode < _MANY_CALLS * seconds_of(python):
         for cause in (each for each in causes if each.id is CauseId.INTERPRETER):
             cause.explanation = "It works on arrays of Python objects, one object at a time."
             cause.remedy = OBJECTS
