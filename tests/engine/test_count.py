@@ -218,7 +218,7 @@ def test_cpythons_loops_over_data_have_their_bytes_and_its_housekeeping_has_none
         text[1:]
     with flopline.count() as keeping_house:
         for _ in range(10_000):
-            dict.fromkeys(names)
+            slice(*names), range(3), iter(names)
     moved = [each.profile.summary()["totals"]["bytes"] for each in (copying, keeping_house)]
     assert moved[0] == pytest.approx(2 * len(text), rel=0.02)
-    assert moved[1] < 10 * 10_000  # each new dictionary has over 100 bytes to fill in
+    assert moved[1] < 10 * 10_000  # each turn has over 100 bytes to fill in
