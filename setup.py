@@ -24,6 +24,14 @@ DEPENDENCIES = [
 if not sysconfig.get_config_var("Py_GIL_DISABLED"):
     DEPENDENCIES.append("iced-x86>=1.21; platform_machine == 'x86_64'")
 
+MACHINE = platform.machine()
+# The engine's back ends, each in a folder of that name, with the flags that it needs.
+BACK_ENDS = {
+    "x86_64": ["-fcf-protection=none"],
+    "aarch64": ["-mbranch-protection=none", "-mno-outline-atomics"],
+}
+OTHERS = BACK_ENDS.keys() - {MACHINE}
+
 WARNINGS = ["-Wall", "-Wextra"] + (["-Werror"] if os.environ.get("FLOPLINE_WERROR") else [])
 
 # The engine runs between two instructions of the target, so it must leave the vector
@@ -34,10 +42,10 @@ ENGINE_FLAGS = [
     "-fno-stack-protector",
     "-fno-strict-aliasing",
     "-fno-tree-loop-distribute-patterns",
-    "-fcf-protection=none",
     "-fvisibility=hidden",
     "-mgeneral-regs-only",
     "-U_FORTIFY_SOURCE",
+    *BACK_ENDS.get(MACHINE, []),
 ]
 
 ENGINE_LINK_FLAGS = [
@@ -57,7 +65,9 @@ def part(name, folder, compile_flags=(), link_flags=()):
     root = Path("native", folder)
     return Extension(
         f"flopline._native.{name}",
-        sources=sorted(str(path) for path in root.rglob("*.[cS]")),
+        sources=sorted(
+            str(path) for path in root.rglob("*.[cS]") if path.parent.name not in OTHERS
+        ),
         depends=sorted(str(path) for path in Path("native").rglob("*.h")),
         include_dirs=[str(root)],
         extra_compile_args=["-std=gnu11", "-O2", *WARNINGS, *compile_flags],
@@ -73,7 +83,7 @@ def parts():
         part("liballocations", "allocations", link_flags=["-ldl"]),
         part("numpy_hooks", "numpy_hooks"),
     ]
-    if platform.machine() == "x86_64":
+    if MACHINE in BACK_ENDS:
         found.append(part("libengine", "engine", ENGINE_FLAGS, ENGINE_LINK_FLAGS))
     wanted = os.environ.get("FLOPLINE_BUILD_ONLY", "")
     return [each for each in found if wanted in each.name]

@@ -18,7 +18,7 @@ long action_set(Action *table, int signal, Action action) {
     Action given = action;
     if (taken_over && is_intercepted(signal, &action)) {
         u64 flags = action.handler > HANDLER_IGNORE ? action.flags : ACTION_RESTART;
-        flags = (flags & ~(u64)ACTION_RESETHAND) | ACTION_SIGINFO | ACTION_RESTORER;
+        flags = (flags & ~(u64)(ACTION_RESETHAND | ACTION_RESTORER)) | ACTION_SIGINFO | OWN_RESTORER;
         given = (Action){engine_handler, flags, (u64)return_from_signal, ~0ul};
     }
     action.mask &= ~(SIGNAL_BIT(SIGNAL_KILL) | SIGNAL_BIT(SIGNAL_STOP));

@@ -25,6 +25,7 @@ void begin_burst(Thread *thread) {
     Position position = recover(thread, thread->next);
     denormals_end_probe(thread);
     correct_counts(thread, position);
+    thread->cached = (CachedState){0};
     thread->burst_steps = 0, thread->burst_context = context_of(thread);
     denormals_begin_probe(thread, NULL, thread->burst_context);
     thread->next = step_to(thread, position.pc);

@@ -23,14 +23,17 @@ enum RecoveryState {
     WEIGHED = 1 << 3, /* the instruction's elements or lanes are counted, but it has not ended */
     READS_FRAMES = 1 << 4,
     BETWEEN_BLOCKS = 1 << 5, /* the pc is a branch's target, wherever in the fragment that is */
-    FIRST_MACHINE_STATE = 1 << 6, /* this and the higher bits are the back end's */
+    ROUNDS_SHIFT = 11, /* two bits: the iterations of a loop that have run and are not yet counted */
+    FIRST_MACHINE_STATE = 1 << 6, /* this and the other higher bits are the back end's */
 };
 
 struct RecoveryPoint {
     u16 offset;
     int16_t pc; /* from the fragment's */
-    u16 state;
+    State state;
 };
+
+static inline int rounds_in(State state) { return state >> ROUNDS_SHIFT & 3; }
 
 /* Straight code up to a jump, call or return. Conditional branches leave it from the side. */
 struct Fragment {
@@ -72,8 +75,7 @@ enum ExitKind {
     EXIT_CHANGED,
     EXIT_HOT_CODE,
     EXIT_REQUEST,
-    EXIT_UNKNOWN,
-    EXIT_THREAD_REGISTER,
+    EXIT_REFUSAL,
 };
 
 #define NOT_BOUND 1 /* no function starts there */
@@ -89,6 +91,7 @@ struct Exit {
     union {
         u32 next_incoming;
         u32 expected; /* EXIT_BIND: where the target that the call expects is kept */
+        u32 gap;      /* EXIT_REFUSAL */
     };
     u64 value;
 } __attribute__((packed, aligned(4)));

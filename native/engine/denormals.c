@@ -10,6 +10,7 @@ void denormals_consider_probe(Thread *thread, Region *region, u64 context) {
 }
 
 void denormals_begin_probe(Thread *thread, Region *region, u64 context) {
+    if (!DENORMAL_FLAG) return;
     u32 status = read_float_status();
     if (status & DENORMAL_FLAG) write_float_status(status & ~DENORMAL_FLAG);
     thread->probe_owed = status & DENORMAL_FLAG;

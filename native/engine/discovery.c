@@ -37,26 +37,32 @@ static Line parse_line(const char *text) {
     return line;
 }
 
-/* Shows `visit` each line of the process's map, until it returns true. */
-static bool read_map(bool (*visit)(const Line *, u64), u64 argument) {
+/* False if the file has no lines. */
+static bool read_lines(const char *path, bool (*visit)(const Line *, u64), u64 argument) {
     static char buffer[2 * PATH_SIZE];
-    long file = open_file("/proc/thread-self/maps", O_RDONLY), filled = 0, got;
-    if (FAILED(file)) file = open_file("/proc/self/maps", O_RDONLY);
+    long file = open_file(path, O_RDONLY), filled = 0, got;
     if (FAILED(file)) return false;
-    bool done = false;
+    bool done = false, any = false;
     while (!done && (got = SYS(read, file, buffer + filled, sizeof buffer - filled)) > 0) {
         char *start = buffer, *end = buffer + filled + got;
         for (char *at = buffer + filled; at < end && !done; at++) {
             if (*at != '\n') continue;
             *at = 0;
             Line line = parse_line(start);
-            done = visit(&line, argument);
+            done = visit(&line, argument), any = true;
             start = at + 1;
         }
         memcpy(buffer, start, filled = end - start);
     }
     SYS(close, file);
-    return true;
+    return any;
+}
+
+/* Shows `visit` each line of the process's map, until it returns true. An emulator knows only the
+ * first of these files, which is empty once the main thread has ended. */
+static bool read_map(bool (*visit)(const Line *, u64), u64 argument) {
+    return read_lines("/proc/self/maps", visit, argument) ||
+           read_lines("/proc/thread-self/maps", visit, argument);
 }
 
 static const char *file_name(const char *path) {
@@ -137,10 +143,10 @@ Mapping *mapping_at(u64 address) {
     if (known) return known;
     if (!read_map(add_if_there, address)) {
         /* Out of descriptors, or without /proc: take a mapped page for code that may change. */
-        u64 page = address & ~(PAGE - 1);
+        u64 page = address & -page_size();
         u8 resident;
-        if (!SYS(mincore, page, PAGE, &resident))
-            add_mapping(&(Line){page, page + PAGE, 0, 0, true, true, true, ""}, address);
+        if (!SYS(mincore, page, page_size(), &resident))
+            add_mapping(&(Line){page, page + page_size(), 0, 0, true, true, true, ""}, address);
     }
     return known_mapping(address);
 }

@@ -123,10 +123,9 @@ static void serve(Thread *thread, Exit *exit) {
         if (!LOAD(running)) return (void)(thread->next = (u64)flopline_request);
         registers[RESULT] = serve_request(thread, first_argument(thread), registers[SECOND_ARGUMENT]);
         return return_to_caller(thread);
-    case EXIT_UNKNOWN:
-    case EXIT_THREAD_REGISTER:
+    case EXIT_REFUSAL:
         header->gap_address = thread->next = exit->value;
-        return give_up(exit->kind == EXIT_UNKNOWN ? GAP_UNKNOWN_INSTRUCTION : GAP_THREAD_REGISTER);
+        return give_up(exit->gap);
     }
 }
 

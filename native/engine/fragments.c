@@ -1,9 +1,10 @@
 #include "fragments.h"
 
-#include "counts.h"
+#include "blocks.h"
 #include "discovery.h"
 #include "generated.h"
 #include "protection.h"
+#include "translate.h"
 #include "workers.h"
 
 Fragment *fragment_for(u64 key, bool warm) {
@@ -39,25 +40,16 @@ Position recover(Thread *thread, u64 address) {
     return (Position){fragment, restore_state(thread, fragment, point, offset), point->state};
 }
 
-/* Gives the context that the count was taken from, which is one that had it. */
-static u64 take_back(Thread *thread, Position at, u64 context, u32 block, i64 amount) {
-    if (!block || !amount) return context;
-    if (!key_region(at.fragment->key)) context = context_counted_in(thread, context, block);
-    add_to_total(thread, context, block, -amount);
-    return context;
-}
-
-/* A block is counted whole, at one point in it. Before that point, the part that ran is missing.
- * After it, the whole is taken back, and the part that ran is counted in its place. */
-static void correct_block(Thread *thread, Position at, u64 context) {
-    u32 block;
-    int rounds = uncounted_rounds(at.fragment, at.state, &block);
-    if (rounds) add_to_total(thread, context, block, rounds);
-    if (at.state & BETWEEN_BLOCKS) return;
-    Correction correction = correction_at(thread, at.fragment, at.pc, at.state);
-    context = take_back(thread, at, context, correction.counted, 1);
-    if (correction.ran) add_to_total(thread, context, correction.ran, 1);
-    take_back(thread, at, context, correction.weighed, correction.excess);
+/* A count is taken back from a context that had it, and what follows goes there too. */
+static void apply_corrections(Thread *thread, Position at, u64 context) {
+    Corrections all;
+    all.count = 0;
+    correct_block(thread, at.fragment, at.pc, at.state, &all);
+    for (const struct Correction *each = all.list; each < all.list + all.count; each++) {
+        if (each->amount < 0 && !key_region(at.fragment->key))
+            context = context_counted_in(thread, context, each->block);
+        add_to_total(thread, context, each->block, each->amount);
+    }
 }
 
 void correct_counts(Thread *thread, Position at) {
@@ -66,6 +58,6 @@ void correct_counts(Thread *thread, Position at) {
     u64 context = region ? (u64)thread->counters[regions[region].tag] : context_of(thread);
     lock();
     /* A dead fragment's code may be unmapped. */
-    if (!at.fragment->dead) correct_block(thread, at, context);
+    if (!at.fragment->dead) apply_corrections(thread, at, context);
     unlock();
 }

@@ -11,7 +11,7 @@ Fragment *fragment_for(u64 key, bool warm);
 typedef struct {
     Fragment *fragment;
     u64 pc;
-    u16 state;
+    State state;
 } Position;
 
 /* Turns the thread's registers and flags, as they were at `address`, into the program's. */

@@ -17,7 +17,7 @@ static u32 first_page_from(u64 address) {
     u32 low = 0, high = page_count;
     while (low < high) {
         u32 middle = (low + high) / 2;
-        if (pages[middle] + PAGE <= address) low = middle + 1;
+        if (pages[middle] + page_size() <= address) low = middle + 1;
         else high = middle;
     }
     return low;
@@ -25,7 +25,7 @@ static u32 first_page_from(u64 address) {
 
 bool is_protected(u64 start, u64 size) {
     u32 at = first_page_from(start);
-    for (u64 page = start & -PAGE; page < start + size; page += PAGE, at++)
+    for (u64 page = start & -page_size(); page < start + size; page += page_size(), at++)
         if (at >= page_count || pages[at] != page) return false;
     return true;
 }
@@ -33,8 +33,8 @@ bool is_protected(u64 start, u64 size) {
 void unprotect(u64 start, u64 size) {
     u32 first = first_page_from(start), end = first;
     for (; end < page_count && pages[end] < start + size; end++) {
-        cache_drop_range(known_mapping(pages[end]), pages[end], PAGE);
-        SYS(mprotect, pages[end], PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
+        cache_drop_range(known_mapping(pages[end]), pages[end], page_size());
+        SYS(mprotect, pages[end], page_size(), PROT_READ | PROT_WRITE | PROT_EXEC);
         releases++;
     }
     if (end == first) return;
@@ -57,7 +57,7 @@ static bool names_page(const Thread *thread, u64 page) {
     if (only_waits(thread->syscall_number)) return false;
     for (int argument = 0; argument < SYSCALL_ARGUMENTS; argument++) {
         u64 start = syscall_argument(thread, argument);
-        if (start < page + PAGE && page < start + buffer_size(thread, argument)) return true;
+        if (start < page + page_size() && page < start + buffer_size(thread, argument)) return true;
     }
     return false;
 }
@@ -74,22 +74,22 @@ static bool is_safe_to_protect(const Mapping *mapping, u64 page) {
 }
 
 static void protect_page(Mapping *mapping, u64 page) {
-    u64 *last = map_slot(&last_contents, page), contents = hash_bytes(0, (void *)page, PAGE);
+    u64 *last = map_slot(&last_contents, page), contents = hash_bytes(0, (void *)page, page_size());
     if (!last) return;
     bool settled = *last == contents;
     *last = contents;
     if (!settled || page_count == MOST_PAGES || !is_safe_to_protect(mapping, page)) return;
-    if (SYS(mprotect, page, PAGE, PROT_READ | PROT_EXEC)) return;
+    if (SYS(mprotect, page, page_size(), PROT_READ | PROT_EXEC)) return;
     u32 at = page_count++;
     for (; at && pages[at - 1] > page; at--) pages[at] = pages[at - 1];
     pages[at] = page;
-    cache_drop_range(mapping, page, PAGE); /* they come back without their comparisons */
+    cache_drop_range(mapping, page, page_size()); /* they come back without their comparisons */
 }
 
 void protect_if_settled(Mapping *mapping, u64 start, u64 size) {
     if (!mapping || !mapping->writable || mapping->shared) return;
     if (!protecting) return STORE(protecting, true); /* first, the threads must hear of it */
-    for (u64 page = start & -PAGE; page < start + size && page < mapping->end; page += PAGE)
+    for (u64 page = start & -page_size(); page < start + size && page < mapping->end; page += page_size())
         if (!is_protected(page, 1)) protect_page(mapping, page);
 }
 

@@ -11,6 +11,9 @@
 /* A thread tries to protect a page each time that it has compared this many bytes. */
 #define BYTES_BETWEEN_PROTECTIONS (1 << 20)
 
+/* Compilers put such short code on stacks, which must not be write-protected. */
+#define LONGEST_TRAMPOLINE 32
+
 /* While this is true, every thread must be able to take a fault: see faults.h. */
 extern bool protecting;
 

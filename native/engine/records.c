@@ -93,7 +93,7 @@ static bool create_file(void) {
 
 bool records_back(void *start, size_t size) {
     if (!in_file) return true;
-    for (u64 *page = start; (u8 *)page < (u8 *)start + size; page += PAGE / 8) {
+    for (u64 *page = start; (u8 *)page < (u8 *)start + ROUND_UP(size, PAGE); page += page_size() / 8) {
         /* Where a store would raise SIGBUS, the kernel's own store fails with EFAULT. */
         if (SYS(rt_sigprocmask, 0, NULL, page, 8)) return refuse(GAP_NO_DISK_SPACE, 0);
         *page = 0;

@@ -57,6 +57,7 @@ _Noreturn void resume_at_pc(Thread *thread, Context *context) {
     thread->next = context->pc, thread->mask = context->mask, thread->held = true;
     prepare_to_leave(thread);
     keep_stand_in(thread, context);
+    if (in_fragments(context->pc)) translate_context(thread, context);
     context->mask = thread->mask, thread->held = false;
     resume_context(context);
 }

@@ -16,6 +16,7 @@ typedef struct {
     int signal;
     SignalInfo *info;
     Context *context;
+    u64 restorer; /* the one that the engine's handler was given */
 } Arrival;
 
 static bool is_takeover(const Arrival *a) {
@@ -81,7 +82,7 @@ static void while_busy(Thread *thread, const Arrival *a) {
     }
 }
 
-/* Takes the action for this delivery, and sets the frame up to return as the program's would. */
+/* Takes the action for this delivery. */
 static Action begin_delivery(Action *table, const Arrival *a) {
     Action action = table[a->signal];
     if (action.handler == HANDLER_DEFAULT || (action.handler == HANDLER_IGNORE && is_fault(a)))
@@ -92,7 +93,7 @@ static Action begin_delivery(Action *table, const Arrival *a) {
         action_set(table, a->signal, (Action){HANDLER_DEFAULT, action.flags, 0, action.mask});
         unlock();
     }
-    set_restorer(a->context, action.restorer);
+    if (!(action.flags & ACTION_RESTORER)) action.restorer = a->restorer;
     if (!(action.flags & ACTION_NODEFER)) action.mask |= SIGNAL_BIT(a->signal);
     return action;
 }
@@ -101,13 +102,13 @@ _Noreturn static void deliver_natively(const Arrival *a) {
     Action action = begin_delivery(process_actions, a);
     if (action.handler == HANDLER_IGNORE) resume_context(a->context);
     set_signal_mask(a->context->mask | action.mask);
-    jump_to_handler(a->signal, a->info, a->context, action.handler);
+    jump_to_handler(a->signal, a->info, a->context, action.handler, action.restorer);
 }
 
 static void deliver(Thread *thread, const Arrival *a, u64 mask) {
     Action action = begin_delivery(thread->actions, a);
     if (action.handler == HANDLER_IGNORE) resume_at_pc(thread, a->context);
-    set_handler_arguments(thread, a->signal, a->info, a->context);
+    set_handler_arguments(thread, a->signal, a->info, a->context, action.restorer);
     thread->cached = (CachedState){0};
     faults_forget(thread);
     thread->mask = mask | action.mask, thread->held = true;
@@ -194,7 +195,7 @@ static void handle(Thread *thread, void *argument) {
 }
 
 void on_signal(int signal, SignalInfo *info, Context *context) {
-    Arrival arrival = {signal, info, context};
+    Arrival arrival = {signal, info, context, (u64)__builtin_return_address(0)};
     Thread *thread = thread_find(SYS(gettid));
     /* The launcher may have stopped the thread just as it faulted. That burst is called off. */
     if (thread && context->pc == (u64)cache.burst_entry) context->pc = thread->next;

@@ -38,6 +38,7 @@ _Noreturn static void serve_sigreturn(Thread *thread) {
 void begin_syscall(Thread *thread, u64 pc) {
     long result;
     thread->syscall_pc = pc, thread->syscall_number = thread->registers[SYSCALL_NUMBER];
+    thread->first_syscall_argument = thread->registers[syscall_register(0)];
     if (!LOAD(running)) return (void)(thread->next = pc);
     unprotect_for_syscall(thread);
     if (takes_thread_register(thread)) {

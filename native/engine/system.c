@@ -79,6 +79,15 @@ u64 nanoseconds(void) {
     return now.tv_sec * 1000000000ul + now.tv_nsec;
 }
 
+/* Advice for no bytes fails only at an address that is not a page's. */
+u64 page_size(void) {
+    static u64 found;
+    if (PAGE == SMALLEST_PAGE || found) return found ?: PAGE;
+    u64 size = SMALLEST_PAGE;
+    while (size < PAGE && SYS(madvise, size, 0, MADV_NORMAL)) size *= 2;
+    return found = size;
+}
+
 long open_file(const char *path, int flags) {
     return SYS(openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
 }

@@ -18,6 +18,7 @@ typedef uint32_t u32;
 typedef uint64_t u64;
 typedef int64_t i64;
 
+#define SMALLEST_PAGE 4096ul
 #define PATH_SIZE 4096
 #define MEGABYTE (1ul << 20)
 #define ROUND_UP(value, unit) (((value) + (unit)-1) & ~((u64)(unit)-1))
@@ -51,6 +52,8 @@ char *append_number(char *to, u64 number);
 u64 parse_number(const char **text, unsigned base);
 u64 hash_bytes(u64 seed, const void *bytes, size_t size);
 u64 nanoseconds(void);
+/* The kernel's, which divides PAGE. */
+u64 page_size(void);
 /* The descriptor is closed on exec, and a new file is for its owner alone. */
 long open_file(const char *path, int flags);
 

@@ -4,6 +4,7 @@
 #include <linux/fcntl.h>
 #include <linux/time.h>
 
+#include "discovery.h"
 #include "faults.h"
 #include "thread_lifecycle.h"
 
@@ -13,8 +14,17 @@ static Thread *starter;
 
 static bool exists(u32 tid) { return !SYS(tgkill, header->pid, tid, 0); }
 
-static void send(u32 tid, int syscall_number, u64 syscall_end) {
-    SignalInfo info = {SIGNAL_TAKEOVER, syscall_number, CODE_QUEUED, 0, TAKEOVER_COOKIE, syscall_end, {0}};
+/* The system call that a thread is in, as /proc has it. */
+typedef struct {
+    u64 number, arguments[SYSCALL_ARGUMENTS], stack_pointer, end;
+} Call;
+
+/* Tells two calls from one place apart. */
+static u64 mark_of_call(u64 stack_pointer, u64 second_argument) { return mix(stack_pointer) ^ second_argument; }
+
+static void send(u32 tid, const Call *call) {
+    SignalInfo info = {SIGNAL_TAKEOVER, call->number, CODE_QUEUED, 0, TAKEOVER_COOKIE, call->end,
+                       {call->arguments[0], mark_of_call(call->stack_pointer, call->arguments[1])}};
     SYS(rt_tgsigqueueinfo, header->pid, tid, SIGNAL_TAKEOVER, &info);
 }
 
@@ -27,20 +37,26 @@ static bool read_about(u32 tid, const char *name, char *text, size_t size) {
     return got > 0;
 }
 
+/* All zero if it is in none. */
+static Call call_of(u32 tid) {
+    char text[256];
+    const char *cursor = text;
+    Call call = {0};
+    if (read_about(tid, "/syscall", text, sizeof text) && *text >= '0' && *text <= '9') {
+        call.number = parse_number(&cursor, 10);
+        for (u64 *word = (u64 *)&call + 1; word <= &call.end && starts_with(cursor, " 0x"); word++)
+            cursor += 3, *word = parse_number(&cursor, 16);
+    }
+    return call;
+}
+
 /* A thread that has waited in the gate since the last session needs no signal: it will find the
  * engine running. So a sleeper is interrupted once at most, however many blocks are counted. */
 static void take_over(u32 tid) {
-    char text[256];
-    const char *cursor = text;
-    u64 number = 0, end = 0;
-    if (read_about(tid, "/syscall", text, sizeof text) && *text >= '0' && *text <= '9') {
-        number = parse_number(&cursor, 10);
-        for (cursor = text + text_length(text); *cursor != 'x' && cursor > text;) cursor--;
-        cursor++, end = parse_number(&cursor, 16);
-    }
+    Call call = call_of(tid);
     Thread *thread = thread_find(tid);
-    if (thread && end == (u64)syscall_gate_return) STORE(thread->session, session);
-    else send(tid, number, end);
+    if (thread && call.end == (u64)syscall_gate_return) STORE(thread->session, session);
+    else send(tid, &call);
 }
 
 static bool has_joined(u32 tid) {
@@ -55,9 +71,18 @@ static bool never_runs(u32 tid) {
            (contains(text, " (iou-") || contains(text, ") Z "));
 }
 
+/* An emulator such as qemu-user has a thread of its own, which sleeps outside the program's memory. */
+static bool is_emulators(u32 tid) {
+    u64 end = thread_find(tid) ? 0 : call_of(tid).end;
+    lock();
+    bool outside = end && !mapping_at(end);
+    unlock();
+    return outside;
+}
+
 static void await(u32 tid, u64 deadline) {
     for (int round = 0; !has_joined(tid) && exists(tid) && LOAD(running); round++) {
-        if (round == 8 && never_runs(tid)) return;
+        if ((round == 8 && never_runs(tid)) || (round == 200 && is_emulators(tid))) return;
         if (nanoseconds() > deadline) return (void)header->gaps[GAP_THREAD_UNREACHED]++;
         SYS(nanosleep, (&(struct timespec){0, round < 100 ? 10000 : 1000000}), NULL);
     }
@@ -111,7 +136,7 @@ void take_over_threads(Thread *caller) {
 void release_threads(void) {
     for (u32 index = 0; index < LOAD(thread_count); index++) {
         Thread *thread = threads[index];
-        if (thread->tid && !thread->borrowed && !LOAD(thread->in_gate)) send(thread->tid, 0, 0);
+        if (thread->tid && !thread->borrowed && !LOAD(thread->in_gate)) send(thread->tid, &(Call){0});
     }
 }
 
@@ -130,9 +155,11 @@ u64 undo_interruption(Thread *thread, u64 pc, const SignalInfo *info) {
         !copy_guarded(thread, code, (u8 *)pc - sizeof code, sizeof code) ||
         !ends_with_syscall(code, &number))
         return pc;
-    /* The kernel does not tell a handler the call's number. The sender looked it up, unless the
-     * thread entered the call just afterwards. */
-    if (number < 0 && info->value != pc) return pc;
+    /* The kernel does not tell a handler what the result has overwritten: the call's number, or its
+     * first argument. The sender looked them up, unless the thread entered the call just afterwards. */
+    u64 mark = mark_of_call(stack_pointer(thread), syscall_argument(thread, 1));
+    if (number < 0 && (info->value != pc || info->rest[1] != mark)) return pc;
+    thread->first_syscall_argument = info->rest[0];
     rewind_syscall(thread, number < 0 ? info->error : number);
     return pc - SYSCALL_LENGTH;
 }

@@ -87,6 +87,7 @@ struct Thread {
     u64 next;       /* where to go on leaving the engine */
     u64 held, mask; /* signals are blocked, and `mask` is to be restored on leaving */
     u32 exit;
+    MachineState machine;
 
     u32 index, session;
     u32 in_use;
@@ -105,6 +106,7 @@ struct Thread {
 
     /* The system call in progress. */
     u64 syscall_pc, syscall_number, program_environment;
+    u64 first_syscall_argument; /* whose register the result may take */
     u32 exec_record;
 
     SignalStack signal_stack; /* the program's alternate stack, while the kernel has a stand-in */
@@ -128,7 +130,7 @@ struct Thread {
     u32 tags[16], tag_count;
     bool home_known, waiting;
 
-    CachedState cached; /* forgotten whenever a signal or native code could have changed it */
+    CachedState cached; /* forgotten whenever a signal, a burst or native code could have changed it */
 
     u64 probe_context, probe_started, probe_owed;
     struct Region *probe_region; /* NULL in a burst */
@@ -137,7 +139,8 @@ struct Thread {
     u32 burst_steps;
     bool met_denormal;
 
-    Slot slots[MOST_SLOTS] __attribute__((aligned(PAGE)));
+    u8 rest_of_page[PAGE - SMALLEST_PAGE] __attribute__((aligned(SMALLEST_PAGE)));
+    Slot slots[MOST_SLOTS];
     i64 counters[MOST_COUNTERS];
 };
 
@@ -146,7 +149,7 @@ static inline int syscall_register(int argument) {
     return (const u8[SYSCALL_ARGUMENTS])SYSCALL_REGISTERS[argument];
 }
 static inline u64 syscall_argument(const Thread *thread, int number) {
-    return thread->registers[syscall_register(number)];
+    return number ? thread->registers[syscall_register(number)] : thread->first_syscall_argument;
 }
 static inline u64 first_argument(const Thread *thread) { return thread->registers[FIRST_ARGUMENT]; }
 static inline u64 stack_pointer(const Thread *thread) { return thread->registers[STACK_POINTER]; }

@@ -16,7 +16,7 @@ static bool may_add_area(void) {
     const char *pages = sizes;
     SYS(read, file, sizes, sizeof sizes - 1), SYS(close, file);
     u64 area = sizeof(Thread) + sizeof(Private);
-    return parse_number(&pages, 10) * PAGE + (thread_count + 2) * area <= limit;
+    return parse_number(&pages, 10) * page_size() + (thread_count + 2) * area <= limit;
 }
 
 static Thread *add_area(void) {

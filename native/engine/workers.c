@@ -33,7 +33,7 @@ static Pool *asynchronous_home(const Thread *thread) {
 /* A thread's home is the library of its start routine, which is the only pointer to a
  * library's code in the descriptor that glibc keeps for it. */
 static void find_home(Thread *thread) {
-    enum { DESCRIPTOR_WORDS = 2304 / 8 };
+    enum { DESCRIPTOR_WORDS = DESCRIPTOR_SIZE / 8 };
     const u64 *descriptor = thread_descriptor();
     thread->home_known = true;
     lock(), thread->locked = true;

@@ -6,47 +6,22 @@ import subprocess
 import sys
 
 import pytest
-from engine_support import ENGINE_SOURCE, PROGRAMS, bytes_in, count_program, flops_in
+from engine_support import (
+    NATIVE,
+    PROGRAMS,
+    awkward_programs,
+    build,
+    build_engine,
+    bytes_in,
+    count_program,
+    flops_in,
+)
 from support import compile_c
 
 from flopline.capture.exact import session
 
-AWKWARD = [
-    "alternate_stack.c",
-    "cancelled_thread.c",
-    "caught_faults.c",
-    "exceptions.cpp",
-    "exit_under_signals.c",
-    "far_operands.c",
-    "fork_while_computing.c",
-    "hot_code_rewritten.c",
-    "interrupted_calls.c",
-    "live_flags.c",
-    "long_jump.c",
-    "red_zone.c",
-    "rewritten_code.c",
-    "shunned_faults.c",
-    "signal_at_every_boundary.c",
-    "signal_storm.c",
-    "swap_context.c",
-    "tight_loops.c",
-]
-
-
-def build(name, folder, *libraries):
-    compiler = "g++" if name.endswith(".cpp") else "gcc"
-    flags = ["-Wall", "-Wextra", "-Werror", "-pthread", "-fexceptions", "-mno-red-zone"]
-    flags += ["-Wl,--no-as-needed", *libraries]
-    return compile_c(PROGRAMS / name, folder / "program", *flags, compiler=compiler)
-
-
-def build_engine(folder, variant):
-    """With undefined behaviour made fatal."""
-    first, *others = sorted(ENGINE_SOURCE.rglob("*.[cS]"))
-    flags = "-O1 -shared -fPIC -nostdlib -ffreestanding -mgeneral-regs-only -fvisibility=hidden"
-    flags += " -fno-stack-protector -fno-strict-aliasing -Wl,-z,initfirst,-z,now"
-    flags += " -fsanitize=undefined -fsanitize-undefined-trap-on-error -D" + variant
-    return compile_c(first, folder / "libengine.so", *others, f"-I{ENGINE_SOURCE}", *flags.split())
+AWKWARD = awkward_programs(NATIVE)
+needs_x86 = pytest.mark.skipif(NATIVE != "x86_64", reason="the program is for x86-64")
 
 
 @pytest.fixture(scope="module")
@@ -93,11 +68,13 @@ def test_python_has_no_undefined_behaviour_in_the_engine(checked_engine, monkeyp
     assert flops_in(profile) >= 2 * 300**3
 
 
+@needs_x86
 def test_string_instructions_count_their_bytes(tmp_path):
     _, profile = count_program([build("strings.c", tmp_path)])
     assert bytes_in(profile, "use_strings") == 2 * 1_000_000 + 8_000 + 101
 
 
+@needs_x86
 def test_a_program_that_needs_gs_carries_on_uncounted(tmp_path):
     output, profile = count_program([build("uses_gs.c", tmp_path)])
     assert (int(output), flops_in(profile)) == (20, 10)

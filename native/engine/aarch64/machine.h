@@ -1,18 +1,28 @@
-/* The types and constants of AArch64 Linux that backend.h asks for. They let the portable files
- * compile for it. Its functions are not written, so the engine does not run there. */
+/* The types and constants of AArch64 Linux that backend.h asks for.
+ *
+ * Translated code finds its Thread in X18, which compilers use last. The program's own X18 stays in
+ * `registers`, and is swapped in around each instruction that may name it. Probes borrow X16 and
+ * X17, and never touch the flags. */
 #pragma once
 #include <stdint.h>
 
-#define PAGE 65536ul /* a multiple of every page size that a kernel may use */
+#define PAGE 65536ul
 #define ELF_MACHINE EM_AARCH64
 #define PC_BITS 48
+#define CACHE_MEGABYTES 76
 #define SYSCALL_LENGTH 4
 #define RED_ZONE 0
 #define FRAME_ALIGNMENT 16
 #define EXIT_STUB_SIZE 16
-#define DENORMAL_FLAG 0x80u /* IDC, in FPSR */
+#define OWN_RESTORER 0
+#define DESCRIPTOR_SIZE 1792
+#define DENORMAL_FLAG 0u /* FPSR tells only of those that were flushed to zero */
+#define MOST_CORRECTIONS 99
 
-enum Register { X0, X1, X2, X3, X4, X5, X8 = 8, X16 = 16, SP = 31, REGISTERS };
+enum Register {
+    X0, X1, X2, X3, X4, X5, X8 = 8, X14 = 14, X15, X16, X17, X18, X29 = 29, X30,
+    SP = 31, ZERO = 31, REGISTERS
+};
 enum {
     STACK_POINTER = SP,
     FIRST_ARGUMENT = X0,
@@ -20,17 +30,30 @@ enum {
     THIRD_ARGUMENT = X2,
     RESULT = X0,
     SYSCALL_NUMBER = X8,
-    BRANCH_TARGET = X16,
+    BRANCH_TARGET = X17,
 };
 #define SYSCALL_REGISTERS {X0, X1, X2, X3, X4, X5}
 
+#define LONGEST_VECTOR 256 /* bytes */
+#define GOVERNING_PREDICATES 8
+
 typedef struct {
-    uint64_t x16, x17, other;
+    uint64_t x16, x17;
+    uint64_t x18; /* the CPU's, when a signal came */
 } Spills;
 
 typedef struct {
-    uint32_t vector_length;
+    uint64_t borrowed[5];
+    /* As they were when a signal or a burst came, each a bit for each byte of a vector. */
+    uint8_t predicates[GOVERNING_PREDICATES * LONGEST_VECTOR / 8];
+} MachineState;
+
+typedef struct {
+    /* What the last exclusive load saw: see copy.c. */
+    uint64_t exclusive_address, exclusive_values[2];
 } CachedState;
+
+typedef uint32_t State;
 
 typedef struct {
     uint64_t context_flags, link;
@@ -42,18 +65,9 @@ typedef struct {
     uint8_t extensions[4096] __attribute__((aligned(16)));
 } Context;
 
-static inline long system_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d,
-                               uint64_t e, uint64_t f) {
-    register uint64_t x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b,
-                         x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e,
-                         x5 __asm__("x5") = f;
-    __asm__ volatile("svc 0"
-                     : "+r"(x0)
-                     : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
-                     : "memory");
-    return x0;
-}
-
+/* It keeps the SVE registers, which the kernel would cut down to NEON's. */
+long system_call(long number, uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f);
+/* The calling thread's; 0 without SVE. */
 int vector_bytes(void);
 
 static inline void spin_pause(void) { __asm__ volatile("yield"); }

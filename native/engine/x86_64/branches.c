@@ -4,10 +4,9 @@
 #include <linux/mman.h>
 
 #include "emit.h"
+#include "links.h"
 
 #define LOOKING_UP (RCX_SPILLED | R11_SPILLED)
-/* A longer jump is a tail call, and leaves the region. */
-#define REGION_REACH 65536
 
 /* The tests set this, to run both kinds of landing pad on one CPU. */
 #ifndef AS_OTHER_VENDOR
@@ -54,50 +53,6 @@ bool prepare_cache(void) {
     return true;
 }
 
-static bool in_own_mapping(u64 pc) { return pc >= out.mapping->start && pc < out.mapping->end; }
-
-static Exit *emit_unlinked(enum Condition condition, enum ExitKind kind, u64 key) {
-    Exit *exit = add_exit(kind, key);
-    emit_patchable_branch(condition, exit);
-    exit->site = cache_offset(out.at);
-    return exit;
-}
-
-static void emit_link(enum Condition condition, u64 key, bool backward) {
-    if (is_stepping()) return emit_branch(condition, add_exit(EXIT_STEP, key_pc(key)));
-    /* The fragments of a file are all dropped together, so links among them are never undone. */
-    bool lasting = !NO_LINKING && !backward && !out.mapping->generated && in_own_mapping(key_pc(key));
-    Fragment *target = lasting ? cache_find(key) : NULL;
-    if (target) return emit_branch(condition, entry_of(target));
-    Exit *exit = emit_unlinked(condition, EXIT_LINK, key);
-    exit->backward = backward, exit->warm = out.fragment->warm;
-    exit->removable = lasting && condition == ALWAYS;
-}
-
-void emit_jump_to_key(u64 key) { emit_link(ALWAYS, key, false); }
-
-static void emit_local_branch(enum Condition condition, u64 target, const u8 *top) {
-    u64 key = out.fragment->key;
-    bool near = in_own_mapping(target) && target - out.pc + REGION_REACH < 2 * REGION_REACH;
-    if (key_region(key) && target == key_pc(key) && top) return emit_branch(condition, top);
-    if (key_region(key) && near) return emit_link(condition, make_key(target, key_mode(key)), false);
-    /* The context can change inside the interpreter, so its loops cannot be regions. */
-    bool backward = near && target < out.pc && !out.mapping->interpreter;
-    if (near && key_mode(key) == MODE_QUIET && !(backward && target >= key_pc(key)))
-        return emit_link(condition, make_key(target, MODE_QUIET), false);
-    emit_link(condition, key_pc(target), backward);
-}
-
-void emit_continuation(void) {
-    change_state(0, IN_COPY);
-    emit_local_branch(ALWAYS, out.pc, NULL);
-}
-
-void emit_loop_exit(const Instruction *latch) {
-    change_state(0, IN_COPY);
-    emit_local_branch(opposite_of(latch), end_of(latch), NULL);
-}
-
 static void emit_push_constant(u64 value) {
     if (fits_32(value)) return emit_byte(PUSH_32), emit_32(value);
     *cache.literals = value;
@@ -113,7 +68,7 @@ static void emit_lookup(void) {
 }
 
 /* RCX becomes the difference from this fragment's address, which `loop` or `jrcxz` tests. */
-void emit_landing_pad(void) {
+static void emit_landing_pad(void) {
     static const u8 add_r11_to_rcx[] = {0x4a, OP_LEA, 0x0c, 0x19}; /* lea rcx, [rcx + r11] */
     u8 *start = out.at;
     change_state(LOOKING_UP | PC_IN_REGISTER, 0);
@@ -129,7 +84,20 @@ void emit_landing_pad(void) {
     emit_restore(LOOKING_UP);
 }
 
-int pad_start(void) { return fast_loop_instruction ? 5 : 0; }
+/* How far into a pad indirect branches arrive. */
+static int pad_start(void) { return fast_loop_instruction ? 5 : 0; }
+
+u8 *place_fragment(u8 *at, bool has_pad, bool loops) {
+    int offset = has_pad ? pad_start() : 0;
+    return (u8 *)ROUND_UP((u64)at + offset, has_pad ? 16 : loops ? 64 : 1) - offset;
+}
+
+void begin_fragment(bool has_pad) {
+    add_recovery_point();
+    if (has_pad) emit_landing_pad();
+}
+
+void end_fragment(void) {}
 
 u8 *pad_entry(const Fragment *fragment) { return cache.start + fragment->start + pad_start(); }
 
@@ -180,15 +148,13 @@ static bool is_linkage_stub(u64 pc, Instruction *jump) {
     return jump->flow == FLOW_JUMP_INDIRECT && jump->rip_relative;
 }
 
-/* A call through the linkage table goes straight to the function that it has been bound to, while
- * the table still says so. The ABI leaves R11 and the flags to the dynamic linker here. */
+/* The ABI leaves R11 and the flags to the dynamic linker here. */
 static void emit_bound_jump(u64 stub, const Instruction *jump) {
-    u64 *expected = cache.literals++;
-    *expected = NOT_BOUND;
+    u64 *expected = add_expected_target();
     emit_load_target(jump);
     emit_near(WIDE | OP_CMP, R11, expected);
-    emit_unlinked(IF_NOT_EQUAL, EXIT_BIND, stub)->expected = cache_offset(expected);
-    emit_unlinked(ALWAYS, EXIT_LINK, make_key(stub, out.mapping->interpreter ? MODE_QUIET : MODE_DIRECT));
+    emit_unless_bound(IF_NOT_EQUAL, stub, expected);
+    emit_jump_if_bound(stub);
 }
 
 static void emit_call(const Instruction *i) {
@@ -212,8 +178,6 @@ static void emit_short_branch(const Instruction *i, const u8 *top) {
     skipped[-1] = out.at - skipped;
 }
 
-static void emit_exit(enum ExitKind kind) { emit_branch(ALWAYS, add_exit(kind, out.pc)); }
-
 void emit_transfer(const Instruction *i, const u8 *top) {
     change_state(0, IN_COPY);
     switch (i->flow) {
@@ -228,7 +192,7 @@ void emit_transfer(const Instruction *i, const u8 *top) {
     case FLOW_TRANSACTION: /* a transaction may always abort, with no reason given in EAX */
         emit_load_constant(RAX, 0);
         return emit_local_branch(ALWAYS, target_of(i), top);
-    case FLOW_SEGMENT: return emit_exit(EXIT_THREAD_REGISTER);
-    default: return emit_exit(EXIT_UNKNOWN);
+    case FLOW_REFUSED: return emit_refusal(GAP_THREAD_REGISTER);
+    default: return emit_refusal(GAP_UNKNOWN_INSTRUCTION);
     }
 }

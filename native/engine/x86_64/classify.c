@@ -134,6 +134,8 @@ int tile_lanes(const Instruction *i) {
     return i->opcode == 0x5c || i->opcode == 0x5e || i->opcode == 0x6c ? TILE_PRODUCT_LANES : 0;
 }
 
+int varying_lanes(const Instruction *i) { return masked_lanes(i) ?: tile_lanes(i); }
+
 bool configures_tiles(const Instruction *i) {
     if (i->encoding == VEX3) return i->map == 2 && i->opcode == 0x49 && !i->simd_prefix;
     return i->map == 1 && i->opcode == 0xae && has_memory(i) && modrm_reg(i) == 5; /* xrstor */

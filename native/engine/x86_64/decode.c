@@ -1,6 +1,5 @@
 #include "decode.h"
 
-
 /* What follows each opcode:  . nothing   m ModRM   b imm8   w imm16   z imm16/32   v imm16/32/64
  * B ModRM, imm8   Z ModRM, imm16/32   o an address   e imm16, imm8   g group 3
  * j rel8   J rel32   x nothing, and it traps   X ModRM, and it traps   ? unknown */
@@ -134,7 +133,7 @@ static enum Flow one_byte_flow(const Instruction *i) {
     case 0xc2: case 0xc3: return FLOW_RETURN;
     case 0xc7: return i->modrm == 0xf8 ? FLOW_TRANSACTION : FLOW_NEXT;
     case 0xcd: return FLOW_TRAP;
-    case 0x8e: return reg == 5 ? FLOW_SEGMENT : FLOW_NEXT;
+    case 0x8e: return reg == 5 ? FLOW_REFUSED : FLOW_NEXT;
     case 0xff:
         if (reg == 2 || reg == 4) return reg == 2 ? FLOW_CALL_INDIRECT : FLOW_JUMP_INDIRECT;
         return reg == 3 || reg == 5 ? FLOW_UNKNOWN : FLOW_NEXT;
@@ -146,9 +145,9 @@ static enum Flow two_byte_flow(const Instruction *i) {
     switch (i->opcode) {
     case 0x80 ... 0x8f: return FLOW_BRANCH;
     case 0x05: return FLOW_SYSCALL;
-    case 0xa9: case 0xb5: return FLOW_SEGMENT; /* pop gs, lgs */
+    case 0xa9: case 0xb5: return FLOW_REFUSED; /* pop gs, lgs */
     case 0xae: /* rdgsbase, wrgsbase */
-        return i->simd_prefix == 2 && (i->modrm & 0xe8) == 0xc8 ? FLOW_SEGMENT : FLOW_NEXT;
+        return i->simd_prefix == 2 && (i->modrm & 0xe8) == 0xc8 ? FLOW_REFUSED : FLOW_NEXT;
     }
     return FLOW_NEXT;
 }
@@ -202,7 +201,7 @@ void decode(const u8 *bytes, Instruction *i) {
     if (i->encoding == LEGACY && i->map < 2) i->flow = i->map ? two_byte_flow(i) : one_byte_flow(i);
     if (i->flow == FLOW_TRANSACTION) read_displacement(at, 4, i);
     if (form == 'x' || form == 'X') i->flow = FLOW_TRAP;
-    if (gs) i->flow = FLOW_SEGMENT;
+    if (gs) i->flow = FLOW_REFUSED;
     /* Intel and AMD disagree about 16-bit branches, and compilers emit none. */
     bool branches = i->flow >= FLOW_JUMP && i->flow <= FLOW_TRANSACTION;
     if (form == '?' || i->length > LONGEST_INSTRUCTION || (i->rip_relative && i->address32) ||

@@ -1,7 +1,5 @@
 #include "emit.h"
 
-Output out;
-
 enum { MOD_MEMORY = 0x00, MOD_OFFSET_8 = 0x40, MOD_OFFSET_32 = 0x80, MOD_REGISTER = 0xc0 };
 enum { RM_SIB = 4, RM_RIP = 5, SIB_NO_INDEX = 4 << 3, SIB_NO_BASE = 5, SIB_TIMES_8 = 3 << 6 };
 
@@ -86,18 +84,21 @@ void emit_padding(int size) {
     if (size) emit_bytes(no_operation[size - 1], size);
 }
 
-void emit_branch(enum Condition condition, const void *target) {
+void emit_branch(Condition condition, const void *target) {
     enum { JUMP = 0xe9, BRANCH = 0x0f80 };
     emit_opcode(condition == ALWAYS ? JUMP : BRANCH + condition, 0, 0, 0);
     emit_32((const u8 *)target - (out.at + 4));
 }
 
 /* A store is atomic to instruction fetch only within one fetch window. */
-void emit_patchable_branch(enum Condition condition, const void *target) {
+void emit_linkable_branch(Condition condition, Exit *exit) {
     int room = 32 - ((u64)out.at + (condition == ALWAYS ? 1 : 2)) % 32;
     emit_padding(room < 4 ? room : 0);
-    emit_branch(condition, target);
+    emit_branch(condition, exit);
+    resume_here(exit);
 }
+
+void resume_here(Exit *exit) { exit->site = cache_offset(out.at); }
 
 static void patch_32(u8 *at, u32 value) {
     typedef u32 __attribute__((aligned(1))) Unaligned;
@@ -124,30 +125,6 @@ void emit_far_jump(u64 target) {
 void emit_stub(u32 exit) {
     emit_thread(OP_STORE_32, 0, IN_THREAD(exit)), emit_32(exit);
     emit_branch(ALWAYS, cache.enter);
-}
-
-Exit *add_exit(enum ExitKind kind, u64 value) {
-    Exit *exit = (Exit *)cache.cold;
-    cache.cold += sizeof *exit;
-    exit->kind = kind, exit->value = value;
-    u8 *resume = out.at;
-    out.at = exit->stub;
-    emit_stub(cache_offset(exit));
-    out.at = resume;
-    return exit;
-}
-
-void add_recovery_point(void) {
-    Fragment *fragment = out.fragment;
-    RecoveryPoint now = {cache_offset(out.at) - fragment->start, out.pc - key_pc(fragment->key),
-                         out.state | out.rounds << ROUNDS_SHIFT};
-    if (cache.point_count > fragment[-1].points_end) {
-        RecoveryPoint *last = &cache.points[cache.point_count - 1];
-        int advance = last->state & IN_COPY ? now.offset - last->offset : 0;
-        if (last->state == now.state && last->pc + advance == now.pc) return;
-        if (last->offset == now.offset) cache.point_count--;
-    }
-    cache.points[cache.point_count++] = now;
 }
 
 void emit_save(u16 what) {

@@ -1,7 +1,6 @@
 /* Writes machine code at `out.at`. All of this needs the lock. */
 #pragma once
-#include "cache.h"
-#include "thread.h"
+#include "output.h"
 
 /* The rest of enum RecoveryState. */
 enum {
@@ -10,25 +9,8 @@ enum {
     OTHER_SPILLED = FIRST_MACHINE_STATE << 2, /* the register in the top three bits */
     FLAGS_IN_AX = FIRST_MACHINE_STATE << 3,
     RETURN_PUSHED = FIRST_MACHINE_STATE << 4,
-    ROUNDS_SHIFT = 11, /* two bits: the iterations of a loop that have run and are not yet counted */
     OTHER_SHIFT = 13,
 };
-
-/* The fragment being built. */
-typedef struct {
-    u8 *at;
-    Fragment *fragment;
-    Mapping *mapping;
-    u64 pc;    /* of the program's instruction that is next to run */
-    u16 state; /* an enum RecoveryState */
-    u8 rounds; /* see ROUNDS_SHIFT */
-    bool quiet; /* as in its Fragment */
-} Output;
-extern Output out;
-
-static inline bool is_stepping(void) { return key_mode(out.fragment->key) == MODE_STEP; }
-
-#define IN_THREAD(field) offsetof(Thread, field)
 
 /* Opcodes that take a ModRM byte. In a group, the register field picks the operation. */
 enum Opcode {
@@ -45,7 +27,6 @@ enum Operation {
     DO_NOT = 2, DO_NEG = 3,                                    /* OP_UNARY */
     DO_INC = 0, DO_JUMP = 4, DO_PUSH = 6,                      /* OP_GROUP_FF */
 };
-enum Condition { IF_NOT_EQUAL = 5, IF_NEGATIVE = 8, ALWAYS = -1 };
 enum Byte {
     PREFIX_FS = 0x64, PREFIX_GS = 0x65, PREFIX_ADDRESS32 = 0x67, PREFIX_F3 = 0xf3,
     REX = 0x40, REX_W = 8, REX_R = 4, REX_X = 2, REX_B = 1,
@@ -76,16 +57,7 @@ void emit_pop(int reg);
 void emit_load_mask(int reg, int mask, int lanes);
 void emit_padding(int size);
 
-void emit_branch(enum Condition condition, const void *target);
-/* One that can be redirected while other threads run it. */
-void emit_patchable_branch(enum Condition condition, const void *target);
 void emit_far_jump(u64 target);
-void emit_stub(u32 exit);
-Exit *add_exit(enum ExitKind kind, u64 value);
-
-/* Notes that `out.pc` and `out.state` hold from here on. */
-void add_recovery_point(void);
-static inline void change_state(u16 set, u16 cleared) { out.state = (out.state & ~cleared) | set, add_recovery_point(); }
 
 /* Frees registers (RCX_SPILLED, R11_SPILLED) and the flags (FLAGS_IN_AX), and gives them back. */
 void emit_save(u16 what);

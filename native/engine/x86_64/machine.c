@@ -80,11 +80,13 @@ void load_context(Thread *thread, const Context *context) {
     thread->flags = context->flags;
 }
 
-void store_context(const Thread *thread, Context *context) {
+void store_context(Thread *thread, Context *context) {
     for (int at = 0; at < REGISTERS; at++)
         context->registers[at] = thread->registers[context_order[at]];
     context->flags = thread->flags;
 }
+
+void translate_context(Thread *thread, Context *context) { (void)thread, (void)context; }
 
 u64 stack_pointer_in(const Context *context) { return context->registers[CONTEXT_RSP]; }
 
@@ -97,10 +99,9 @@ void rebase_frame(Context *context, u64 distance) {
 
 Context *returning_frame(const Thread *thread) { return (Context *)thread->registers[RSP]; }
 
-void set_restorer(Context *context, u64 restorer) { *(u64 *)frame_start(context) = restorer; }
-
-void set_handler_arguments(Thread *thread, int signal, void *info, Context *context) {
+void set_handler_arguments(Thread *thread, int signal, void *info, Context *context, u64 restorer) {
     u64 *registers = thread->registers;
+    *(u64 *)frame_start(context) = restorer;
     registers[RDI] = signal, registers[RSI] = (u64)info, registers[RDX] = (u64)context;
     registers[RAX] = 0, registers[RSP] = frame_start(context);
     thread->flags &= ~(FLAG_TRAP | FLAG_DIRECTION | FLAG_RESUME);

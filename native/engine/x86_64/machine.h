@@ -5,11 +5,15 @@
 #define PAGE 4096ul
 #define ELF_MACHINE EM_X86_64
 #define PC_BITS 47
+#define CACHE_MEGABYTES 384
 #define SYSCALL_LENGTH 2
 #define RED_ZONE 128
 #define FRAME_ALIGNMENT 64
 #define EXIT_STUB_SIZE 17
+#define OWN_RESTORER ACTION_RESTORER
+#define DESCRIPTOR_SIZE 2304
 #define DENORMAL_FLAG 2u
+#define MOST_CORRECTIONS 4
 
 enum Register { RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI, R8, R9, R10, R11, REGISTERS = 16 };
 enum {
@@ -26,6 +30,11 @@ enum {
 typedef struct {
     uint64_t rcx, r11, other;
 } Spills;
+
+typedef struct {
+} MachineState;
+
+typedef uint16_t State;
 
 typedef struct {
     /* The shapes of the AMX tiles, in 32-bit lanes. */

@@ -1,45 +1,14 @@
 #include "probes.h"
 
-#include "branches.h"
 #include "classify.h"
 #include "emit.h"
+#include "links.h"
+#include "protection.h"
 #include "python.h"
 #include "workers.h"
 
-#define COUNTER(number) (IN_THREAD(counters) + sizeof(i64) * (number))
-
-static u8 *append_instruction(u8 *to, const Instruction *i) {
-    for (int at = 0; at < i->length; at++) *to++ = i->bytes[at];
-    return to;
-}
-
-static bool closes_short_loop(const Instruction *i) {
-    return i->flow == FLOW_BRANCH && i->displacement < 0 && i->displacement >= -128;
-}
-
-u32 plain_block(const Instruction *first, const Instruction *end, const Fragment *fragment) {
-    static u8 code[MOST_INSTRUCTIONS * LONGEST_INSTRUCTION];
-    while (first < end && !first->counted) first++;
-    bool computes = false;
-    for (const Instruction *i = first; i < end; i++) computes |= i->counted && may_have_flops(i);
-    if (first == end) return BLOCK_NONE;
-    bool loops = key_mode(fragment->key) != MODE_QUIET && closes_short_loop(end - 1);
-    if (fragment->quiet && !computes && !loops) return BLOCK_NONE;
-    u8 *at = code;
-    for (const Instruction *i = first; i < end; i++)
-        if (i->counted && !varying_lanes(i)) at = append_instruction(at, i);
-    u8 *varying = at;
-    for (const Instruction *i = first; i < end; i++)
-        if (i->counted && varying_lanes(i)) at = append_instruction(at, i);
-    BlockRecord block = {
-        .pc = (u64)first->bytes, .mapping = fragment->mapping, .varying_bytes = at - varying};
-    u32 number = block_number(block, code, at - code);
-    if (computes) note_arithmetic(number);
-    return number;
-}
-
 bool is_weighed(const Instruction *i, bool quiet) {
-    return is_repeated_string(i) || (varying_lanes(i) && (!quiet || may_have_flops(i)));
+    return is_repeated_string(i) || has_counted_lanes(i, quiet);
 }
 
 u32 weighted_block(const Instruction *i, const Fragment *fragment) {
@@ -53,7 +22,11 @@ u32 weighted_block(const Instruction *i, const Fragment *fragment) {
 
 static u16 flags_unless(enum FlagUse flags) { return flags == FLAGS_SET ? 0 : FLAGS_IN_AX; }
 
-static void resume_here(Exit *exit) { exit->site = cache_offset(out.at); }
+static enum FlagUse flags_from(const Instruction *i) {
+    for (; i < out.end && ignores_flags(i); i++)
+        if (i->flag_use == FLAGS_SET) return FLAGS_SET;
+    return FLAGS_KEPT;
+}
 
 /* Puts the whole context in R11, or only its outline. It matches nothing while the bias is spoiled.
  * For arithmetic that is not enough: extensions and CPython's JIT can change frames too. */
@@ -115,11 +88,6 @@ static void emit_add(u32 offset, int amount, enum FlagUse flags, u16 state_after
     if (!in_place) emit_restore(R11_SPILLED);
 }
 
-static u32 counter_for(u32 block) {
-    u32 region = key_region(out.fragment->key);
-    return region ? add_counter(&regions[region], block) : 0;
-}
-
 static void emit_executions(u32 block, int amount, enum FlagUse flags, u16 state_after) {
     u32 counter = counter_for(block);
     if (counter) return emit_add(COUNTER(counter), amount, flags, state_after);
@@ -135,7 +103,9 @@ void emit_count(u32 block, enum FlagUse flags) {
     emit_executions(block, out.rounds + 1, flags, BLOCK_COUNTED);
 }
 
-void emit_count_rounds(u32 block, enum FlagUse flags) { emit_executions(block, out.rounds, flags, 0); }
+void emit_count_rounds(const Instruction *latch) {
+    emit_executions(plain_block(out.first, latch, out.fragment), out.rounds, flags_from(latch + 1), 0);
+}
 
 #define WEIGHING (RCX_SPILLED | R11_SPILLED | FLAGS_IN_AX)
 
@@ -216,7 +186,8 @@ static void emit_countdown(u32 counter, Exit *exit) {
     emit_branch(IF_NEGATIVE, exit);
 }
 
-void emit_region_entry(u32 number, enum FlagUse flags) {
+void emit_region_entry(u32 number) {
+    enum FlagUse flags = out.fragment->verifies ? FLAGS_KEPT : flags_from(out.first);
     Region *region = &regions[number];
     u16 saved = R11_SPILLED | flags_unless(flags);
     Exit *exit = add_exit(EXIT_REGION, (u64)region);
@@ -256,13 +227,10 @@ void emit_mxcsr_guard(void) {
     finish_check(exit, FLAGS_IN_AX);
 }
 
-/* Compilers put such short code on stacks, which must not be write-protected. */
-#define LONGEST_TRAMPOLINE 32
-
-void emit_verification(enum FlagUse flags) {
+void emit_verification(void) {
     const u8 *bytes = (const u8 *)out.pc;
     int span = out.fragment->span;
-    u16 saved = R11_SPILLED | flags_unless(flags);
+    u16 saved = R11_SPILLED | flags_unless(flags_from(out.first));
     Exit *exit = add_exit(EXIT_CHANGED, 0);
     emit_save(saved);
     emit_load_constant(R11, out.pc);

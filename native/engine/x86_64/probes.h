@@ -1,27 +1,19 @@
 /* The code that the translator adds between the program's instructions.
  * `flags` says what the next instruction does to the flags, and so which of them are free. */
 #pragma once
-#include "counts.h"
-#include "decode.h"
+#include "blocks.h"
 
-/* The block of the counted instructions among these; BLOCK_NONE if there are none. */
-u32 plain_block(const Instruction *first, const Instruction *end, const Fragment *fragment);
 /* Whether it is a repeated, masked or tile instruction, whose work is known only as it runs. */
 bool is_weighed(const Instruction *instruction, bool quiet);
 /* The block that counts such an instruction's weight; BLOCK_NONE for others. */
 u32 weighted_block(const Instruction *instruction, const Fragment *fragment);
 
-/* Both count the block's `out.rounds` earlier executions; the first also this one. */
+/* Counts this execution of the block, and the `out.rounds` earlier ones. */
 void emit_count(u32 block, enum FlagUse flags);
-void emit_count_rounds(u32 block, enum FlagUse flags);
 void emit_weigh_before(const Instruction *instruction, u32 block);
 void emit_weigh_after(const Instruction *instruction, u32 block);
 /* Tile probes use the thread's copy of the shapes, and leave through EXIT_MACHINE to renew it. */
 void emit_forget_tile_shapes(void);
-/* A whole fragment: goes on at `out.pc`, inside the region or outside it. */
-void emit_region_entry(u32 region, enum FlagUse flags);
 void emit_hand_over(struct Pool *pool);
 void emit_frame_events(int count, enum FlagUse flags);
 void emit_mxcsr_guard(void);
-/* Leaves through EXIT_CHANGED if the fragment's bytes are no longer the ones translated. */
-void emit_verification(enum FlagUse flags);

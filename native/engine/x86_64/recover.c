@@ -40,36 +40,18 @@ u64 accessed_address(const Thread *thread, u64 pc) {
            (index == RSP ? 0 : registers[index] << (sib >> 6));
 }
 
-static Instruction block[MOST_INSTRUCTIONS];
+bool is_added_code(State state) { return state & (RCX_SPILLED | R11_SPILLED); }
 
-int uncounted_rounds(const Fragment *fragment, u16 state, u32 *number) {
-    int rounds = state >> ROUNDS_SHIFT & 3;
-    if (!rounds) return 0;
-    Instruction *latch = block;
-    for (decode((const u8 *)key_pc(fragment->key), latch); !ends_block(latch); latch++)
-        decode((const u8 *)end_of(latch), latch + 1);
-    *number = plain_block(block, latch, fragment);
-    return rounds;
-}
-
-Correction correction_at(const Thread *thread, const Fragment *fragment, u64 stop, u16 state) {
-    Instruction *end = block, *split = NULL;
-    u64 pc = key_pc(fragment->key), last = pc + fragment->span;
-    while (pc < last && end < block + MOST_INSTRUCTIONS) {
-        if (pc == stop) split = end;
-        decode((const u8 *)pc, end);
-        pc += end->length;
-        if (!ends_block(end++)) continue;
-        if (split) break;
-        end = block;
+void correct_block(const Thread *thread, const Fragment *fragment, u64 pc, State state, Corrections *all) {
+    if (rounds_in(state)) {
+        Interrupted loop = block_around(fragment, key_pc(fragment->key));
+        add_correction(all, plain_block(loop.first, loop.end - 1, fragment), rounds_in(state));
     }
-    if (!split) split = end;
-
-    Correction correction = {.ran = plain_block(block, split, fragment)};
-    if (state & BLOCK_COUNTED) correction.counted = plain_block(block, end, fragment);
-    if (state & WEIGHED) {
-        correction.weighed = weighted_block(split, fragment);
-        correction.excess = varying_lanes(split) ? thread->weight : (i64)thread->registers[RCX];
-    }
-    return correction;
+    if (state & BETWEEN_BLOCKS) return;
+    Interrupted block = block_around(fragment, pc);
+    if (state & BLOCK_COUNTED) add_correction(all, plain_block(block.first, block.end, fragment), -1);
+    add_correction(all, plain_block(block.first, block.next, fragment), 1);
+    if (state & WEIGHED)
+        add_correction(all, weighted_block(block.next, fragment),
+                       varying_lanes(block.next) ? -thread->weight : -(i64)thread->registers[RCX]);
 }

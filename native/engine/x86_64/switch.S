@@ -126,6 +126,7 @@ LABEL(return_from_signal)
 /* The kernel's frame has the handler's return address just below the context. */
 LABEL(jump_to_handler)
     lea -8(%rdx), %rsp
+    mov %r8, (%rsp)
     xor %eax, %eax
     jmp *%rcx
 

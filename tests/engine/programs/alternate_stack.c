@@ -24,8 +24,8 @@ static void on_tick(int signal, siginfo_t *info, void *context) {
 
 static void on_overflow(int signal, siginfo_t *info, void *context) {
     (void)context;
-    tick_every(200);
-    for (long until = ticks + 200; ticks < until;) check_on_stack();
+    tick_every(200 * SLOWNESS);
+    for (long until = ticks + 200 / SLOWNESS; ticks < until;) check_on_stack();
     tick_every(0);
     CHECK(signal == SIGSEGV && info->si_signo == SIGSEGV);
     one_flop();
@@ -46,13 +46,21 @@ static void on_tick_in_loop(int signal, siginfo_t *info, void *context) {
     if (ticks % 100 == 0) tick_every(0); /* so that a slow machine still gets on */
 }
 
+#ifdef __x86_64__
+#define KEEP_IN_VECTOR(value) __asm__ volatile("movq %0, %%xmm8" : : "r"(value) : "xmm8")
+#define TAKE_FROM_VECTOR(value) __asm__ volatile("movq %%xmm8, %0" : "=r"(value))
+#else
+#define KEEP_IN_VECTOR(value) __asm__ volatile("fmov d20, %0" : : "r"(value) : "v20")
+#define TAKE_FROM_VECTOR(value) __asm__ volatile("fmov %0, d20" : "=r"(value))
+#endif
+
 static long loop_under_ticks(void) {
     long rounds = 0, expected = busy_expected(20000), kept;
-    for (ticks = 0; ticks < 2000; rounds += 20000) {
-        tick_every(50);
-        __asm__ volatile("movq %0, %%xmm8" : : "r"(rounds + 1) : "xmm8");
+    for (ticks = 0; ticks < 2000 / SLOWNESS; rounds += 20000) {
+        tick_every(50 * SLOWNESS);
+        KEEP_IN_VECTOR(rounds + 1);
         CHECK(busy_loop(20000, 0) == expected);
-        __asm__ volatile("movq %%xmm8, %0" : "=r"(kept));
+        TAKE_FROM_VECTOR(kept);
         CHECK(kept == rounds + 1);
     }
     tick_every(0);

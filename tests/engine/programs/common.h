@@ -14,7 +14,20 @@
 #define CHECK(condition) \
     do if (!(condition)) fprintf(stderr, "line %d: %s\n", __LINE__, #condition), _exit(1); while (0)
 
+/* An emulator is slow, and does this many times less of what only repeats. */
+#ifndef SLOWNESS
+#define SLOWNESS 1
+#endif
+
+#ifdef __x86_64__
+#define ONE_FLOP "\xf2\x0f\x58\xff"
+#define PC_IN(context) (((ucontext_t *)(context))->uc_mcontext.gregs[REG_RIP])
 static inline void one_flop(void) { __asm__ volatile("addsd %%xmm7, %%xmm7" ::: "xmm7"); }
+#else
+#define ONE_FLOP "\xe7\x28\x67\x1e"
+#define PC_IN(context) (((ucontext_t *)(context))->uc_mcontext.pc)
+static inline void one_flop(void) { __asm__ volatile("fadd d7, d7, d7" ::: "v7"); }
+#endif
 
 static inline void flops(long count) {
     while (count--) one_flop();

@@ -26,7 +26,7 @@ int main(void) {
     sigemptyset(&queued), sigaddset(&queued, SIGRTMIN);
     handle(SIGRTMIN, on_signal, 0);
     sigprocmask(SIG_BLOCK, &queued, NULL);
-    for (; ended < 1000; ended++) {
+    for (; ended < 1000 / SLOWNESS; ended++) {
         pthread_t thread;
         CHECK(!pthread_create(&thread, NULL, end_soon, (void *)(ended * 10)));
         while (started == ended) sched_yield();

@@ -2,28 +2,30 @@
  * thread, by system calls and in a child. The engine may have write-protected it meanwhile. */
 #include "common.h"
 
+#include "generated_code.h"
+
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
 
-enum { ADDITIONS = 100, RESULT_AT = 4 * ADDITIONS + 1, HEATING = 20000 };
+enum { ADDITIONS = 100, HEATING = 20000 };
 
-static char *code;
+static char *code, *result_at;
 static long calls;
 static int channel[2];
 
 /* Runs it for long enough to become hot. */
 static void expect(int result) {
-    for (int call = 0; call < HEATING; call++, calls++) CHECK(((int (*)(void))code)() == result);
+    for (int done = 0; done < HEATING; done++, calls++) CHECK(call(code) == result);
 }
 
-static void *store(void *result) { return memcpy(code + RESULT_AT, &result, 4); }
+static void *store(void *result) { return memcpy(result_at, &(int){encoded((long)result)}, 4); }
 
-static void send_result(int result) { CHECK(write(channel[1], &result, 4) == 4); }
+static void send_result(int result) { CHECK(write(channel[1], &(int){encoded(result)}, 4) == 4); }
 
 static void *receive(void *unused) {
-    CHECK(read(channel[0], code + RESULT_AT, 4) == 4);
+    CHECK(read(channel[0], result_at, 4) == 4);
     return unused;
 }
 
@@ -36,9 +38,7 @@ int main(void) {
     pthread_t thread;
     int status;
     code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    char *at = code;
-    for (int done = 0; done < ADDITIONS; done++) at = mempcpy(at, "\xf2\x0f\x58\xff", 4); /* addsd */
-    memcpy(at, "\xb8\0\0\0\0\xc3", 6); /* mov $0, %eax; ret */
+    result_at = write_function(code, ADDITIONS, 0);
     CHECK(!pipe(channel));
     expect(0);
     store((void *)1), expect(1);
@@ -51,7 +51,7 @@ int main(void) {
 
     send_result(4), receive(NULL), expect(4);
     send_result(5);
-    CHECK(readv(channel[0], &(struct iovec){code + RESULT_AT, 4}, 1) == 4);
+    CHECK(readv(channel[0], &(struct iovec){result_at, 4}, 1) == 4);
     expect(5);
     pthread_create(&thread, NULL, receive, NULL), expect(5); /* it waits while the code is hot */
     send_result(6), pthread_join(thread, NULL), expect(6);

@@ -6,7 +6,7 @@
 static long visits[256], ticks;
 
 static void on_step(int signal, siginfo_t *info, void *context) {
-    char *pc = (char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    char *pc = (char *)PC_IN(context);
     CHECK(signal == SIGTRAP && info->si_addr == pc);
     if (pc >= busy_start && pc < busy_end) visits[pc - busy_start]++;
     one_flop(), ticks++;

@@ -8,7 +8,7 @@ static volatile long ticks, inside;
 
 static void on_tick(int signal, siginfo_t *info, void *context) {
     (void)signal, (void)info;
-    char *pc = (char *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    char *pc = (char *)PC_IN(context);
     inside += pc >= __executable_start && pc < etext;
     one_flop();
     if (++ticks % 100 == 0) tick_every(0); /* so that a slow machine still gets on */
@@ -17,8 +17,8 @@ static void on_tick(int signal, siginfo_t *info, void *context) {
 int main(void) {
     long rounds = 0, expected = busy_expected(20000);
     handle(SIGALRM, on_tick, 0);
-    for (; ticks < 10000; rounds += 20000) {
-        tick_every(30);
+    for (; ticks < 10000 / SLOWNESS; rounds += 20000) {
+        tick_every(30 * SLOWNESS);
         CHECK(busy_loop(20000, 0) == expected);
     }
     tick_every(0);

@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from flopline.capture.exact.live import LiveRecords
 from flopline.capture.sampling.process_tree import WatchedProcess
-from flopline.capture.sampling.ptrace import PtraceReader, Registers
+from flopline.capture.sampling.ptrace import PROGRAM_COUNTER, PtraceReader, Registers
 from flopline.capture.sampling.threads import Thread
 
 # A place gets a burst when it has been sampled this often, and then ever more seldom.
@@ -23,9 +23,12 @@ _GROWTH = {64: 1.3, 11: 1.3, 7: 4.0}
 _PAUSE = 0.015  # mean seconds between bursts, which take under a millisecond
 _EAGER = 30  # bursts for stacks that are still new, with no pause: a short run has nothing else
 
-# Places in a Thread, as in native/engine/thread.c and x86_64/offsets.h.
-_IN_GATE, _STOP_COMING, _NEXT = 92, 93, 0x118
-_RIP, _GS_BASE = 16, 22  # in `struct user_regs_struct`
+# Places in a Thread, as in native/engine/thread.c and each back end's offsets.h; and the place in
+# `struct user_regs_struct` of the register that holds the Thread.
+_IN_GATE, _STOP_COMING = 92, 93
+_SELF, _NEXT, _THREAD = (
+    (0x188, 0x198, 18) if os.uname().machine == "aarch64" else (0x108, 0x118, 22)
+)
 
 
 class Bursts:
@@ -72,13 +75,16 @@ class Bursts:
         ):
             return False
 
+        thread = int.from_bytes(area.read(_SELF, 8), "little")
+
         def redirect(registers: Registers) -> bool:
             nonlocal began
-            if registers[_RIP] not in cache:
+            # On AArch64 the program has that register back for an instruction now and then.
+            if registers[PROGRAM_COUNTER] not in cache or registers[_THREAD] != thread:
                 return False
-            if not self._ptrace.poke(tid, registers[_GS_BASE] + _NEXT, registers[_RIP]):
+            if not self._ptrace.poke(tid, thread + _NEXT, registers[PROGRAM_COUNTER]):
                 return False
-            registers[_RIP] = area.header.burst_entry
+            registers[PROGRAM_COUNTER] = area.header.burst_entry
             return (began := True)
 
         with open(area.path, "r+b", buffering=0) as record:

@@ -65,6 +65,16 @@ _OTHER_GAPS = (
         _SAMPLE,
     ),
     Gap(
+        "Arm's matrix unit (SME) was turned on at {address:#x}. The engine cannot follow it, so "
+        "the rest of {who} ran uncounted.",
+        "Keep the library to NEON or SVE, as OPENBLAS_CORETYPE=NEOVERSEN1 does, or use --engine "
+        "sample.",
+    ),
+    Gap(
+        "A thread changed its SVE vector length, so the rest of {who} ran uncounted.",
+        "Set the length before the program starts, in /proc/sys/abi/sve_default_vector_length.",
+    ),
+    Gap(
         "A thread of {who} could not be reached, and ran uncounted.",
         "Use `flopline run`, which sees every thread start.",
     ),

@@ -14,23 +14,38 @@ import struct
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from flopline.capture import procfs
 from flopline.capture.sampling import ptrace as tracing
 from flopline.instructions.elf import Elf, open_elf
 
-_PT_LOAD, _PT_INTERP, _SHT_RELA, _RELATIVE = 1, 3, 4, 8
-_TRACE_ME, _PEEK, _POKE, _GET_REGISTERS, _SET_REGISTERS, _TO_SYSCALL = 0, 1, 4, 12, 13, 24
+_PT_LOAD, _PT_INTERP, _SHT_RELA = 1, 3, 4
+_TRACE_ME, _PEEK, _POKE, _TO_SYSCALL = 0, 1, 4, 24
 _DETACH, _SET_OPTIONS, _SEIZE, _INTERRUPT = 17, 0x4200, 0x4206, 0x4207
 _MARK_SYSCALLS, _STOP_AT_EXEC = 0x1, 0x10
 _AT_SYSCALL, _AT_EXEC = signal.SIGTRAP | 0x80, signal.SIGTRAP | 4 << 8
 _EXEC_PATIENCE = 1.0  # seconds; an exec that fails is never reported
 
-# x86-64: places in `struct user_regs_struct`, and the code and number of a call of mmap.
-_RBX, _RAX, _RIP = 5, 10, 16
-_ARGUMENTS = (14, 13, 12, 7, 9, 8)
-_SYSCALL, _MMAP = 0x050F, 9
-_Registers = ctypes.c_uint64 * 27
+
+class _Machine(NamedTuple):
+    """Registers are places in `struct user_regs_struct`."""
+
+    relative: int  # the kind of relocation that adds the base
+    syscall: int  # the instruction
+    mmap: int
+    number: int
+    arguments: tuple[int, ...]
+    result: int
+    entry: int  # where flopline_injected takes the program's entry point
+
+
+_MACHINE = (
+    _Machine(1027, 0xD4000001, 222, 8, (0, 1, 2, 3, 4, 5), 0, 19)
+    if os.uname().machine == "aarch64"
+    else _Machine(8, 0x050F, 9, 10, (14, 13, 12, 7, 9, 8), 10, 5)
+)
+_PC = tracing.PROGRAM_COUNTER
 
 _ptrace = ctypes.CDLL(None, use_errno=True)["ptrace"]
 _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -111,14 +126,14 @@ class Injector:
         engine = open_elf(self._engine)
         start = engine and engine.symbol(b"flopline_injected")
         assert engine and start
-        registers = _Registers()
-        _ptrace(_GET_REGISTERS, pid, None, registers)
+        registers = tracing.new_registers()
+        tracing.read_registers(pid, registers)
         size = max(section.address + section.size for section in engine.sections)
         if base := _allocate_in(pid, registers, size):
             with suppress(OSError), open(f"/proc/{pid}/mem", "wb", buffering=0) as memory:
                 os.pwrite(memory.fileno(), _loaded_at(base, engine), base)
-                registers[_RBX], registers[_RIP] = registers[_RIP], base + start
-        _ptrace(_SET_REGISTERS, pid, None, registers)
+                registers[_MACHINE.entry], registers[_PC] = registers[_PC], base + start
+        tracing.write_registers(pid, registers)
         if _ptrace(_DETACH, pid, None, None):  # it was killed meanwhile
             _wait(pid, pid)
 
@@ -167,22 +182,22 @@ def _run_to_syscall(pid: int) -> bool:
         arriving = _signal_in(stop)
 
 
-def _allocate_in(pid: int, registers: "ctypes.Array[ctypes.c_uint64]", size: int) -> int | None:
-    """Makes the process call mmap, by lending its first instruction's place to a `syscall`."""
-    call = _Registers(*registers)
+def _allocate_in(pid: int, registers: tracing.Registers, size: int) -> int | None:
+    """Makes the process call mmap, by lending its first instruction's place to a system call."""
+    call = type(registers)(*registers)
     access = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
     arguments = 0, size, access, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0
-    call[_RAX] = _MMAP
-    for place, value in zip(_ARGUMENTS, arguments, strict=True):
+    call[_MACHINE.number] = _MACHINE.mmap
+    for place, value in zip(_MACHINE.arguments, arguments, strict=True):
         call[place] = value
-    original = _ptrace(_PEEK, pid, registers[_RIP], None)
-    if _ptrace(_POKE, pid, registers[_RIP], _SYSCALL):
+    original = _ptrace(_PEEK, pid, registers[_PC], None)
+    if _ptrace(_POKE, pid, registers[_PC], _MACHINE.syscall):
         return None
-    _ptrace(_SET_REGISTERS, pid, None, call)
+    tracing.write_registers(pid, call)
     made = _run_to_syscall(pid) and _run_to_syscall(pid)
-    _ptrace(_GET_REGISTERS, pid, None, call)
-    _ptrace(_POKE, pid, registers[_RIP], original)
-    return call[_RAX] if made and call[_RAX] < 1 << 63 else None
+    tracing.read_registers(pid, call)
+    _ptrace(_POKE, pid, registers[_PC], original)
+    return int(call[_MACHINE.result]) if made and call[_MACHINE.result] > 0 else None
 
 
 def _loaded_at(base: int, engine: Elf) -> bytearray:
@@ -194,6 +209,6 @@ def _loaded_at(base: int, engine: Elf) -> bytearray:
     for table in engine.sections:
         rows = engine.view(table.offset, table.size) if table.kind == _SHT_RELA else b""
         for place, kind, addend in struct.iter_unpack("<QQq", rows):
-            if kind == _RELATIVE:
+            if kind == _MACHINE.relative:
                 struct.pack_into("<Q", image, place, base + addend)
     return image

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 BLOCK_BITS = 24
 _HEADER_ROOM = 4096
-GAP_KINDS = 12
+GAP_KINDS = 14
 _HEADER = Struct(f"11Q {GAP_KINDS}Q Q 5Q 5Q 2Q 6I HHI")
 FOLDED_CALLS = 0xFFFFFE  # in place of a code's number
 FIRST_SCOPE = 0x800000  # the same, plus a label

@@ -11,6 +11,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from flopline.capture import procfs
 from flopline.capture.sampling.process_tree import ProcessTree, WatchedProcess
@@ -21,7 +22,7 @@ _STOP_AT_EXIT = 0x40
 _GENERAL_REGISTERS = 1
 ANY_THREAD = 0x40000000  # __WALL
 _IS_X86 = os.uname().machine == "x86_64"
-_PROGRAM_COUNTER = 16 if _IS_X86 else 32
+PROGRAM_COUNTER = 16 if _IS_X86 else 32
 _RAX, _ORIG_RAX = 10, 15
 _RESTART_UNLESS_HANDLED = 514  # ERESTARTNOHAND
 _PATIENCE = 0.001  # seconds without news, before looking at what became of a thread
@@ -34,6 +35,20 @@ Registers = ctypes.Array[ctypes.c_int64]
 Change = Callable[[Registers], bool]
 
 
+def new_registers() -> Registers:
+    """The kernel's `struct user_regs_struct`."""
+    return (ctypes.c_int64 * (27 if _IS_X86 else 34))()
+
+
+def _transfer(request: int, tid: int, registers: Registers) -> bool:
+    vector = (ctypes.c_uint64 * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
+    return bool(_ptrace(request, tid, _GENERAL_REGISTERS, vector) == 0)
+
+
+read_registers = partial(_transfer, _GET_REGISTERS)
+write_registers = partial(_transfer, _SET_REGISTERS)
+
+
 class PtraceReader:
     """Call `of` inside `reading`."""
 
@@ -41,7 +56,7 @@ class PtraceReader:
         """`meanwhile` is called with a thread that is slow to stop. One in vfork cannot stop before
         its child's exec, and that child may be waiting for us."""
         self._meanwhile = meanwhile
-        self._registers = (ctypes.c_int64 * 64)()
+        self._registers = new_registers()
         self._allowed = self._refused = False
         # First threads that died in our hands. Nobody can reap one before the others have died.
         self._dead_leaders: set[int] = set()
@@ -109,16 +124,15 @@ class PtraceReader:
 
     def _read_registers(self, tid: int, change: Change | None) -> int | None:
         registers = self._registers
-        vector = (ctypes.c_uint64 * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
-        if _ptrace(_GET_REGISTERS, tid, _GENERAL_REGISTERS, vector) < 0:
+        if not read_registers(tid, registers):
             return None
         if _IS_X86 and registers[_ORIG_RAX] >= 0 and registers[_RAX] == -errno.EINTR:
             # It had just entered one of the few calls that a stop breaks off, such as epoll_wait.
             registers[_RAX] = -_RESTART_UNLESS_HANDLED
-            _ptrace(_SET_REGISTERS, tid, _GENERAL_REGISTERS, vector)
+            write_registers(tid, registers)
         elif change and change(registers):
-            _ptrace(_SET_REGISTERS, tid, _GENERAL_REGISTERS, vector)
-        return int(registers[_PROGRAM_COUNTER])
+            write_registers(tid, registers)
+        return int(registers[PROGRAM_COUNTER])
 
 
 def _interrupt(tid: int) -> bool:
