@@ -32,8 +32,8 @@ def test_the_largest_cause_follows_who_loops(summary, line, cause):
 
 
 def test_only_arrays_of_objects_are_told_to_change_their_dtype(summary):
-    remedies = {row["line"]: row["causes"][0]["remedy"] or "" for row in summary["diagnoses"]}
-    assert ["`object`" in remedies[line] for line in (6, 7, 10)] == [False, False, True]
+    causes = {row["line"]: str(row["causes"]) for row in summary["diagnoses"]}
+    assert ["`object`" in causes[line] for line in (6, 7, 10)] == [False, False, True]
 
 
 def test_start_up_leaves_the_engines_share_out(summary):
