@@ -10,7 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 DEPENDENCIES = [
-    "capstone>=5; platform_machine == 'aarch64'",
+    "capstone>=5,<6; platform_machine == 'aarch64'",
     "jinja2>=3.1",
     "markupsafe>=2",
     "matplotlib>=3.10",

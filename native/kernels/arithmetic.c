@@ -90,10 +90,22 @@ SCALAR(scalar, )
 PACKED(neon, , 128)
 PEAK(neon_f16, TARGET("arch=armv8.2-a+fp16"), _Float16, VECTOR(_Float16, 128))
 
+#ifdef HAS_SVE
+#define SVE_STEP(x, factor) x = svmla_m(svptrue_b8(), x, x, factor); PIN(x);
+#define SVE_PEAK(type)                                                                            \
+    SVE_KERNEL(sve_##type, "+sve", svdup_##type(1), svdup_##type(job->factor), SVE_STEP)
+SVE_PEAK(f16) SVE_PEAK(f32) SVE_PEAK(f64)
+#endif
+
 const struct kernel flopline_arithmetic[] = {
     SCALAR_ROWS(scalar, "neon"),
     PACKED_ROWS(neon, "neon", 128),
     {"f16/128", "neon", "asimdhp", FLOPS(8), neon_f16},
+#ifdef HAS_SVE
+    {"f16/sve", "sve", "", FLOPS(8), sve_f16},
+    {"f32/sve", "sve", "", FLOPS(4), sve_f32},
+    {"f64/sve", "sve", "", FLOPS(2), sve_f64},
+#endif
     {0},
 };
 

@@ -1,9 +1,5 @@
-/* The peaks of int8 dot products, and of AMX tiles. Units are counted as the exact engine does. */
+/* The peaks of int8 dot products, and of products of matrices. Units are as the engine counts. */
 #include "kernels.h"
-
-#if defined(__x86_64__) && __GNUC__ >= 12
-
-#define CHAINS 12
 
 /* Every byte of the operand is `factor`. Returns the sum of all 32-bit lanes. */
 #define DOTS(name, features, bits, step)                                                          \
@@ -18,6 +14,10 @@
         UNROLLED for (int i = 0; i < bits / 32; i++) sum += x[0][i];                              \
         return sum;                                                                               \
     }
+
+#if defined(__x86_64__) && __GNUC__ >= 12
+
+#define CHAINS 12
 
 /* VNNI adds four products to each lane: 8 operations. */
 #define VNNI(x) __asm__ volatile("vpdpbusd %1, %1, %0" : "+x"(x) : "x"(bytes))
@@ -63,6 +63,38 @@ const struct kernel flopline_products[] = {
     {"int8/512", "avx512", "avx512_vnni", CHAINS * 16 * 8, vnni_512},
     {"int8/tile", "amx", "amx_int8", 16 * 16 * 64 * 2, int8_tiles},
     {"bf16/tile", "amx", "amx_bf16", 16 * 16 * 32 * 2, bf16_tiles},
+    {0},
+};
+
+#elif defined(HAS_SVE)
+
+#define CHAINS 24
+
+/* Each lane gets 4 products from `sdot`, 8 from `smmla`, and 4 of bf16 from `bfmmla`. */
+#define PRODUCT(x, bytes, code) __asm__ volatile(code : "+w"(x) : "w"(bytes))
+#define SDOT(x) PRODUCT(x, bytes, "sdot %0.4s, %1.16b, %1.16b")
+#define SMMLA(x) PRODUCT(x, bytes, "smmla %0.4s, %1.16b, %1.16b")
+#define BFMMLA(x) PRODUCT(x, bytes, "bfmmla %0.4s, %1.8h, %1.8h")
+DOTS(neon_sdot, "arch=armv8.2-a+dotprod", 128, SDOT)
+DOTS(neon_smmla, "arch=armv8.2-a+i8mm", 128, SMMLA)
+DOTS(neon_bfmmla, "arch=armv8.2-a+bf16", 128, BFMMLA)
+
+#define SVE(name, features, step)                                                                 \
+    SVE_KERNEL(name, "arch=armv8.2-a+sve" features, svdup_s32(0), svdup_s8(job->factor), step)
+#define SVE_SDOT(x, bytes) PRODUCT(x, bytes, "sdot %0.s, %1.b, %1.b");
+#define SVE_SMMLA(x, bytes) PRODUCT(x, bytes, "smmla %0.s, %1.b, %1.b");
+#define SVE_BFMMLA(x, bytes) PRODUCT(x, bytes, "bfmmla %0.s, %1.h, %1.h");
+SVE(sve_sdot, "", SVE_SDOT)
+SVE(sve_smmla, "+i8mm", SVE_SMMLA)
+SVE(sve_bfmmla, "+bf16", SVE_BFMMLA)
+
+const struct kernel flopline_products[] = {
+    {"int8/128", "neon", "asimddp", CHAINS * 4 * 8, neon_sdot},
+    {"int8/sve", "sve", "", CHAINS * 4 * 8, sve_sdot},
+    {"int8/128", "neon", "i8mm", CHAINS * 4 * 16, neon_smmla},
+    {"int8/sve", "sve", "svei8mm", CHAINS * 4 * 16, sve_smmla},
+    {"bf16/128", "neon", "bf16", CHAINS * 4 * 8, neon_bfmmla},
+    {"bf16/sve", "sve", "svebf16", CHAINS * 4 * 8, sve_bfmmla},
     {0},
 };
 

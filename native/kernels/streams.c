@@ -37,7 +37,41 @@ STREAMS(avx512, TARGET("avx512f"), 512)
 const struct kernel flopline_streams[] = {ROWS(sse), ROWS(avx), ROWS(avx2), ROWS(avx512), {0}};
 #elif defined(__aarch64__)
 STREAMS(neon, , 128)
+#ifdef HAS_SVE
+#define LOAD(array, i) svld1_vnum(lanes, array + at, i)
+#define SVE_KEEP(array, i) __asm__ volatile("" : : "w"(LOAD(array, i)) : "memory")
+#define SVE_ADD(array, i) svst1_vnum(lanes, array + at, i, svadd_x(lanes, LOAD(array, i), factor))
+#define SVE_READ(i) SVE_KEEP(a, i); SVE_KEEP(b, i); SVE_KEEP(c, i)
+#define SVE_TRIAD(i) svst1_vnum(lanes, a + at, i, svmla_x(lanes, LOAD(b, i), LOAD(c, i), factor))
+#define SVE_UPDATE(i) SVE_ADD(a, i); SVE_ADD(b, i); SVE_ADD(c, i)
+
+/* Above 512 bits, or at 384, four vectors need not divide the chunk. */
+#define SVE_STREAM(name, step)                                                                    \
+    TARGET("+sve") static double name(const struct job *job) {                                    \
+        const svfloat64_t factor = svdup_f64(job->factor);                                        \
+        double *a = job->a + job->cursor, *b = job->b + job->cursor, *c = job->c + job->cursor;   \
+        const size_t chunk = job->chunk, whole = chunk - chunk % (4 * svcntd());                  \
+        for (size_t left = job->repeats; left; left--) {                                          \
+            size_t at = 0;                                                                        \
+            for (svbool_t lanes = svptrue_b64(); at < whole; at += 4 * svcntd()) {                \
+                step(0); step(1); step(2); step(3);                                               \
+            }                                                                                     \
+            for (; at < chunk; at += svcntd()) {                                                  \
+                svbool_t lanes = svwhilelt_b64(at, chunk);                                        \
+                step(0);                                                                          \
+            }                                                                                     \
+            __asm__ volatile("" : : : "memory"); /* no pass may be merged with the next */        \
+        }                                                                                         \
+        return svlasta(svptrue_b64(), factor);                                                    \
+    }
+
+SVE_STREAM(sve_read, SVE_READ)
+SVE_STREAM(sve_triad, SVE_TRIAD)
+SVE_STREAM(sve_update, SVE_UPDATE)
+const struct kernel flopline_streams[] = {ROWS(neon), ROWS(sve), {0}};
+#else
 const struct kernel flopline_streams[] = {ROWS(neon), {0}};
+#endif
 #else
 const struct kernel flopline_streams[] = {{0}};
 #endif

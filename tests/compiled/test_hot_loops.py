@@ -11,9 +11,9 @@ import flopline
 from flopline.analysis.toolchains import Case, joined, remedy_for, toolchain_of
 from flopline.capture.compiled.code import filled_in
 from flopline.capture.compiled.sources import Line
+from flopline.instructions.decoders import decoder_for
+from flopline.instructions.loop_shape import shape_of
 from flopline.instructions.symbols import demangle
-from flopline.instructions.x86_listing import Listing
-from flopline.instructions.x86_loop_shape import shape_of
 from flopline.profile.compiled import Piece, Routine
 
 TURNS, WAVES = 15_000, 5_000
@@ -158,7 +158,7 @@ def test_a_join_is_not_called_a_lock(tmp_path):
 
 def test_an_instruction_with_no_line_takes_one_from_its_own_block():
     # nop; top: nop; nop; nop; jne top; ret
-    listing = Listing(bytes.fromhex("90 90 90 90 75fb c3"), 0, lambda _: None)
+    listing = decoder_for("x86_64").listing(bytes.fromhex("90 90 90 90 75fb c3"), 0, lambda _: None)
     head, body = ((Line("f", "f.py", number),) for number in (1, 2))
     filled = filled_in([head, (), body, (), head, ()], listing)
     assert filled == [head, body, body, body, head, head]
@@ -177,7 +177,7 @@ def test_isa_names_the_loops_that_run_narrow(tmp_path):
 def test_a_stride_is_the_same_wherever_the_pointer_advances():
     # movsd xmm0, [rax]; add rax, 40; mulsd xmm0, xmm0; movsd [rax-40], xmm0; cmp rax, rdx; jne
     code = bytes.fromhex("f20f1000 4883c028 f20f59c0 f20f1140d8 4839d0 75ea c3")
-    listing = Listing(code, 0, lambda _: None)
+    listing = decoder_for("x86_64").listing(code, 0, lambda _: None)
     (loop,) = listing.flow.loops()
     shape = shape_of(listing, loop, Piece("f", None, None, None, 0, True))
     assert (shape.stride, shape.traits) == (40, [])

@@ -4,8 +4,9 @@ import pytest
 
 from flopline.analysis import Analysis
 from flopline.analysis.library_use import Selection, Use
-from flopline.analysis.switches import against_the_cpu, leading_labels
+from flopline.analysis.switches import against_the_cpu, leading_labels, vectors_on_offer
 from flopline.instructions.sets import Mix
+from flopline.profile.hardware import Ceilings, Host, Limits
 from flopline.profile.libraries import Libraries, LoadedLibrary, Trial
 from flopline.profile.model import Profile
 from flopline.report.sections.isa_tables import trial_sections
@@ -30,12 +31,27 @@ def test_avx_and_avx2_of_one_width_lead_together():
         ({"avx512/512": 1}, "avx512", "full width of this CPU"),
         ({"amx/tile": 1}, "avx512", "no newer vector set"),
         ({"sse/128": 1}, "sse", "no newer vector set"),
-        ({"neon/128": 1}, "sve", "supports SVE, which is not used"),
-        ({"neon/128": 1}, "neon", "no newer vector set"),
+        ({"neon/128": 1}, "neon", "full width of this CPU"),
+        ({"neon/scalar": 1}, "neon", "NEON has 128-bit vectors, which are not used"),
+        ({"neon/128": 1}, "sve/128", "full width of this CPU"),
+        ({"neon/128": 1}, "sve/256", "supports SVE, which is not used"),
+        ({"sve/256": 1}, "sve/256", "full width of this CPU"),
     ],
 )
 def test_what_ran_against_what_the_cpu_has(amounts, newest, ending):
-    assert against_the_cpu(Mix.from_keys(amounts), newest).endswith(ending)
+    newest, _, bits = newest.partition("/")
+    host = Host("a CPU", "any", [newest], 1, sve_bits=int(bits) if bits else None)
+    assert against_the_cpu(Mix.from_keys(amounts), host).endswith(ending)
+
+
+@pytest.mark.parametrize(("peak", "offered"), [(20, ("neon", "128")), (80, ("sve", "512"))])
+def test_sve_is_on_offer_only_where_it_was_measured_to_be_faster(peak, offered):
+    rates = {"L1": 1.0}
+    limits = Limits(1, {"f64": {"scalar": 10, "128": 20, "512": peak}}, rates, rates, rates)
+    profile = Profile(kind="run", host=Host("a CPU", "aarch64", ["neon", "sve"], 1, sve_bits=512))
+    assert vectors_on_offer(profile) == ("neon", "128")
+    profile.ceilings = Ceilings(limits, limits)
+    assert vectors_on_offer(profile) == offered
 
 
 def test_an_extension_module_goes_by_its_package():

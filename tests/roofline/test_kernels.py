@@ -14,32 +14,44 @@ from flopline.hardware.kernels import KernelRun, best_kernels
 KERNELS = ROOT / "native" / "kernels"
 
 
-def check(folder, compiler, runner, sets):
+def build(folder, compiler):
     source = Path(__file__).parent / "programs" / "check_kernels.c"
     flags = ["-static", "-Wall", "-Wextra", "-Werror", f"-I{KERNELS}", *KERNELS.glob("*.c")]
-    program = compile_c(source, folder / "check", *flags, compiler=compiler)
-    output = subprocess.run([*runner, program, *sets], capture_output=True, text=True, check=True)
+    return compile_c(source, folder / "check", *flags, compiler=compiler)
+
+
+def check(command, sve_bits=None):
+    output = subprocess.run(command, capture_output=True, text=True, check=True)
     # Three arrays of 64 ones, of which the kernel covers half, twice, with a factor of 5.
     sums = {"read": 192, "triad": 192 + 32 * 5, "update": 192 + 3 * 32 * 10}
     names = set()
     for name, units, result in map(str.split, output.stdout.splitlines()):
-        # A lane does 2 FLOPs in a repeat, and three repeats double its 1 three times.
-        assert float(result) == sums.get(name, int(units) / 2 * 8), name
+        units = int(units) * (sve_bits // 128 if name.endswith("/sve") else 1)
+        if name.startswith("int8"):  # each repeat adds a product of ones for every 2 operations
+            assert float(result) == 3 * units / 2, name
+        elif name in sums or name.startswith("f"):
+            # A lane does 2 FLOPs in a repeat, and three repeats double its 1 three times.
+            assert float(result) == sums.get(name, units / 2 * 8), name
         names.add(name)
     return names
 
 
 def test_this_cpus_kernels_compute_what_they_claim(tmp_path):
-    assert {"f32/128", "f64/scalar", "triad"} <= check(
-        tmp_path, "gcc", [], describe_host().supported
-    )
+    host = describe_host()
+    names = check([build(tmp_path, "gcc"), *host.supported], host.sve_bits)
+    assert {"f32/128", "f64/scalar", "triad"} <= names
 
 
-def test_the_neon_kernels_compute_what_they_claim(tmp_path):
+def test_arms_kernels_compute_what_they_claim(tmp_path):
     if not shutil.which("qemu-aarch64"):
         pytest.skip("qemu-user is not installed")
-    names = check(tmp_path, "aarch64-linux-gnu-gcc", ["qemu-aarch64"], ["neon", "asimdhp"])
-    assert {"f16/128", "f32/128", "f64/128", "f64/scalar", "triad"} <= names
+    program = build(tmp_path, "aarch64-linux-gnu-gcc")
+    features = ["neon", "asimdhp", "asimddp", "i8mm", "bf16", "sve", "svei8mm", "svebf16"]
+    for bits in (128, 256, 384, 512, 2048):
+        cpu = f"max,sve-default-vector-length={bits // 8}"
+        names = check(["qemu-aarch64", "-cpu", cpu, program, *features], bits)
+        assert {"f16/128", "f64/scalar", "f64/sve", "int8/sve", "bf16/128", "triad"} <= names
+        assert {"cycle", "divide/f64/sve", "root/f32/128", "chased"} <= names
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="this CPU is not x86-64")
@@ -87,7 +99,8 @@ def test_the_engine_counts_what_a_product_claims():
             totals = counted.profile.summary()["totals"]
             done = totals["integer_operations"] if precision == "int8" else totals["flops"]
             assert done == pytest.approx(run.units_per_call, rel=0.01), name
-            if (
-                width != "tile"
-            ):  # 12 chains, in whose lanes each repeat adds four products of threes
+            if precision == "int8" and platform.machine() == "aarch64":
+                assert total == 9 * run.units_per_call / 2, name
+            elif precision == "int8" and width != "tile":
+                # 12 chains, in whose lanes each repeat adds four products of threes
                 assert total == 12 * int(width) // 32 * job.repeats * 4 * 9, name

@@ -4,6 +4,7 @@ from statistics import median
 import pytest
 from support import needs_exact_engine, needs_perf
 
+from flopline.instructions.decoders import decoder_for
 from flopline.profile.bursts import footprint
 from flopline.profile.lines import user_lines
 
@@ -37,8 +38,7 @@ def test_too_few_addresses_give_none():
     ],
 )
 def test_the_next_operands_address(code, address):
-    from flopline.instructions.x86_flow import next_address
-
+    next_address = decoder_for("x86_64").next_address
     assert next_address(bytes.fromhex(code), range(1000, 16000, 1000)) == address
 
 

@@ -15,6 +15,7 @@ from flopline.instructions.sets import TRACE, Mix, describe, rank, title
 from flopline.libraries.adapter import Switch
 from flopline.libraries.registry import KNOWN
 from flopline.profile.counts import InstructionKind
+from flopline.profile.hardware import Host
 from flopline.profile.libraries import Libraries, LoadedLibrary, Trial
 from flopline.profile.model import Profile
 
@@ -143,7 +144,8 @@ def executed_by_library(analysis: Analysis) -> dict[str, dict[InstructionKind, f
 
 
 _LITTLE_SET_UP = 0.9  # the share of the work that is left without it
-FULL_WIDTHS = {"avx": "256", "avx2": "256", "avx512": "512"}
+_FULL_WIDTHS = {"avx": "256", "avx2": "256", "avx512": "512", "neon": "128"}
+_WORTH_WIDENING = 1.5  # times the peak
 
 
 def has_instruction_sets(profile: Profile) -> bool:
@@ -160,13 +162,34 @@ def newest_vectors(sets: Iterable[str]) -> str | None:
     return max((name for name in sets if name != "amx"), key=rank, default=None)
 
 
+def _newest(host: Host | None) -> str:
+    return newest_vectors(host.supported if host else ()) or "sse"
+
+
+def _full_width(host: Host | None, instruction_set: str) -> str | None:
+    if instruction_set == "sve" and host and host.sve_bits:
+        return str(host.sve_bits)
+    return _FULL_WIDTHS.get(instruction_set)
+
+
+def vectors_on_offer(profile: Profile) -> InstructionKind | None:
+    """The widest that a loop can gain from. Many CPUs do no more with SVE than with NEON."""
+    newest = _newest(profile.host)
+    width = _full_width(profile.host, newest)
+    if newest == "sve":
+        peaks = profile.ceilings.one_core.peak_flops["f64"] if profile.ceilings else {}
+        if peaks.get(width or "", 0) < _WORTH_WIDENING * peaks.get("128", 1):
+            return InstructionKind("neon", "128")
+    return InstructionKind(newest, width) if width else None
+
+
 def verdict(analysis: Analysis) -> str:
     profile = analysis.profile
     mix = analysis.whole.mix
     if mix.leading is None:
         seen = "ran" if profile.engine == "exact" else "was sampled"
         return f"No vector or floating-point code {seen}."
-    newest = newest_vectors(profile.host.supported if profile.host else ()) or "sse"
+    newest = _newest(profile.host)
     if is_of_probes(profile):
         return (
             f"In small probes, {_by_library(analysis)}; this CPU's newest set is {title(newest)}."
@@ -175,7 +198,7 @@ def verdict(analysis: Analysis) -> str:
     # Importing PyTorch can take more vector instructions than the program that follows.
     if analysis.steady.weight and 0 < analysis.steady.mix.total < _LITTLE_SET_UP * mix.total:
         part, opening = analysis.steady, "Apart from imports and compiling, "
-    return f"{opening}{_leaders(part)}; {against_the_cpu(part.mix, newest)}."
+    return f"{opening}{_leaders(part)}; {against_the_cpu(part.mix, profile.host)}."
 
 
 def leading_labels(mix: Mix) -> list[InstructionKind]:
@@ -213,17 +236,18 @@ def _leaders(part: Selection) -> str:
     return f"{share} of the vector and floating-point work is {_in_words(labels, 'and')}{where}"
 
 
-def against_the_cpu(mix: Mix, newest: str) -> str:
-    leader, width = leading_labels(mix)[-1]
-    full = FULL_WIDTHS.get(newest)
-    if rank(leader) < rank(newest) and full != "256":
+def against_the_cpu(mix: Mix, host: Host | None) -> str:
+    (leader, width), newest = leading_labels(mix)[-1], _newest(host)
+    full, ends_at_avx = _full_width(host, newest), newest in ("avx", "avx2")
+    as_wide = leader == "neon" and width == full
+    if rank(leader) < rank(newest) and not ends_at_avx and not as_wide:
         used = f"does {units.share(mix.sets[newest])}" if newest in mix.sets else "is not used"
         return f"this CPU supports {title(newest)}, which {used}"
     if full is None or width == "tile":
         return "this CPU has no newer vector set"
     # An AVX2 build's additions are plain AVX, and lose nothing by it. So the width decides.
     if width == full:
-        return "that is the full width of this CPU" + ", which has no AVX-512" * (full == "256")
+        return "that is the full width of this CPU" + ", which has no AVX-512" * ends_at_avx
     used = f"do {units.share(mix.widths[full])}" if full in mix.widths else "are not used"
     return f"this CPU's {title(newest)} has {full}-bit vectors, which {used}"
 

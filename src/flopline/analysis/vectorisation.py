@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from flopline import units
 from flopline.analysis.attribution import source_at
-from flopline.analysis.switches import FULL_WIDTHS, newest_vectors
+from flopline.analysis.switches import vectors_on_offer
 from flopline.analysis.thread_time import is_engines
 from flopline.analysis.toolchains import (
     Case,
@@ -156,8 +156,7 @@ def hot_loops(analysis: Analysis) -> list[HotLoop]:
     profile = analysis.profile
     if not (routines := [each for each in profile.routines if each.user]):
         return []
-    newest = newest_vectors(profile.host.supported if profile.host else ()) or ""
-    offered = int(FULL_WIDTHS[newest]) if newest in FULL_WIDTHS else None
+    offered = int(on_offer.width) if (on_offer := vectors_on_offer(profile)) else None
     whole, loops = analysis.steady.measures, []
     least_seconds = _LEAST_SHARE * (whole.cpu_seconds or 0)
     seconds = _Seconds(analysis)
@@ -240,15 +239,16 @@ def _obstacles(analysis: Analysis, loop: HotLoop) -> list[Obstacle]:
     if loop.tools.level == "-O0":
         found = {"not-optimised": "it was compiled without optimisation"}
     kind = InstructionKind.from_key(loop.widest.kind) if loop.widest.kind else None
-    is_old = kind and kind.instruction_set == "sse" and (loop.offered_bits or 0) > 128
-    if is_old and not _must_call(loop):
-        found["older-cpu"] = "it was built for an older CPU, without AVX"
+    lacking = {"sse": "AVX", "neon": "SVE"}.get(kind.instruction_set) if kind else None
+    if lacking and (loop.offered_bits or 0) > 128 and not _must_call(loop):
+        found["older-cpu"] = f"it was built for an older CPU, without {lacking}"
     elif _bits(loop.main) == 256 < (loop.offered_bits or 0):
         found["preferred-width"] = "its compiler chose 256-bit vectors"
     source = analysis.profile.sources.get(loop.piece.file or "", "")
     head = source_at(analysis, loop.piece.file, loop.piece.line)
     scalar, written = not _bits(loop.widest), not head or bool(_LOOP_WORD.search(head))
-    case = Case(loop.tools, source, loop.main.calls, scalar, loop.offered_bits == 512, written)
+    offers_512 = vectors_on_offer(analysis.profile) == ("avx512", "512")
+    case = Case(loop.tools, source, loop.main.calls, scalar, offers_512, written)
     obstacles = [Obstacle(name, text, remedy_for(name, case)) for name, text in found.items()]
     for held in analysis.restrictions if loop.tools.language is Language.NUMBA else ():
         if held.switch and held.use.library.name == "Numba":

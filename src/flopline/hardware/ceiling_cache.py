@@ -56,7 +56,7 @@ def with_prices(host: Host, ceilings: Ceilings) -> Ceilings:
 
 def priced(host: Host, known: Ceilings) -> Ceilings:
     """Adds prices, and the peaks of int8 and tiles, to cached ceilings from before they had any."""
-    if known.prices or host.architecture != "x86_64":
+    if known.prices:
         return known
     with _lock():
         return _keep(host, with_prices(host, known))

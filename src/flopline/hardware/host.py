@@ -17,6 +17,14 @@ _FLAGS = {
     "sve": {"sve"},
 }
 
+# Arm's flags, by the entry of the auxiliary vector and the bit: see Linux's <asm/hwcap.h>.
+_HWCAP, _HWCAP2 = 16, 26
+_ARM_FLAGS = {
+    _HWCAP: {"asimd": 1, "asimdhp": 10, "asimddp": 20, "sve": 22},
+    _HWCAP2: {"svei8mm": 9, "svebf16": 12, "i8mm": 13, "bf16": 14},
+}
+_PR_SVE_GET_VL = 51
+
 # Arm CPUs report only an implementer and a part number.
 _ARM_NAMES = {
     ("0x41", "0xd08"): "Arm Cortex-A72",
@@ -37,6 +45,7 @@ def describe_host() -> Host:
         supported=[name for name, needed in _FLAGS.items() if needed <= flags],
         allowed_cpus=len(os.sched_getaffinity(0)),
         cpu_quota=cpu_quota(),
+        sve_bits=sve_bits() if "sve" in flags else None,
     )
 
 
@@ -53,8 +62,25 @@ def cpu_fields(root: Path = Path("/")) -> dict[str, str]:
 
 
 def cpu_flags() -> set[str]:
-    fields = cpu_fields()
-    return set(fields.get("flags", fields.get("Features", "")).split())
+    """As /proc/cpuinfo names them. Under an emulator, that file can be of another machine."""
+    if os.uname().machine != "aarch64":
+        return set(cpu_fields().get("flags", "").split())
+    import ctypes
+
+    entry = ctypes.CDLL(None).getauxval
+    entry.argtypes, entry.restype = [ctypes.c_ulong], ctypes.c_ulong
+    return {
+        flag for key, bits in _ARM_FLAGS.items() for flag in bits if entry(key) >> bits[flag] & 1
+    }
+
+
+def sve_bits() -> int | None:
+    """The length of this thread's SVE vectors, which a child inherits. None without SVE."""
+    if "sve" not in cpu_flags():
+        return None
+    import ctypes
+
+    return 8 * int(ctypes.CDLL(None).prctl(_PR_SVE_GET_VL, 0, 0, 0, 0) & 0xFFFF)
 
 
 def _cpu_name(fields: dict[str, str]) -> str:

@@ -14,6 +14,7 @@ from itertools import count, takewhile
 
 from flopline._native import library_path
 from flopline.errors import FloplineError
+from flopline.hardware.host import sve_bits
 
 BLOCK = 32  # array lengths, in doubles, are multiples of this
 _MOST_STAMPS = 4096
@@ -57,12 +58,22 @@ def _library() -> ctypes.CDLL:
 def best_kernels(table: str, sets: Collection[str], flags: Collection[str]) -> dict[str, Kernel]:
     """The best kernel of each name, in one of the header's tables, that such a CPU can run."""
     rows = ctypes.pointer(Kernel.in_dll(_library(), f"flopline_{table}"))
-    return {
-        kernel.name.decode(): kernel
+    usable = (
+        _at_its_length(kernel)
         for kernel in takewhile(lambda row: row.name, (rows[index] for index in count()))
         if kernel.set.decode() in sets and kernel.flag.decode() in ("", *flags)
         if kernel.set != b"amx" or _may_use_tiles()
-    }
+    )
+    return {kernel.name.decode(): kernel for kernel in usable}
+
+
+def _at_its_length(kernel: Kernel) -> Kernel:
+    if not kernel.name.endswith(b"/sve"):
+        return kernel
+    bits, sized = sve_bits() or 128, Kernel.from_buffer_copy(kernel)
+    sized.name = kernel.name.removesuffix(b"sve") + b"%d" % bits
+    sized.units *= 1 if kernel.name.startswith((b"divide", b"root")) else bits // 128
+    return sized
 
 
 @cache

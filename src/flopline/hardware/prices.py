@@ -17,9 +17,7 @@ _REPEATS = 4000
 _LARGEST_SET = 2**28  # bytes
 
 
-def measure_prices(host: Host) -> Prices | None:
-    if host.architecture != "x86_64":
-        return None
+def measure_prices(host: Host) -> Prices:
     steps, dividers, accesses = (
         best_kernels(table, host.supported, cpu_flags())
         for table in ("prices", "dividers", "accesses")
@@ -42,7 +40,7 @@ def _lines(host: Host, kernels: dict[str, Kernel]) -> dict[str, dict[str, float]
     sizes = working_sets(caches, host.allowed_cpus, 1, spare_memory())
     if "DRAM" in sizes:
         sizes["DRAM"] = min(
-            sizes["DRAM"], max(_LARGEST_SET, 4 * max(c.size for c in caches.values()))
+            sizes["DRAM"], max([_LARGEST_SET, *(4 * each.size for each in caches.values())])
         )
     words = {level: 1 << (size // 8).bit_length() - 1 for level, size in sizes.items()}
     costs: dict[str, dict[str, float]] = {name: {} for name in kernels}

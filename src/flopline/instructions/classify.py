@@ -8,23 +8,10 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from importlib import import_module
-from types import ModuleType
-from typing import NamedTuple
 
+from flopline.instructions.decoders import ARCHITECTURES, Decoded, decoder_for
 from flopline.instructions.elf import open_elf
 from flopline.instructions.sets import Mix
-
-
-class Decoded(NamedTuple):
-    """What finding loops needs to know of an instruction, on any architecture."""
-
-    offset: int
-    label: str | None  # "set/width"; None for a general-purpose instruction
-    target: int | None  # of a direct jump
-    falls_through: bool
-    valid: bool = True
-
 
 REACH = 2048  # bytes on each side of an address that are worth reading
 _LONGEST = 15  # bytes of an instruction
@@ -35,19 +22,12 @@ _LEAST_SHARE = 0.2  # a few vector moves do not make general-purpose code vector
 Decode = Callable[[bytes, int], Iterator[Decoded]]
 
 
-def flow_for(architecture: str) -> ModuleType:
-    """Each architecture's decoder is installed only there, so it is imported on demand."""
-    return import_module(
-        f"flopline.instructions.{'x86' if architecture == 'x86_64' else 'arm'}_flow"
-    )
-
-
 def classify(code: bytes, offset: int, architecture: str | None = None) -> str | None:
     """The "set/width" around the instruction at `code[offset]`; None for general-purpose code."""
     architecture = architecture or os.uname().machine
-    if architecture not in ("x86_64", "aarch64") or not 0 <= offset < len(code):
+    if architecture not in ARCHITECTURES or not 0 <= offset < len(code):
         return None
-    around = _loop_around(flow_for(architecture).decode, code, offset)
+    around = _loop_around(decoder_for(architecture).decode, code, offset)
     labels = Counter(instruction.label for instruction in around if instruction.label)
     if not labels or labels.total() < _LEAST_SHARE * len(around):
         return None
@@ -66,9 +46,9 @@ def classify_in_file(path: str, file_offset: int) -> str | None:
 def repeats_in_file(path: str, file_offset: int) -> bool:
     """Whether the instruction there is one like `rep movsb`, which a sample can interrupt."""
     elf = open_elf(path)
-    if elf is None or elf.architecture != "x86_64":
+    if elf is None or elf.architecture is None:
         return False
-    return bool(flow_for("x86_64").repeats(elf.data[file_offset : file_offset + _LONGEST]))
+    return decoder_for(elf.architecture).repeats(elf.data[file_offset : file_offset + _LONGEST])
 
 
 def _loop_around(decode: Decode, code: bytes, offset: int) -> list[Decoded]:

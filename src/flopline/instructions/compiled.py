@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from functools import cache
 
-from flopline.instructions.classify import flow_for
+from flopline.instructions.decoders import decoder_for
 from flopline.instructions.elf import DAMAGE, Elf, Section, open_elf, remembered
 from flopline.instructions.sets import rank
 from flopline.profile.counts import InstructionKind
@@ -58,7 +58,7 @@ class _Scan:
         self._elf = elf
         self._signs = _SIGNS[architecture]
         self._arm = architecture == "aarch64"
-        self._flow = flow_for(architecture)
+        self._decoder = decoder_for(architecture)
         self._found: set[str] = set()
         self._decoded: set[range] = set()
 
@@ -73,7 +73,7 @@ class _Scan:
 
     def _search(self, name: str, sign: bytes, section: Section) -> None:
         code = range(section.offset, section.offset + section.size)
-        data, label_at = self._elf.data, self._flow.label_at
+        data, label_at = self._elf.data, self._decoder.label_at
         matches = re.compile(sign, re.DOTALL).finditer(data, code.start, code.stop)
         places = (match.start() for match in matches)
         for at in (at - 3 for at in places if at % 4 == 3) if self._arm else places:
@@ -86,17 +86,17 @@ class _Scan:
         """The bytes at `at` decode as `name`, but may be data, or inside an instruction."""
         data, function = self._elf.data, self._function_around(at)
         start = max(at - _RUN_UP, (function or code).start)
-        if _set_of(self._flow.label_at(data[start : at + 16], at - start)) != name:
+        if _set_of(self._decoder.label_at(data[start : at + 16], at - start)) != name:
             return
         if function is None:
             # Without an unwind record, only a stretch of sound instructions tells code from data.
             end = min(at + _RUN_UP, code.stop)
-            nearby = self._flow.decode(data[start : end + 16], 0)
+            nearby = self._decoder.decode(data[start : end + 16], 0)
             if all(each.valid for each in nearby if each.offset < end - start):
                 self._found.add(name)
         elif function not in self._decoded:
             self._decoded.add(function)
-            labels = self._flow.labels_in(data[function.start : function.stop])
+            labels = self._decoder.labels_in(data[function.start : function.stop])
             self._found.update(filter(None, map(_set_of, labels)))
 
     def _function_around(self, at: int) -> range | None:

@@ -2,7 +2,6 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from iced_x86 import (
     Decoder,
@@ -16,33 +15,14 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from flopline.instructions.x86_work import Form, form_of
+from flopline.instructions.dataflow import FLAGS, Dataflow
+from flopline.instructions.work import Form
+from flopline.instructions.x86_work import form_of
 from flopline.profile.bursts import Link
 
 _READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
-_FLAGS = -1  # stands among the registers
 _FACTORY = InstructionInfoFactory()
-
-
-class Dataflow(NamedTuple):
-    length: int
-    text: str  # as an assembler would take it
-    sources: tuple[int, ...]  # registers, apart from those of the address
-    address_sources: tuple[int, ...]
-    results: tuple[int, ...]
-    link: Link | None  # what it adds to a chain; None for a plain move
-    loads: bool
-    stores: bool
-    size: int  # of the memory operand; 0 if it is a constant, a gather's or a string's
-    displacement: int
-    vector: bool  # or floating-point
-    flop_kind: str | None  # the key of its FlopKind
-    converts: bool
-    gathers: bool
-    branches: bool  # on a condition
-    jumps: bool  # to a fixed place, on a condition or not
-    calls: bool
 
 
 @lru_cache(maxsize=1 << 15)
@@ -77,9 +57,9 @@ def dataflow_of(code: bytes) -> Dataflow:
     return Dataflow(
         length=len(code),
         text=text,
-        sources=(*sources, *[_FLAGS] * bool(instruction.rflags_read)),
+        sources=(*sources, *[FLAGS] * bool(instruction.rflags_read)),
         address_sources=tuple(address),
-        results=(*results, *[_FLAGS] * bool(instruction.rflags_modified)),
+        results=(*results, *[FLAGS] * bool(instruction.rflags_modified)),
         link=_link(text, form),
         loads=loads,
         stores=stores,

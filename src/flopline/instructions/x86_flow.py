@@ -1,13 +1,13 @@
 """Follows x86-64 code: its branches, and the data that it is about to load or store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import takewhile
 from operator import attrgetter
 
 from iced_x86 import Decoder, FlowControl, Mnemonic, OpKind, Register, RegisterExt
 
-from flopline.instructions.classify import Decoded
+from flopline.instructions.decoders import Decoded, Operand
 from flopline.instructions.x86_work import form_of
 
 _JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}
@@ -34,6 +34,16 @@ def repeats(code: bytes) -> bool:
     return bool(first.is_string_instruction and (first.has_rep_prefix or first.has_repne_prefix))
 
 
+_CALL, _INDIRECT, _INDIRECT_SIZES = 0xE8, 0xFF, (2, 3, 4, 6, 7)
+
+
+def ends_with_call(code: bytes) -> bool:
+    """It needs seven bytes."""
+    return code[-5] == _CALL or any(
+        code[-size] == _INDIRECT and code[1 - size] >> 3 & 7 == 2 for size in _INDIRECT_SIZES
+    )
+
+
 def label_at(code: bytes, offset: int) -> str | None:
     """Of the instruction that holds `code[offset]`, if one starts at `code[0]`."""
     for instruction in Decoder(64, code):
@@ -58,16 +68,8 @@ _STEPS = {Mnemonic.ADD, Mnemonic.SUB, Mnemonic.INC, Mnemonic.DEC, Mnemonic.CMP, 
 _GOES_ON = {FlowControl.NEXT, FlowControl.CONDITIONAL_BRANCH}
 
 
-def next_address(code: bytes, registers: Sequence[int]) -> int | None:
-    """Of the first vector or floating-point operand in memory, give or take a loop's step."""
-    if not (operand := _first_operand(code)):
-        return None
-    base, index, scale, offset = operand
-    return (registers[base] + scale * registers[index] + offset) % 2**64
-
-
 @lru_cache(maxsize=4096)
-def _first_operand(code: bytes) -> tuple[int, int, int, int] | None:
+def first_operand(code: bytes) -> Operand | None:
     known = set(REGISTERS)
     for instruction in Decoder(64, code):
         if instruction.flow_control not in _GOES_ON:

@@ -1,58 +1,54 @@
-"""One function's x86-64 instructions: their text, their flow, and whom they call."""
+"""One function's x86-64 instructions, and the part that each may play in a loop."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
-from functools import cached_property
+import re
+from collections.abc import Hashable, Iterator
+from functools import cache, lru_cache
 
-from iced_x86 import Code, Decoder, FlowControl, Formatter, FormatterSyntax, Instruction, OpKind
+from iced_x86 import (
+    Code,
+    Decoder,
+    FlowControl,
+    Formatter,
+    FormatterSyntax,
+    Instruction,
+    Mnemonic,
+    OpKind,
+    Register,
+    RegisterExt,
+)
 
-from flopline.instructions.control_flow import Flow
+from flopline.instructions.dataflow import FLAGS, Address, Dataflow, Role
+from flopline.instructions.listing import Listing, NameAt
+from flopline.instructions.work import Form
+from flopline.instructions.x86_dataflow import dataflow_of
+from flopline.instructions.x86_work import form_of
 
-_FORMATTER = Formatter(FormatterSyntax.INTEL)
-_FORMATTER.hex_prefix, _FORMATTER.hex_suffix, _FORMATTER.uppercase_hex = "0x", "", False
-_FORMATTER.space_after_operand_separator = _FORMATTER.rip_relative_addresses = True
 _ENDS = {FlowControl.RETURN, FlowControl.INDIRECT_BRANCH, FlowControl.EXCEPTION}
 _JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}
 _CALLS = {FlowControl.CALL, FlowControl.INDIRECT_CALL}
 _IMMEDIATE_AT = 2  # in a `mov` of 64 bits to a register
+_SIGNS = {Mnemonic.ADD: 1, Mnemonic.SUB: -1, Mnemonic.INC: 1, Mnemonic.DEC: -1}
+_ON_EQUALITY = {Mnemonic.JE, Mnemonic.JNE, Mnemonic.JP, Mnemonic.JNP}
+_ADDEND = {"132": 1, "213": 2, "231": 0}  # which operand of a fused multiply-add it is
+_KEEPS_UPPER_PART = re.compile(r"cvt\w+2s[sd]|sqrts[sd]|movs[sd]")
+_VECTORS = frozenset(range(Register.ZMM0, Register.ZMM31 + 1))
 
 
-class Listing:
-    """Instructions go by their number."""
+@cache
+def _formatter() -> Formatter:
+    formatter = Formatter(FormatterSyntax.INTEL)
+    formatter.hex_prefix, formatter.hex_suffix, formatter.uppercase_hex = "0x", "", False
+    formatter.space_after_operand_separator = formatter.rip_relative_addresses = True
+    return formatter
 
-    def __init__(self, code: bytes, start: int, name_at: Callable[[int], str | None]) -> None:
-        """`name_at` tells which function an address is, or which a pointer there leads to."""
+
+class X86Listing(Listing):
+    def __init__(self, code: bytes, start: int, name_at: NameAt) -> None:
         self.instructions: list[Instruction] = list(Decoder(64, code, ip=start))
-        self.addresses: list[int] = [each.ip for each in self.instructions]
-        self._code, self._start, self._name_at = code, start, name_at
+        super().__init__(code, start, name_at, [each.ip for each in self.instructions])
 
-    def number_at(self, address: int) -> int:
-        return bisect_right(self.addresses, address) - 1
-
-    def bytes_of(self, number: int) -> bytes:
-        at = self.addresses[number] - self._start
-        return self._code[at : at + self.instructions[number].len]
-
-    @cached_property
-    def flow(self) -> Flow:
-        size, numbers = len(self.addresses), {at: n for n, at in enumerate(self.addresses)}
-        branches: dict[int, Sequence[int]] = {}
-        for number, each in enumerate(self.instructions):
-            if (kind := each.flow_control) in _JUMPS:
-                goes_on = [number + 1] * (kind == FlowControl.CONDITIONAL_BRANCH)
-                branches[number] = [*goes_on, numbers.get(each.near_branch_target, size)]
-            elif kind in _ENDS:
-                branches[number] = [size]
-        return Flow(size, branches)
-
-    def text(self, number: int) -> str:
-        """A jump shows its target's offset in the function."""
-        each = self.instructions[number]
-        to = each.near_branch_target - self._start
-        if each.flow_control in _JUMPS and 0 <= to < len(self._code):
-            return f"{_FORMATTER.format_mnemonic(each)} +{to:#x}"
-        callee = self.callee(number)
-        return f"call {callee}" if callee else str(_FORMATTER.format(each))
+    def form(self, number: int) -> Form | None:
+        return form_of(self.instructions[number].code)
 
     def is_call(self, number: int) -> bool:
         return self.instructions[number].flow_control in _CALLS
@@ -74,27 +70,102 @@ class Listing:
                     break
         return None
 
-    def parts_of(self, first: int, code: bytes) -> list[tuple[int, bytes]]:
-        """Finds the instructions in `code`, which are some of those from number `first` on.
+    def _branches(self) -> Iterator[tuple[int, int, bool]]:
+        for number, each in enumerate(self.instructions):
+            if (kind := each.flow_control) in _JUMPS:
+                yield number, each.near_branch_target, kind == FlowControl.CONDITIONAL_BRANCH
+            elif kind in _ENDS:
+                yield number, -1, False
 
-        They are told by their form, since a linker may have changed their bytes. Any that is not
-        found is given to `first`.
-        """
-        wanted: dict[tuple[int, bool], list[bytes]] = {}
+    def _text(self, number: int) -> str:
+        return str(_formatter().format(self.instructions[number]))
+
+    def _transfer(self, number: int) -> tuple[str, int]:
+        if (each := self.instructions[number]).flow_control in _JUMPS:
+            return _formatter().format_mnemonic(each), each.near_branch_target
+        return "call", -1
+
+    def _forms_in(self, code: bytes) -> Iterator[tuple[Hashable, bytes]]:
         for each in Decoder(64, code):
-            wanted.setdefault((each.code, each.has_op_mask), []).append(
-                code[each.ip : each.next_ip]
-            )
-        parts = []
+            yield (each.code, each.has_op_mask), code[each.ip : each.next_ip]
+
+    def _forms_from(self, first: int) -> Iterator[Hashable]:
         for number in range(first, len(self.instructions)):
             each = self.instructions[number]
-            if (form := (each.code, each.has_op_mask)) in wanted:
-                parts.append((number, wanted[form].pop(0)))
-                if not wanted[form]:
-                    del wanted[form]
-            if not wanted or each.flow_control != FlowControl.NEXT:
+            yield each.code, each.has_op_mask
+            if each.flow_control != FlowControl.NEXT:
                 break
-        return parts + [(first, each) for rest in wanted.values() for each in rest]
+
+    def role(self, number: int) -> Role:
+        return _role_of(self.bytes_of(number))
+
+
+@lru_cache(maxsize=1 << 15)
+def _role_of(code: bytes) -> Role:
+    each, flow = Decoder(64, code).decode(), dataflow_of(code)
+    if flow.vector:
+        return _of_vectors(each, flow)
+    mnemonic, first = each.mnemonic, _register(each, 0)
+    shifts_out = mnemonic == Mnemonic.SAR and each.immediate8 == 63
+    return Role(
+        flow,
+        steps=_steps(each, flow),
+        adds_variable=first if mnemonic == Mnemonic.ADD and _register(each, 1) else 0,
+        multiplies=mnemonic == Mnemonic.IMUL,
+        takes_sign=shifts_out or mnemonic in (Mnemonic.CMOVS, Mnemonic.CMOVNS),
+        divisor=first if flow.link == "integer_divide" else 0,
+        compares=FLAGS in flow.results,
+        tested=first if mnemonic == Mnemonic.TEST else 0,
+        on_equality=mnemonic in _ON_EQUALITY,
+        inputs=flow.sources,
+        vector_results=_VECTORS.intersection(flow.results),
+    )
+
+
+def _of_vectors(each: Instruction, flow: Dataflow) -> Role:
+    form, base = form_of(each.code), each.memory_base
+    name, walks = form.mnemonic if form else "", flow.size and base != Register.RSP
+    return Role(
+        flow,
+        form,
+        address=Address(base, each.memory_index, each.memory_index_scale) if walks else None,
+        in_frame=base == Register.RBP,
+        compares=FLAGS in flow.results,
+        compares_floats="comis" in name,
+        inputs=_inputs(each, name, flow),
+        vector_results=_VECTORS.intersection(flow.results),
+        packed=name.endswith(("ps", "pd")),
+        addends=_addends(each, name, flow) if flow.flop_kind else frozenset(),
+    )
+
+
+def _register(instruction: Instruction, operand: int) -> int:
+    if operand >= instruction.op_count or instruction.op_kind(operand) != OpKind.REGISTER:
+        return 0
+    return int(RegisterExt.full_register(instruction.op_register(operand)))
+
+
+def _steps(each: Instruction, flow: Dataflow) -> dict[int, int]:
+    if each.mnemonic in _SIGNS and not flow.loads and not _register(each, 1):
+        amount = (each.immediate(1) + 2**31) % 2**32 - 2**31 if each.op_count > 1 else 1
+        return {_register(each, 0): _SIGNS[each.mnemonic] * amount}
+    if each.mnemonic == Mnemonic.LEA and flow.sources == flow.results:
+        return {_register(each, 0): flow.displacement}
+    return {}
+
+
+def _inputs(instruction: Instruction, name: str, flow: Dataflow) -> tuple[int, ...]:
+    if _KEEPS_UPPER_PART.fullmatch(name):
+        last = _register(instruction, instruction.op_count - 1)
+        return last, *(flow.sources if flow.stores else ())
+    return flow.sources
+
+
+def _addends(instruction: Instruction, name: str, flow: Dataflow) -> frozenset[int]:
+    if fused := re.fullmatch(r"fn?madd(\d+)[sp][sd]", name):
+        factors = [_register(instruction, each) for each in range(3)]
+        return frozenset([factors.pop(_ADDEND[fused[1]])]).difference(factors)
+    return frozenset(flow.sources if re.fullmatch(r"(add|sub)[sp][sd]", name) else ())
 
 
 def linkage_slot(stub: bytes, address: int) -> int | None:

@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from typing import NamedTuple
 
 from iced_x86 import (
     Code,
@@ -17,22 +16,10 @@ from iced_x86 import (
     OpKind,
 )
 
+from flopline.instructions.work import UNKNOWN, Form, Step, step_of, total
 from flopline.instructions.x86_mnemonics import arithmetic_of
 from flopline.profile.counts import Work
 
-
-class _Step(NamedTuple):
-    """One instruction's part of a Work."""
-
-    label: str | None = None
-    flops_key: str | None = None
-    operations: int = 0
-    loaded: int = 0
-    stored: int = 0
-    unknown: int = 0
-
-
-_UNKNOWN = _Step(unknown=1)
 _INVALID = Code.INVALID
 _DOT_PRODUCTS = {
     Code.DPPS_XMM_XMMM128_IMM8,
@@ -44,7 +31,7 @@ _DOT_PRODUCTS = {
 
 # Registers and addresses do not change the work, so far fewer shapes than blocks exist. An
 # instruction's shape packs its opcode, its memory operand's size and a dot product's immediate.
-_steps: dict[int, _Step] = {_INVALID: _UNKNOWN}
+_steps: dict[int, Step] = {_INVALID: UNKNOWN}
 _works: dict[tuple[int, ...], Work] = {}
 
 
@@ -70,32 +57,11 @@ def work_of(code: bytes) -> Work:
     key = tuple(shapes)
     work = _works.get(key)
     if work is None:
-        work = _works[key] = _total(key)
+        work = _works[key] = total(map(_steps.__getitem__, key))
     return work
 
 
-def work_beside_lanes(code: bytes) -> Work:
-    """What masked or tile instructions do however few of their lanes are active."""
-    whole = work_of(code)
-    return Work(
-        instructions=whole.instructions,
-        bytes=_broadcast_bytes(code),
-        unknown_instructions=whole.unknown_instructions,
-    )
-
-
-def work_of_lane(code: bytes, lanes: int) -> Work:
-    """What each active lane adds to that, in one instruction that has at most `lanes`."""
-    whole = work_of(code)
-    return Work(
-        flops={kind: flops // lanes for kind, flops in whole.flops.items()},
-        bytes=((whole.bytes or 0) - _broadcast_bytes(code)) // lanes,
-        stored_bytes=whole.stored_bytes // lanes,
-        integer_operations=whole.integer_operations // lanes,
-    )
-
-
-def _broadcast_bytes(code: bytes) -> int:
+def broadcast_bytes(code: bytes) -> int:
     """A broadcast reads its one element whatever the mask says."""
     sizes = (MemorySizeInfo(each.memory_size) for each in Decoder(64, code) if each.is_broadcast)
     return sum(size.size for size in sizes)
@@ -108,34 +74,11 @@ def mask_lanes(code: bytes) -> int:
     return form.lanes if form else 0
 
 
-def _step_of(instruction: Instruction) -> _Step:
+def _step_of(instruction: Instruction) -> Step:
     form = form_of(instruction.code)
-    loaded, stored = traffic_of(instruction, form)
-    if form is None:
-        return _Step(loaded=loaded, stored=stored)
-    operations = form.operations
-    if instruction.code in _DOT_PRODUCTS:
-        operations = dot_product_flops(form, instruction.immediate8)
-    return _Step(form.label, form.flops_key, operations or 0, loaded, stored, operations is None)
-
-
-def _total(shapes: tuple[int, ...]) -> Work:
-    flops: dict[str, int] = {}
-    instructions: dict[str, int] = {}
-    all_loaded = all_stored = integer_operations = all_unknown = 0
-    for shape in shapes:
-        label, flops_key, operations, loaded, stored, unknown = _steps[shape]
-        if label:
-            instructions[label] = instructions.get(label, 0) + 1
-        if flops_key:
-            flops[flops_key] = flops.get(flops_key, 0) + operations
-        else:
-            integer_operations += operations
-        all_loaded += loaded
-        all_stored += stored
-        all_unknown += unknown
-    moved = all_loaded + all_stored
-    return Work(flops, instructions, moved, all_stored, integer_operations, all_unknown)
+    if form and instruction.code in _DOT_PRODUCTS:
+        form = form._replace(operations=dot_product_flops(form, instruction.immediate8))
+    return step_of(form, *traffic_of(instruction, form))
 
 
 def _end_of_unknown(code: bytes, start: int) -> int:
@@ -176,16 +119,6 @@ _X87_CONTROL = (
 _SCALAR = r"(?!p|tdp|broadcast).*s[hsd]|cvtt?s[hsd]2u?si|mov[wdq]"
 _READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
-
-
-class Form(NamedTuple):
-    """What the opcode of a vector or floating-point instruction decides, whatever its operands."""
-
-    mnemonic: str
-    label: str  # "set/width"
-    lanes: int
-    flops_key: str | None  # "precision/width"; None when the operations are on integers
-    operations: int | None  # None when unknown
 
 
 @cache

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 PRECISIONS = ("f16", "bf16", "f32", "f64", "f80")
-WIDTHS = ("scalar", "128", "256", "512", "tile")
+# An SVE vector may have any multiple of 128 bits.
+WIDTHS = ("scalar", "64", *map(str, range(128, 2049, 128)), "tile")
 INSTRUCTION_SETS = ("x87", "sse", "avx", "avx2", "avx512", "amx", "neon", "sve")
 
 
@@ -80,7 +81,7 @@ class Count(Struct, array_like=True):
 
 
 class DenormalProbe(Struct, array_like=True):
-    """How many probed runs of native loops under a stack raised MXCSR's denormal flag."""
+    """How many probed runs of native loops under a stack raised the CPU's denormal flag."""
 
     stack: int | None
     probes: int

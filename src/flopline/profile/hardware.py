@@ -11,6 +11,7 @@ class Host(Struct, omit_defaults=True):
     supported: list[str]  # instruction sets that both the CPU and the OS allow, oldest first
     allowed_cpus: int  # by affinity
     cpu_quota: float | None = None  # CPUs' worth of time that the cgroup allows
+    sve_bits: int | None = None  # the length of an SVE vector
 
 
 LEVELS = ("L1", "L2", "L3", "DRAM")

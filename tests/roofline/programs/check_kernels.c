@@ -18,6 +18,16 @@ int main(int count, char **names) {
         if (wanted(each->set, count, names) && wanted(each->flag, count, names))
             printf("%s %zu %g\n", each->name, each->units,
                    each->run(&(struct job){.repeats = 3, .factor = 1}));
+#ifdef __aarch64__ /* the engine's tests run these on x86-64 */
+    extern const struct kernel flopline_prices[], flopline_dividers[], flopline_accesses[];
+    const struct kernel *tables[] = {flopline_products, flopline_prices, flopline_dividers,
+                                     flopline_accesses};
+    for (int table = 0; table < 4; table++)
+        for (const struct kernel *each = tables[table]; each->name; each++)
+            if (wanted(each->set, count, names) && wanted(each->flag, count, names))
+                printf("%s %zu %g\n", each->name, each->units,
+                       each->run(&(struct job){a, .length = BLOCK, .repeats = 3, .factor = 1}));
+#endif
     for (const struct kernel *each = flopline_streams; each->name; each++)
         if (wanted(each->set, count, names)) {
             flopline_fill(a, 2 * BLOCK), flopline_fill(b, 2 * BLOCK), flopline_fill(c, 2 * BLOCK);

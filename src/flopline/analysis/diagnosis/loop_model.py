@@ -15,7 +15,7 @@ from msgspec.structs import fields
 from flopline.analysis.attribution import Measures
 from flopline.analysis.roofs import Roofs
 from flopline.profile.bursts import Link, Trace
-from flopline.profile.counts import FlopKind
+from flopline.profile.counts import WIDTHS, FlopKind
 from flopline.profile.hardware import LEVELS, Prices
 
 LINE = 64  # bytes
@@ -31,7 +31,7 @@ _FITS = 1.25  # a cost this far above the measured time disproves its assumption
 _LEAST_COUNTED = 0.04  # of a loop's instructions, for their exact count to tell its length
 _NOT_SUMMED = ("stack", "function", "site", "stride", "stride_run", "stride_size", "scattered_over")
 _BITS = {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
-_WIDTHS = {"128": 128, "256": 256, "512": 512, "tile": 8192}
+_WIDTHS = {width: int(width) for width in WIDTHS if width.isdecimal()} | {"tile": 8192}
 _TILE_PRODUCTS = 16 * 16 * 32
 _DENSE = 12  # integer operations for each vector instruction, as in int8 dot products
 

@@ -15,9 +15,10 @@ from flopline.analysis.diagnosis.causes import CauseId
 from flopline.analysis.finding import Finding
 from flopline.analysis.library_use import Use, libraries_of
 from flopline.analysis.selection import Selection
-from flopline.analysis.switches import FULL_WIDTHS, Restriction, newest_vectors
+from flopline.analysis.switches import Restriction, vectors_on_offer
 from flopline.instructions.sets import describe, title
 from flopline.profile.code import Function, is_installed
+from flopline.profile.counts import InstructionKind
 from flopline.profile.cxx_names import brief
 from flopline.profile.lines import Location
 
@@ -143,8 +144,8 @@ _OPENCL_KERNEL = "_pocl_kernel_"
 
 def find_narrow_vectors(analysis: Analysis) -> list[Finding]:
     profile = analysis.profile
-    newest = newest_vectors(profile.host.supported if profile.host else ()) or ""
-    if newest not in FULL_WIDTHS or profile.engine != "exact":
+    offered = vectors_on_offer(profile)
+    if not offered or profile.engine != "exact":
         return []
     explained = {id(count) for each in analysis.restrictions for count in each.use.part.counts}
     findings = []
@@ -153,7 +154,8 @@ def find_narrow_vectors(analysis: Analysis) -> list[Finding]:
             continue
         narrow = Selection(analysis)
         for function, part in use.part.by_function().items():
-            if _is_narrow(analysis, use, function, part) and id(part.counts[0]) not in explained:
+            is_narrow = _is_narrow(analysis, use, function, part, offered)
+            if is_narrow and id(part.counts[0]) not in explained:
                 narrow.counts += part.counts
                 narrow.samples += part.samples
         # A user can change little in an installed library, so there it must be most of the run.
@@ -161,7 +163,7 @@ def find_narrow_vectors(analysis: Analysis) -> list[Finding]:
         for (file, line), part in narrow.by_line().items():
             slow = profile.sampling is None or part.time_share >= least
             if slow and part.flops_share >= least and (part.measures.flops or 0) >= _LEAST_FLOPS:
-                findings.append(_narrow(use, part, newest, file, line))
+                findings.append(_narrow(use, part, offered, file, line))
     return findings
 
 
@@ -169,12 +171,15 @@ def _is_installed(use: Use) -> bool:
     return not use.is_generated and is_installed(use.library.files[0])
 
 
-def _is_narrow(analysis: Analysis, use: Use, function: Function, part: Selection) -> bool:
+def _is_narrow(
+    analysis: Analysis, use: Use, function: Function, part: Selection, offered: InstructionKind
+) -> bool:
     measures, installed = part.measures, _is_installed(use)
     if not measures.flops or function in analysis.fallback_products:
         return False
     widths = measures.by_width or {}
-    narrow = widths.get("scalar", 0) + (0 if installed else widths.get("128", 0))
+    too_short = () if installed else ("64",) if offered.width == "128" else ("64", "128")
+    narrow = sum(widths.get(each, 0) for each in ("scalar", *too_short))
     if narrow < _NARROW_SHARE * measures.flops:
         return False
     if _has_another_cause(analysis, function):
@@ -198,7 +203,9 @@ def _has_another_cause(analysis: Analysis, function: Function) -> bool:
     return 2 * other > spent
 
 
-def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int | None) -> Finding:
+def _narrow(
+    use: Use, part: Selection, offered: InstructionKind, file: str | None, line: int | None
+) -> Finding:
     functions = part.by_function()
     function = max(functions, key=lambda each: functions[each].measures.flops or 0)
     widths = part.measures.by_width or {}
@@ -211,7 +218,7 @@ def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int 
         f"{subject} {units.share(part.flops_share)} of the FLOPs{mostly} "
         f"{'one at a time' if width == 'scalar' else f'in {width}-bit vectors'}, and memory does "
         f"not hold {'them' if others else 'it'} back; "
-        f"this CPU has {FULL_WIDTHS[newest]}-bit {title(newest)}."
+        f"this CPU has {offered.width}-bit {title(offered.instruction_set)}."
     )
     evidence: dict[str, object] = {
         "function": function.name,
@@ -221,7 +228,7 @@ def _narrow(use: Use, part: Selection, newest: str, file: str | None, line: int 
         "cpu_seconds": part.measures.seconds,
     }
     loops = [each for each in part.analysis.hot_loops if each.function == function]
-    remedy = _remedy_in(loops) or _remedy(use, function, newest)
+    remedy = _remedy_in(loops) or _remedy(use, function, offered.instruction_set)
     return Finding("narrow-vectors", message, remedy, file, line, evidence)
 
 

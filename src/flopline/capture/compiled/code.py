@@ -11,12 +11,11 @@ from flopline.capture.compiled.jit_objects import Extent, Spot
 from flopline.capture.compiled.source_loops import Chain, implied_loop, piece_over, written_loop
 from flopline.capture.compiled.sources import text_of
 from flopline.instructions.control_flow import Loop
+from flopline.instructions.decoders import decoder_for
 from flopline.instructions.elf import DAMAGE, Elf
+from flopline.instructions.listing import Listing
+from flopline.instructions.loop_shape import shape_of
 from flopline.instructions.symbols import demangle, function_in
-from flopline.instructions.x86_flow import repeats
-from flopline.instructions.x86_listing import Listing, linkage_slot
-from flopline.instructions.x86_loop_shape import shape_of
-from flopline.instructions.x86_work import form_of
 from flopline.profile.builder import Builder
 from flopline.profile.compiled import Instruction, MachineLoop, Piece, Remark, Routine, Site
 
@@ -34,7 +33,8 @@ class Origin(NamedTuple):
 
 
 def listing_of(extent: Extent) -> Listing:
-    return Listing(extent.code, extent.addresses.start, lambda address: _name_at(extent, address))
+    listing = decoder_for(extent.elf.architecture).listing
+    return listing(extent.code, extent.addresses.start, lambda address: _name_at(extent, address))
 
 
 def filled_in(chains: list[Chain], listing: Listing) -> list[Chain]:
@@ -53,6 +53,7 @@ def _name_at(extent: Extent, address: int) -> str | None:
     elf, file = extent.elf, extent.file
     try:
         offset = elf.offset_of(address)
+        linkage_slot = decoder_for(elf.architecture).linkage_slot
         slot = offset and linkage_slot(bytes(elf.view(offset, _STUB)), address)
         if name := _pointers(elf).get(slot or address):
             return demangle(name)
@@ -94,7 +95,7 @@ class Code:
         if not chains:
             offset = listing.addresses[min(loop.own)] - listing.addresses[0]
             return Piece(self.extent.function.name, None, None, None, offset, True)
-        forms = ((each, form_of(listing.instructions[each].code)) for each in loop.own)
+        forms = ((each, listing.form(each)) for each in loop.own)
         working = [chains[each] for each, form in forms if form and form.operations]
         own, latch = [chains[each] for each in loop.own], chains[loop.latch]
         if found := written_loop(own, working or own, latch):
@@ -147,7 +148,7 @@ class Code:
 
         That does not hold after a jump, or for an instruction that repeats.
         """
-        number = self.number_of(spot)
+        number, repeats = self.number_of(spot), decoder_for(self.extent.elf.architecture).repeats
         stays = number in self.listing.flow.targets or repeats(self.listing.bytes_of(number))
         return number if stays or not number else number - 1
 
@@ -182,7 +183,7 @@ class Code:
         return routine
 
     def _lanes(self, number: int) -> int:
-        form = form_of(self.listing.instructions[number].code)
+        form = self.listing.form(number)
         return form.lanes if form else 0
 
     def _worth_keeping(self) -> list[int]:

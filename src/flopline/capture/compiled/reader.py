@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from flopline.capture.compiled.code import Code, Origin
     from flopline.capture.compiled.sources import Sources
     from flopline.instructions.debug.units import DebugInfo
+    from flopline.instructions.listing import Listing
     from flopline.instructions.symbols import CodeFile
-    from flopline.instructions.x86_listing import Listing
 
 MOST_FUNCTIONS = 100  # of the user's, by samples and again by counts
 _LARGEST = 1 << 18  # bytes of one function
@@ -41,7 +41,7 @@ _Identity = tuple[Function, bytes, bytes]  # with its code and its line table
 
 
 class CodeReader:
-    """One serves all the passes of a capture. Only x86-64 code is read."""
+    """One serves all the passes of a capture."""
 
     def __init__(self, builder: Builder, user_code: UserCode, folder: str | None = None) -> None:
         self.builder, self._user_code = builder, user_code
@@ -77,8 +77,7 @@ class CodeReader:
         """Generated code with the same bytes is one function, in whichever process or pass."""
         if extent not in self._codes:
             code = None if extent.file else self._generated.get(_identity(extent))
-            readable = extent.elf.architecture == "x86_64" == os.uname().machine
-            if not code and readable and 0 < len(extent.code) <= _LARGEST:
+            if not code and extent.elf.architecture and 0 < len(extent.code) <= _LARGEST:
                 from flopline.capture.compiled.code import Code, listing_of
 
                 listing = listing_of(extent)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from flopline.capture.compiled.jit_objects import Objects, Spot, kept_objects, spot_in
 from flopline.capture.exact.records import Record, Stream
+from flopline.instructions.decoders import Decoder, decoder_for
 from flopline.instructions.symbols import (
     CodeFile,
     GeneratedFunctions,
@@ -76,23 +77,22 @@ _packed: dict[int, tuple[int, Work]] = {}
 
 
 @cache
-def _vector_of(code: bytes, kind: int, lanes_or_varying_bytes: int) -> int:
-    from flopline.instructions import x86_work as x86  # iced-x86 is installed on x86-64 only
-
+def _vector_of(decoder: Decoder, code: bytes, kind: int, lanes_or_varying_bytes: int) -> int:
     if kind == _LAUNCHES:
         return 0
     if kind == _LANES:
-        return pack(x86.work_of_lane(code, lanes_or_varying_bytes))
+        return pack(decoder.work_of_lane(code, lanes_or_varying_bytes))
     fixed = len(code) - lanes_or_varying_bytes
-    work = x86.work_of(code[:fixed])
+    work = decoder.unweighed_work(code[:fixed])
     vector = (_packed.get(id(work)) or _packed.setdefault(id(work), (pack(work), work)))[0]
-    return vector + pack(x86.work_beside_lanes(code[fixed:])) if code[fixed:] else vector
+    return vector + pack(decoder.work_beside_lanes(code[fixed:])) if code[fixed:] else vector
 
 
 class BlockCode(NamedTuple):
     """A block's instructions that count, and where the first of them is."""
 
     spot: Spot
+    decoder: Decoder
     code: bytes
     kind: int
     lanes_or_varying_bytes: int
@@ -104,9 +104,11 @@ class BlockCode(NamedTuple):
     def vector_of(self, instruction: bytes | None) -> int:
         """Of one of its instructions, or of them all."""
         if instruction is None or self.kind != _PLAIN:
-            return _vector_of(*self[1:])
+            code = instruction or self.code
+            return _vector_of(self.decoder, code, self.kind, self.lanes_or_varying_bytes)
         varying = self.code[len(self.code) - self.lanes_or_varying_bytes :]
-        return _vector_of(instruction, _PLAIN, len(instruction) * (instruction in varying))
+        size = len(instruction) * (instruction in varying)
+        return _vector_of(self.decoder, instruction, _PLAIN, size)
 
 
 def _find_version(path: str, inode: int, size: int, modified: int, copies: str | None) -> CodeFile:
@@ -138,13 +140,20 @@ class Blocks:
         self._published, self._symbols_read = GeneratedFunctions(), 0
         self._kernels = ReusedCode()  # oneDNN's
 
+    @cached_property
+    def decoder(self) -> Decoder:
+        header = self._record.header
+        return decoder_for(header.architecture, 8 * header.vector_bytes)
+
     def vector(self, block: int) -> int:
         """The work of one count, packed."""
         if self._parent and block < self._first:
             return self._parent.vector(block)
         if block not in self._vectors:
             _, start, size, _, kind, lanes = self._record.entry(Stream.BLOCKS, block - FIRST_BLOCK)
-            self._vectors[block] = _vector_of(self._record.data(start, size), kind, lanes)
+            self._vectors[block] = _vector_of(
+                self.decoder, self._record.data(start, size), kind, lanes
+            )
         return self._vectors[block]
 
     def describe(self, block: int) -> tuple[int, Function | None]:
@@ -157,7 +166,7 @@ class Blocks:
             Stream.BLOCKS, block - FIRST_BLOCK
         )
         function = None
-        if vector := _vector_of(self._record.data(start, size), kind, lanes):
+        if vector := _vector_of(self.decoder, self._record.data(start, size), kind, lanes):
             function = self._function_at(pc, mapping)
         known = self._described[block] = vector, function
         return known
@@ -180,7 +189,9 @@ class Blocks:
         """None if its function's bytes cannot be had."""
         pc, start, size, mapping, *rest = self._record.entry(Stream.BLOCKS, block - FIRST_BLOCK)
         spot = self._spot_at(pc, mapping)
-        return BlockCode(spot, self._record.data(start, size), *rest) if spot else None
+        return (
+            BlockCode(spot, self.decoder, self._record.data(start, size), *rest) if spot else None
+        )
 
     def spot_of_step(self, pc: int) -> Spot | None:
         return self._spot_at(pc, self._steps[pc][2])

@@ -6,7 +6,8 @@ from itertools import compress, count, pairwise
 from operator import add, sub
 from statistics import median_low
 
-from flopline.instructions.x86_dataflow import Dataflow, dataflow_of
+from flopline.instructions.dataflow import Dataflow
+from flopline.instructions.decoders import Decoder
 from flopline.profile.bursts import Link, Trace, footprint
 
 _LOOPING = 3  # executions in one burst
@@ -30,8 +31,9 @@ _Chain = tuple[int, int, tuple[Link, ...], "_Chain | None"]  # cycles, pc, links
 class Traces(dict[tuple[int | None, int, int | None], Trace]):
     """By stack, function and site."""
 
-    def __init__(self) -> None:
+    def __init__(self, decoder: Decoder) -> None:
         super().__init__()
+        self._dataflow_of = decoder.dataflow_of
         # The lines walked in order in each stack's last burst.
         self._last_lines: dict[int | None, set[int]] = {}
 
@@ -53,7 +55,7 @@ class Traces(dict[tuple[int | None, int, int | None], Trace]):
             trace = traces[pc] = self.get(key) or self.setdefault(key, Trace(*key))
             trace.instructions += times
             if times >= _LOOPING:  # most of what runs once is not worth decoding
-                _add_executions(trace, flows.setdefault(pc, dataflow_of(code)), times)
+                _add_executions(trace, flows.setdefault(pc, self._dataflow_of(code)), times)
         for trace in {id(each): each for each in traces.values()}.values():
             trace.bursts += 1
             trace.bursts_with_denormals += met_denormal
@@ -242,6 +244,9 @@ class _Burst:
                 links.append(flow.link)
                 cycles += _CYCLES[flow.link]
             chain = (cycles, pc, tuple(links), before) if links else before
+            if flow.advances:
+                base = registers.get(flow.advances, nothing)
+                registers[flow.advances] = base[0] + _CYCLES["integer"], pc, ("integer",), base
             for register in flow.results:
                 registers[register] = chain
             if flow.stores and flow.size:

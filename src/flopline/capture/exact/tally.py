@@ -163,7 +163,7 @@ class Tally:
     def add_bursts(self, record: Record, blocks: Blocks, contexts: Contexts, skip: int = 0) -> None:
         if not (bursts := list(record.own_entries(Stream.BURSTS, skip))):
             return
-        from flopline.capture.exact.burst_reader import Traces  # it needs iced-x86
+        from flopline.capture.exact.burst_reader import Traces
 
         @cache
         def describe(pc: int) -> tuple[bytes, int, int | None]:
@@ -171,7 +171,7 @@ class Tally:
             site = self._lines.site_of_step(blocks, pc, function) if self._lines else None
             return code, self._builder.function(function), site
 
-        traces, outlines = Traces(), Stacks(self._builder.outline, contexts)
+        traces, outlines = Traces(blocks.decoder), Stacks(self._builder.outline, contexts)
         for context, first, steps, met_denormal in bursts:
             if not self._keeps(outlines[context]):
                 continue

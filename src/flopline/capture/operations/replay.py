@@ -94,14 +94,17 @@ def _run_replayer(
     return None
 
 
+_DECODER = "capstone" if os.uname().machine == "aarch64" else "iced_x86"
+
+
 def _decoder_folder() -> str:
-    """Counting needs iced-x86, one build of which serves every Python with the GIL."""
-    found = find_spec("iced_x86")
+    """Counting needs a decoder, one build of which serves every Python with the GIL."""
+    found = find_spec(_DECODER)
     return str(Path(found.origin).parents[1]) if found and found.origin else ""
 
 
 def _borrow_decoder(folder: str) -> None:
-    spec = PathFinder.find_spec("iced_x86", [folder]) if folder else None
+    spec = PathFinder.find_spec(_DECODER, [folder]) if folder else None
     if spec and spec.loader and not find_spec(spec.name):
         sys.modules[spec.name] = module = module_from_spec(spec)
         with suppress(ImportError):

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from flopline.capture.sampling.address_space import read_memory
 from flopline.capture.sampling.threads import Place
+from flopline.instructions.decoders import decoder_for
 from flopline.profile.bursts import spread
 from flopline.profile.lines import Location
 
@@ -43,8 +44,7 @@ class RegisterSamples:
         """The interpreter's own numbers are left out."""
         addresses = defaultdict(list)
         for stack, kept in self._kept.items():
-            from flopline.instructions.x86_flow import next_address  # there are none on Arm
-
+            next_address = decoder_for().next_address
             for place, code, registers in kept:
                 if is_native(place) and (data := next_address(code, array("Q", registers))):
                     addresses[line_of[stack]].append(data)

@@ -25,7 +25,8 @@ _JITTER = 100_000
 _FLAGS = Flag.INHERIT | Flag.MMAP | Flag.COMM | Flag.TASK | Flag.SAMPLE_ID_ALL | Flag.USE_CLOCK_ID
 _ADDRESS_THREAD_TIME = 0b111  # so every other kind of record ends with its time
 _USER_REGISTERS = 1 << 12
-_X86_REGISTERS = 0xFF007F  # as in instructions/operands.py
+# The general ones without the stack pointer, as `Decoder.next_address` takes them.
+_REGISTERS = 2**31 - 1 if os.uname().machine == "aarch64" else 0xFF007F
 _SAMPLE_TIME_AT, _REGISTERS_AT = 24, 40
 _RING_BYTES = 1 << 16
 _MOST_FAULT_EVENTS = 256  # each takes a descriptor, of which a process usually may have 1024
@@ -118,7 +119,7 @@ class Rings:
             with suppress(OSError):  # /proc still counts them
                 self.faults = FaultRings(tree, inherited, self._targets)
             # With a flopline for each rank, their large rings would leave none for the others.
-            if stacks and os.uname().machine == "x86_64" and rank_in(os.environ) is None:
+            if stacks and rank_in(os.environ) is None:
                 with suppress(OSError):
                     self.stacks = StackRings(tree, inherited, self._targets)
 
@@ -132,7 +133,7 @@ class Rings:
                 cpu=cpu,
                 period=_PERIOD,
                 sample_type=_ADDRESS_THREAD_TIME | _USER_REGISTERS * self._with_registers,
-                registers=_X86_REGISTERS * self._with_registers,
+                registers=_REGISTERS * self._with_registers,
             )
         except OSError as error:
             if error.errno in (errno.ENODEV, errno.ESRCH):  # an offline CPU; a thread that ended

@@ -141,7 +141,7 @@ class Sampler:
     def prepare(
         self, threads: list[int] | None = None, *, registers: bool = False, stacks: bool = False
     ) -> None:
-        """`registers` are those of x86-64, and tell how far each line's data is spread."""
+        """`registers` tell how far each line's data is spread."""
         try:
             self.source = Rings(self.tree, threads, registers=registers, stacks=stacks)
         except OSError as error:

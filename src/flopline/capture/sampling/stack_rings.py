@@ -3,6 +3,7 @@
 They have a clock and rings of their own, so that a ring which overflows loses nothing else.
 """
 
+import os
 import struct
 from typing import NamedTuple
 
@@ -13,13 +14,15 @@ from flopline.capture.sampling.ring_buffers import CpuRings, Ring
 
 _PERIOD = 5_099_000  # nanoseconds
 _FIELDS = 0b10 | 1 << 12 | 1 << 13  # thread, registers, stack
-_REGISTERS = 0b111 << 6  # on x86-64: the frame, stack and instruction pointers
+# The frame pointer, on Arm the link register, the stack pointer and the instruction's address.
+_REGISTERS = 0b1111 << 29 if os.uname().machine == "aarch64" else 0b111 << 6
 _STACK_BYTES = 36_864  # a kernel of OpenBLAS has a frame of 29 kB
 _RING_BYTES = 1 << 18
 _MOST, _MOST_BYTES = 1200, 24_000_000
 _SAMPLE = 9
 _HEADER = struct.Struct("=I2xH")
-_BODY = struct.Struct("=8xII8xQQQ8x")  # the stack follows, and then how much of it is filled
+# The stack follows, and then how much of it is filled.
+_BODY = struct.Struct(f"=8xII8x{_REGISTERS.bit_count()}Q8x")
 
 
 class StackCopy(NamedTuple):
@@ -31,6 +34,7 @@ class StackCopy(NamedTuple):
     stack_pointer: int
     address: int
     data: bytes
+    link: int = 0  # Arm's register for the return address
 
 
 class StackRings:
@@ -65,9 +69,9 @@ class StackRings:
         filled = int.from_bytes(ring.read(at + size - 8, 8), "little")
         data = ring.read(at + _BODY.size, min(filled, _STACK_BYTES))
         worker = not thread.walk and tid != pid
-        frame, stack, address = registers
-        copy = StackCopy(process, process.space, thread.stack, worker, frame, stack, address, data)
-        self.copies.append(copy)
+        frame, *link, stack, address = registers
+        owner = process, process.space, thread.stack, worker
+        self.copies.append(StackCopy(*owner, frame, stack, address, data, *link))
         self._bytes += len(data)
         if len(self.copies) > _MOST or self._bytes > _MOST_BYTES:
             del self.copies[::2]

@@ -1,12 +1,19 @@
-"""Call frame information: where, at one x86-64 instruction, the caller's frame lies."""
+"""Call frame information: where, at one instruction, the caller's frame lies."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from flopline.instructions.debug.encoding import Cursor
 from flopline.instructions.elf import Elf
 
-FRAME_POINTER, STACK_POINTER, _RETURN_ADDRESS = 6, 7, 16  # as DWARF numbers the registers
+Register = Literal["frame", "stack", "return"]  # two pointers, and the return address
+# As DWARF numbers them.
+_REGISTERS: dict[str | None, dict[int | None, Register]] = {
+    "x86_64": {6: "frame", 7: "stack", 16: "return"},
+    "aarch64": {29: "frame", 31: "stack", 30: "return"},
+}
+_NAMED_IN_OPERATIONS = 32  # registers
+_TOGGLE_SIGNING = 0x2D  # of Arm's return address
 _FIRST_REGISTER_OPERATION, _DEREFERENCE = 0x70, 0x06
 _POINTER_SIZES = {0: 8, 2: 2, 3: 4, 4: 8}  # by the low three bits of an encoding
 
@@ -14,12 +21,14 @@ _POINTER_SIZES = {0: 8, 2: 2, 3: 4, 4: 8}  # by the low three bits of an encodin
 class Rule(NamedTuple):
     """The caller's stack pointer is a register plus an offset, or the word that lies there."""
 
-    register: int | None = None  # None if it takes more than that
+    register: Register | None = None  # None if it takes more than that
     offset: int = 0
     indirect: bool = False
     # Where the caller's frame pointer is kept: from that stack pointer, or from this frame pointer.
     saved_at: int | None = None
     saved_by_frame: bool = False
+    # Where the return address is kept, from that stack pointer. Otherwise it is in a register.
+    return_at: int | None = None
     outermost: bool = False
 
 
@@ -37,7 +46,8 @@ def rule_at(elf: Elf, address: int) -> Rule | None:
         record, common = records[start]
     cursor = Cursor(memoryview(elf.data), record)
     end, back = cursor.unit_end(), cursor.number(4)
-    program = _Program(Cursor(cursor.data, record + 4 - back if common is None else common))
+    common = record + 4 - back if common is None else common
+    program = _Program(Cursor(cursor.data, common), _REGISTERS.get(elf.architecture, {}))
     cursor.at += program.pointer_size
     if address - start >= cursor.number(program.pointer_size):
         return None
@@ -65,7 +75,8 @@ def _records_of_object(elf: Elf) -> dict[int, tuple[int, int | None]]:
 class _Program:
     """Starts from the part that many records have in common."""
 
-    def __init__(self, cursor: Cursor) -> None:
+    def __init__(self, cursor: Cursor, names: dict[int | None, Register]) -> None:
+        self._names = names
         end, _, version, letters = (
             cursor.unit_end(),
             cursor.number(4),
@@ -77,7 +88,7 @@ class _Program:
         self.augmented, self.pointer_size = letters.startswith("z"), 8
         if self.augmented:
             after = cursor.unsigned() + cursor.at
-            for letter in letters[1:].replace("S", ""):
+            for letter in (each for each in letters if each in "LPR"):  # the rest have no data
                 size = _POINTER_SIZES.get(cursor.number(1) & 7, 8)
                 cursor.at += size * (letter == "P")
                 self.pointer_size = size if letter == "R" else self.pointer_size
@@ -99,16 +110,18 @@ class _Program:
                 rule = self._define_frame(rule, code, cursor)
             elif code == 0x2E:
                 cursor.unsigned()
-            elif code:
+            elif code not in (0, _TOGGLE_SIGNING):
                 rule = self._place_register(rule, code, low if kind else cursor.unsigned(), cursor)
         return rule
 
     def _define_frame(self, rule: Rule, code: int, cursor: Cursor) -> Rule:
         if code == 0x0F:
             register, offset, indirect = _expression(cursor)
-            return rule._replace(register=register, offset=offset, indirect=indirect)
+            return rule._replace(
+                register=self._names.get(register), offset=offset, indirect=indirect
+            )
         if code in (0x0C, 0x0D, 0x12):
-            rule = rule._replace(register=cursor.unsigned(), indirect=False)
+            rule = rule._replace(register=self._names.get(cursor.unsigned()), indirect=False)
         if code == 0x0D:
             return rule
         scaled = code in (0x12, 0x13)
@@ -122,22 +135,25 @@ class _Program:
             saved_at = self._data_step * (cursor.signed() if code == 0x11 else cursor.unsigned())
         elif code in (0x10, 0x16):
             base, offset, _ = _expression(cursor)
-            saved_at, by_frame = offset if base == FRAME_POINTER else None, True
+            saved_at, by_frame = offset if self._names.get(base) == "frame" else None, True
         elif code in (0x09, 0x14, 0x15, 0x2F):
             cursor.unsigned()
         elif code >> 6 != 3 and code not in (0x06, 0x07, 0x08):
             raise ValueError(f"unwinding step {code:#x} is unknown")
-        if register == FRAME_POINTER:
+        if (name := self._names.get(register)) == "frame":
             return rule._replace(saved_at=saved_at, saved_by_frame=by_frame)
-        return rule._replace(outermost=code == 0x07) if register == _RETURN_ADDRESS else rule
+        if name != "return":
+            return rule
+        return_at = self._initial.return_at if saved_at is None or by_frame else saved_at
+        return rule._replace(return_at=return_at, outermost=code == 0x07)
 
 
 def _expression(cursor: Cursor) -> tuple[int | None, int, bool]:
     """Only a register and an offset, perhaps followed to a word: the way to realign a stack."""
     end = cursor.unsigned() + cursor.at
     register, offset = cursor.number(1) - _FIRST_REGISTER_OPERATION, 0
-    if 0 <= register < _RETURN_ADDRESS:
+    if 0 <= register < _NAMED_IN_OPERATIONS:
         offset = cursor.signed()
     rest, cursor.at = bytes(cursor.data[cursor.at : end]), end
-    understood = 0 <= register < _RETURN_ADDRESS and rest in (b"", bytes([_DEREFERENCE]))
+    understood = 0 <= register < _NAMED_IN_OPERATIONS and rest in (b"", bytes([_DEREFERENCE]))
     return register if understood else None, offset, bool(rest)

@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("capstone", reason="Capstone is not installed")
