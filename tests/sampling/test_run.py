@@ -13,10 +13,10 @@ NATIVE = ("run", "--time", "native")
 
 
 def test_where_nothing_can_count_auto_samples_and_says_why(monkeypatch):
-    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    monkeypatch.setattr(platform, "machine", lambda: "riscv64")
     engine, reason = choose("auto", ["true"], "isa")
     assert engine == "sample"
-    assert "aarch64" in reason
+    assert "riscv64" in reason
     with pytest.raises(FloplineError, match="--engine sample"):
         choose("exact", ["true"])
 

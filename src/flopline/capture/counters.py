@@ -121,7 +121,7 @@ def total_of(cores: Sequence[tuple[Reading | None, Sequence[tuple[Event, Reading
 
 
 _INSTRUCTIONS_RETIRED = 0xC0  # Intel has a fixed counter for it
-_OTHER_ENGINES = "use --engine exact on x86-64, or --engine sample for times alone"
+_OTHER_ENGINES = "use --engine exact, or --engine sample for times alone"
 _HIDDEN = (
     "the hypervisor hides the CPU's counters; enable its virtual PMU or take a bare-metal "
     f"instance, or {_OTHER_ENGINES}"
