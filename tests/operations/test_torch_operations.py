@@ -196,6 +196,25 @@ def test_attention_has_two_products_for_each_visible_pair(queries, keys, causal,
     assert formula_flops(rows, block) == 2 * 3 * pairs * 2 * (2 * 8)
 
 
+def test_fused_layers_of_inference_have_the_flops_of_their_parts(rows):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 12, batch_first=True).eval()
+    x, tokens = torch.rand(3, 5, 8), 3 * 5
+    attention = 2 * tokens * (4 * 8 * 8 + 2 * 5 * 8)  # four projections, the scores and the sum
+    with torch.no_grad(), flopline.ops() as block:
+        layer(x), layer.self_attn(x, x, x)
+    assert {row["name"]: row["formula_flops"] for row in rows(block) if row["formula_flops"]} == {
+        "transformer_encoder_layer_fwd": attention + 2 * tokens * 2 * 8 * 12,
+        "native_multi_head_attention": attention,
+    }
+
+
+def test_a_sum_of_batched_products_counts_each_of_them(rows):
+    total, left, right = torch.ones(2, 4), torch.ones(5, 2, 3), torch.ones(5, 3, 4)
+    with flopline.ops() as block:
+        torch.addbmm(total, left, right)
+    assert formula_flops(rows, block) == 5 * 2 * (2 * 3 * 4)
+
+
 def replayed(operator, **given):
     """The result of replaying a CUDA-only operator on the CPU."""
     saved = pickle.dumps(TorchRecipe(f"aten.{operator}.default", (), given))

@@ -21,10 +21,13 @@ Arguments = dict[str, Any]  # by their names in the operator's schema
 
 # For each kind of matrix product, the position of its left operand.
 _PRODUCTS = {
-    **dict.fromkeys(("mm", "bmm", "mv", "dot", "vdot", "matmul", "linear", "scaled_mm"), 0),
-    **dict.fromkeys(("addmm", "addmv", "baddbmm", "addmm_activation"), 1),
+    **dict.fromkeys(("mm", "bmm", "mv", "dot", "vdot", "matmul", "linear"), 0),
+    **dict.fromkeys(("scaled_mm", "scaled_mm_v2"), 0),
+    **dict.fromkeys(("addmm", "addmv", "addbmm", "baddbmm", "addmm_activation"), 1),
 }
 _CONVOLUTIONS = ("convolution", "conv1d", "conv2d", "conv3d", "conv_transpose")
+# What `MultiheadAttention` and `TransformerEncoderLayer` become when they only infer.
+_FUSED_LAYERS = ("native_multi_head_attention", "transformer_encoder_layer_fwd")
 _RNN_MODES = ("rnn_relu", "rnn_tanh", "lstm", "gru")  # in cuDNN's order
 
 
@@ -49,7 +52,12 @@ def formula_of(operation: Any, args: Any, kwargs: Arguments, result: Any) -> For
         first, right = args[_PRODUCTS[name] :][:2]
         if not (is_dense(first) and is_dense(right)):
             return None
-        terms = product_terms(first.shape, result.shape)
+        terms = product_terms(first.shape, result.shape) * (len(first) if name == "addbmm" else 1)
+    elif name in _FUSED_LAYERS:
+        given, first = named(operation, args, kwargs), args[0]
+        if not is_dense(first):
+            return None
+        terms = _fused_layer_terms(first, given)
     elif name.startswith(_CONVOLUTIONS) and "double_backward" not in name:
         given, kind = named(operation, args, kwargs), "conv"
         first, transposed = given["input"], given.get("transposed", "transpose" in name)
@@ -72,6 +80,14 @@ def formula_of(operation: Any, args: Any, kwargs: Arguments, result: Any) -> For
     # Fused attention in float32 uses the matrix units whatever the settings say.
     tf32 = first.is_cuda and (_is_attention(name) or _allows_tf32(kind))
     return formula_for(terms, first.dtype, tf32=tf32)
+
+
+def _fused_layer_terms(source: Any, given: Arguments) -> int:
+    """Queries, keys and values all have the shape of `source`."""
+    names = ("qkv_weight", "proj_weight", "ffn_weight_1", "ffn_weight_2")
+    weights: int = sum(given[name].numel() for name in names if name in given)
+    attention = attention_terms(source.shape, source.shape, causal=False, backward=False)
+    return prod(source.shape[:-1]) * weights + attention
 
 
 def is_dense(tensor: Any) -> bool:
