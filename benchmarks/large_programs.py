@@ -112,7 +112,7 @@ def report_share(name, arguments, folder):
 def nd4j(folder):
     project = shutil.copytree(Path(__file__).parents[1] / "examples/nd4j", Path(folder, "nd4j"))
     subprocess.run(
-        ["mvn", "-qB", "compile", "dependency:copy-dependencies"], cwd=project, check=True
+        ["mvn", "-q", "-B", "compile", "dependency:copy-dependencies"], cwd=project, check=True
     )
     java = ["java", "-cp", "target/classes:target/dependency/*", "Products", "1500", "100"]
     results = []

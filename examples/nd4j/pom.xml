@@ -18,24 +18,12 @@
       <artifactId>nd4j-native</artifactId>
       <version>${nd4j.version}</version>
     </dependency>
-    <!-- ND4J's own loops. JavaCPP loads the best build on the class path that the CPU can run. -->
+    <!-- ND4J's own loops, built for any x86-64 CPU. The profiles below add other builds. -->
     <dependency>
       <groupId>org.nd4j</groupId>
       <artifactId>nd4j-native</artifactId>
       <version>${nd4j.version}</version>
       <classifier>linux-x86_64</classifier>
-    </dependency>
-    <dependency>
-      <groupId>org.nd4j</groupId>
-      <artifactId>nd4j-native</artifactId>
-      <version>${nd4j.version}</version>
-      <classifier>linux-x86_64-avx2</classifier>
-    </dependency>
-    <dependency>
-      <groupId>org.nd4j</groupId>
-      <artifactId>nd4j-native</artifactId>
-      <version>${nd4j.version}</version>
-      <classifier>linux-x86_64-avx512</classifier>
     </dependency>
     <!-- Its matrix products. -->
     <dependency>
@@ -45,4 +33,51 @@
       <classifier>linux-x86_64</classifier>
     </dependency>
   </dependencies>
+
+  <profiles>
+    <profile>
+      <id>avx2</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.nd4j</groupId>
+          <artifactId>nd4j-native</artifactId>
+          <version>${nd4j.version}</version>
+          <classifier>linux-x86_64-avx2</classifier>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>avx512</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.nd4j</groupId>
+          <artifactId>nd4j-native</artifactId>
+          <version>${nd4j.version}</version>
+          <classifier>linux-x86_64-avx512</classifier>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>onednn-avx2</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.nd4j</groupId>
+          <artifactId>nd4j-native</artifactId>
+          <version>${nd4j.version}</version>
+          <classifier>linux-x86_64-onednn-avx2</classifier>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>onednn-avx512</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.nd4j</groupId>
+          <artifactId>nd4j-native</artifactId>
+          <version>${nd4j.version}</version>
+          <classifier>linux-x86_64-onednn-avx512</classifier>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>

@@ -12,6 +12,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../common/import_tables.h"
 #include "../common/python_frames.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -71,11 +72,6 @@ struct block forget_block(void *address);
 extern size_t last_sampled_site;
 
 /* patch.c */
-struct hook {
-    const char *name;
-    void *replacement;
-    void **original;
-};
 void find_originals(const struct hook *hooks);
 void patch_new_libraries(const struct hook *hooks);
 enum kind kind_of_caller(void *return_address);

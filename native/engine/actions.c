@@ -71,7 +71,9 @@ long serve_sigaction(Thread *thread) {
     if (syscall_argument(thread, 3) != 8 || signal < 1 || signal > LAST_SIGNAL) return -EINVAL;
     if (wanted && !copy_guarded(thread, &action, wanted, sizeof action)) return -EFAULT;
     lock();
-    Action old = thread->actions[signal];
+    Action old = thread->actions[signal], now;
+    /* A JVM sets actions behind the engine's back. */
+    if (serves_jvm && !SYS(rt_sigaction, signal, NULL, &now, 8) && now.handler != engine_handler) old = now;
     long result = wanted ? action_set(thread->actions, signal, action) : 0;
     unlock();
     if (!result && previous && !copy_guarded(thread, previous, &old, sizeof old)) return -EFAULT;

@@ -7,6 +7,7 @@
 #include "counts.h"
 #include "discovery.h"
 #include "files.h"
+#include "jvm.h"
 #include "python.h"
 #include "scopes.h"
 #include "signals.h"
@@ -84,6 +85,7 @@ u64 serve_request(Thread *thread, u64 request, u64 argument) {
     case REQUEST_LABEL:
     case REQUEST_SHARED_LABEL: return set_label(thread, argument, request == REQUEST_SHARED_LABEL), 0;
     case REQUEST_THREADS: return (u64)threads;
+    case REQUEST_JVM: return let_jvm_go((const Jvm *)argument), true;
     default: return 0;
     }
 }
@@ -100,6 +102,8 @@ static bool adopt_process(void) {
 }
 
 Entered request_natively(u64 request, u64 argument) {
+    if (request == REQUEST_JNI_CALL) return (Entered){0, enter_from_jvm((JniCall *)argument)};
+    if (request == REQUEST_JAVA_THREAD_END) end_java_thread((JniCall *)argument);
     /* Another thread's block may have ended since this one was muted. */
     if (request == REQUEST_MUTE) mute(thread_find(SYS(gettid)), argument);
     if (request == REQUEST_SHARED_LABEL) set_label(NULL, argument, true);

@@ -125,7 +125,7 @@ static void add_mapping(const Line *line, u64 address) {
         interpreter_inode = line->inode;
     mapping->interpreter = python && line->inode && line->inode == interpreter_inode;
     mapping->runtime = is_runtime(file_name(line->path));
-    if (python && line->inode && !mapping->generated && !mapping->interpreter && !mapping->runtime)
+    if (has_callers() && line->inode && !mapping->generated && !mapping->interpreter && !mapping->runtime)
         mapping->pool = make_pool(file_name(line->path));
     first_mapping = mapping;
     if (!anonymous) find_object_list(mapping, line->path), find_launch_functions(mapping, line->path);

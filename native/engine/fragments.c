@@ -3,6 +3,7 @@
 #include "blocks.h"
 #include "discovery.h"
 #include "generated.h"
+#include "jvm.h"
 #include "protection.h"
 #include "translate.h"
 #include "workers.h"
@@ -11,7 +12,7 @@ Fragment *fragment_for(u64 key, bool warm) {
     Fragment *fragment = cache_find(key);
     if (fragment) return fragment;
     u64 pc = key_pc(key);
-    Mapping *mapping = mapping_at(pc);
+    Mapping *mapping = stays_native(pc) ? NULL : mapping_at(pc);
     u64 span = mapping ? decode_fragment(key, mapping) : 0;
     if (!span) return NULL;
 

@@ -13,6 +13,9 @@ extern const Layout *python;
 /* An address in the interpreter's code, and the function that frees code objects. */
 extern u64 python_evaluator, python_code_destructor;
 
+/* Whether there are any contexts. */
+static inline bool has_callers(void) { return python || serves_jvm; }
+
 void python_detect(void);
 /* Brings the thread's levels up to date, and says whether it has any. It may fault. */
 bool python_find_frames(Thread *thread);

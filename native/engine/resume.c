@@ -4,6 +4,7 @@
 #include "denormals.h"
 #include "faults.h"
 #include "fragments.h"
+#include "jvm.h"
 #include "protection.h"
 #include "signal_stack.h"
 #include "takeover.h"
@@ -13,6 +14,7 @@
 u64 entry_or_escape(Thread *thread, Fragment *fragment, u64 pc) {
     if (!LOAD(running)) return pc;
     if (fragment) return (u64)entry_of(fragment);
+    if (stays_native(pc)) return leave_for_jvm(thread, pc);
     header->gap_address = thread->escaped_to = pc;
     thread->escaped = true;
     __sync_fetch_and_add(&header->gaps[GAP_UNKNOWN_INSTRUCTION], 1);

@@ -23,6 +23,9 @@ extern bool stopping;
 /* Counts the times that the engine was started. A thread copies it to say that it has joined. */
 extern u32 session;
 
+/* The process is a JVM that runs natively, and enters the engine for its JNI calls: see jvm.h. */
+extern bool serves_jvm;
+
 #define PRELOAD_VARIABLE "LD_PRELOAD="
 #define PRELOAD_NAME "/flopline-engine.so"
 

@@ -60,14 +60,16 @@ static const volatile u64 *worker_context(Thread *thread) {
 /* Gives the new bias. */
 static u64 find_context(Thread *thread, bool whole) {
     static const u64 muted = CONTEXT_MUTED;
-    if (!thread->muted && python_find_frames(thread)) return python_follow_frames(thread, whole);
+    if (serves_jvm && thread->origin) /* its Java stack is like one frame */
+        return follow_word(thread, &thread->origin), thread->depth = thread->named = 1, 0;
+    if (python && !thread->muted && python_find_frames(thread)) return python_follow_frames(thread, whole);
     return follow_word(thread, thread->muted ? &muted : worker_context(thread)), 0;
 }
 
 /* Another thread may spoil the bias at any time. */
 static u64 follow(Thread *thread, bool whole) {
     u64 bias = LOAD(thread->bias);
-    if (bias == SPOILED_BIAS || running_frame(python, thread->root, read_own_word) != thread->top)
+    if (bias == SPOILED_BIAS || (python && running_frame(python, thread->root, read_own_word) != thread->top))
         bias = find_context(thread, whole);
     else if (whole && thread->named < thread->depth)
         bias = python_follow_frames(thread, true);
@@ -81,7 +83,7 @@ static u64 guarded_context(Thread *thread, void (*read)(Thread *, void *)) {
     static const u64 none = CONTEXT_NONE;
     u64 context = CONTEXT_NONE;
     /* The interpreter frees the frames of daemon threads while they still run. */
-    if (python && !guarded(thread, read, &context)) follow_word(thread, &none);
+    if (has_callers() && !guarded(thread, read, &context)) follow_word(thread, &none);
     return context;
 }
 
@@ -167,7 +169,7 @@ static void before_wake(Thread *thread) {
 }
 
 void before_futex(Thread *thread) {
-    if (!python) return;
+    if (!has_callers()) return;
     publish(thread, NULL);
     if (!waits(thread)) return before_wake(thread);
     /* A thread that has to queue for a shared pool leaves it to the one that is using it. */
@@ -184,7 +186,7 @@ void before_futex(Thread *thread) {
 }
 
 void after_futex(Thread *thread) {
-    if (!python || !waits(thread)) return;
+    if (!has_callers() || !waits(thread)) return;
     thread->waiting = false;
     struct Futex *futex = futex_of(thread);
     /* A worker may be slow to fall asleep after its last job, but its caller knows of the end. */

@@ -61,7 +61,8 @@ def test_nd4j_builds(classifier, selected, better):
     KNOWN["ND4J"].read_files(nd4j)
     assert (nd4j.version, nd4j.selected) == ("1.0.0-M2.1", selected)
     libraries = Libraries(loaded, widest="avx512")
-    assert KNOWN["ND4J"].upgrade(nd4j, libraries).endswith(f" {better}.")
+    replaced = "" if classifier == "linux-x86_64" else f", in place of {classifier}"
+    assert KNOWN["ND4J"].upgrade(nd4j, libraries).endswith(f" {better}{replaced}.")
     assert "go to MKL" in KNOWN["ND4J"].explain(nd4j, libraries)
 
 

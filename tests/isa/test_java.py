@@ -27,6 +27,10 @@ def launched(command):
     return summary_from("isa", "--", *command, "Squares", 600)
 
 
+def run(command):
+    return summary_from("run", "--", *command, "Squares", 600)
+
+
 def attached(command):
     with subprocess.Popen([*command, "Squares", "100000"], stdout=subprocess.PIPE) as process:
         try:
@@ -54,7 +58,7 @@ def test_a_vectorised_loop_is_wide_by_default(java, measure):
     assert states["native"] > 0.1 * states["waiting"]  # the launcher's own thread only waits
 
 
-@pytest.mark.parametrize("measure", [launched, attached])
+@pytest.mark.parametrize("measure", [launched, run, attached])
 def test_use_avx_0_runs_sse(java, measure):
     summary = measure([*java, "-XX:UseAVX=0"])
     assert summary["isa"]["executed"]["sse"] > 0.6

@@ -31,9 +31,9 @@ static enum FlagUse flags_from(const Instruction *i) {
 /* Puts the whole context in R11, or only its outline. It matches nothing while the bias is spoiled.
  * For arithmetic that is not enough: extensions and CPython's JIT can change frames too. */
 static void emit_load_context(bool whole, Exit *exit) {
-    if (!python) return emit_registers(OP_XOR, R11, R11);
+    if (!has_callers()) return emit_registers(OP_XOR, R11, R11);
     change_state(READS_FRAMES, 0);
-    if (whole) {
+    if (whole && python) {
         emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(root));
         emit_memory(WIDE | OP_LOAD, R11, R11, 0);
         if (python->cframe_frame >= 0) emit_memory(WIDE | OP_LOAD, R11, R11, python->cframe_frame);

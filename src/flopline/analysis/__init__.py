@@ -135,6 +135,11 @@ class Analysis:
         return call_tree.call_tree(self)
 
     @cached_property
+    def has_java_stacks(self) -> bool:
+        """Those are of JNI calls, so Java's own code runs under none."""
+        return any(frame.file.endswith(".java") for frame in self.profile.frames)
+
+    @cached_property
     def set_up_stacks(self) -> set[int]:
         return set_up_stacks(self.profile)
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from flopline.analysis import Analysis
 
 
+_UNNAMED = re.compile(re.escape(JIT))
 _EXTENSION = re.compile(r"-packages/(\w+)/(?:\w+/)*(\w+)\.(?:cpython-[^/]*|abi3)\.so$")
 
 
@@ -125,6 +126,10 @@ def function_owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | N
         if names := KNOWN[maker.name].functions:
             claims[JIT].append((re.compile(names), libraries.index(maker)))
     # Other generated code does not say who made it. If two could have, it gets its own row.
+    generated = [each.name for each in profile.functions if each.library == JIT]
+    silent = [each for each in makers if not _named_its_code(KNOWN[each.name], generated)]
+    if len(silent) == 1:
+        claims[JIT].append((_UNNAMED, libraries.index(silent[0])))
     if len(makers) == 1:
         claims[JIT].append((None, libraries.index(makers[0])))
 
@@ -139,6 +144,10 @@ def function_owners(profile: Profile) -> tuple[list[LoadedLibrary], list[int | N
         return len(libraries) - 1
 
     return libraries, [owner(function) for function in profile.functions]
+
+
+def _named_its_code(adapter: Adapter, names: list[str]) -> bool:
+    return adapter.names_all_code and any(re.match(adapter.functions or "", n) for n in names)
 
 
 def fallback_products(analysis: Analysis) -> dict[Function, Selection]:

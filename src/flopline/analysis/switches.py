@@ -112,7 +112,9 @@ def outcomes(trials: list[Trial]) -> list[Outcome]:
             if trial.library in (None, library):
                 mix.add(Mix.from_keys(amounts).amounts)
         took_effect = None
-        if trial.asked and mix.newest and not trial.exit_status:
+        if trial.loaded and not trial.exit_status:
+            took_effect = trial.loaded == trial.asked
+        elif trial.asked and mix.newest and not trial.exit_status:
             took_effect = mix.newest in _SIGNS.get(trial.asked, {trial.asked})
         seconds = _seconds(trial)
         speedup = baseline / seconds if baseline and seconds else None

@@ -13,7 +13,7 @@ from flopline.capture.drafts import Draft
 from flopline.capture.kernel_names import name_kernels
 from flopline.capture.mpi import ranks_in
 from flopline.capture.passes import sample_run, then_native_pass
-from flopline.capture.sampling.java import starts_jvm
+from flopline.capture.sampling.java import no_agent, starts_jvm
 from flopline.capture.sampling.sampler import Listener
 from flopline.capture.scopes.journal import offered
 from flopline.capture.scopes.run import ScopedRun
@@ -48,7 +48,7 @@ def capture(
     """
     user_code = user_code or UserCode()
     command = target.command
-    chosen, reason = choose(engine, command, kind)
+    chosen, reason = choose(engine, command, kind, native_time=native_time)
     if only and chosen == "counters":
         raise FloplineError("the counters engine cannot tell regions apart; use --engine sample")
     profile = _new_profile(kind, command, chosen)
@@ -80,7 +80,8 @@ def capture(
             if native_time:
                 passes = then_native_pass(builder, user_code, command, plain, reader, scopes)
                 stack.enter_context(passes)
-            _exact_run(builder, user_code, plain, added, folder, draft, reader, scopes)
+            java_agent = engine == "auto" and starts_jvm(command)
+            _exact_run(builder, user_code, plain, added, folder, draft, reader, scopes, java_agent)
     scopes.settler.finish()
     _add_sources(profile, user_code)
     survey(profile, plain)
@@ -136,7 +137,9 @@ def _new_profile(kind: Kind, command: list[str], engine: Engine) -> Profile:
     )
 
 
-def choose(engine: str, command: list[str], kind: Kind = "run") -> tuple[Engine, str | None]:
+def choose(
+    engine: str, command: list[str], kind: Kind = "run", *, native_time: bool = False
+) -> tuple[Engine, str | None]:
     """The engine to use and, if `auto` did not pick the exact one, why."""
     if cause := exact.no_decoder():
         raise FloplineError(cause)
@@ -147,7 +150,12 @@ def choose(engine: str, command: list[str], kind: Kind = "run") -> tuple[Engine,
             raise FloplineError(f"the counters engine cannot run: {cause}")
         return "counters", None
     if engine == "auto" and starts_jvm(command):
-        return "sample", "The sample engine was used, because the target is a JVM."
+        # Only samples tell the instruction sets of its JIT code.
+        if kind != "run":
+            return "sample", "The sample engine was used, because the target is a JVM."
+        why = "whose Java lines a native pass cannot see" if native_time else None
+        if why := why or no_agent(command, os.environ):
+            return "sample", f"The sample engine was used, because the target is a JVM {why}."
     cause = exact.unavailable()
     if cause is None:
         return "exact", None
@@ -177,8 +185,10 @@ def _exact_run(
     draft: Draft | None,
     reader: CodeReader,
     scopes: ScopedRun,
+    java_agent: bool,
 ) -> None:
     from flopline.capture.exact import gaps
+    from flopline.capture.exact.java_calls import keep_only_samples_of_plain_java
     from flopline.capture.exact.session import Session
 
     profile = builder.profile
@@ -194,6 +204,7 @@ def _exact_run(
         listeners=listeners,
         reader=reader,
         scopes=scopes,
+        java_agent=java_agent,
     )
     for straggler in session.wait_for_stragglers():
         profile.gaps.append(gaps.still_running(session.name_of(straggler, pid)))
@@ -206,6 +217,9 @@ def _exact_run(
         scopes.take(session.origin_stacks(builder))
         session.collect(builder, pid, reader, scopes.settler.keeps)
         scopes.settler.settle()
+    if java_agent:
+        profile.processes[0].command = profile.command  # without the options that were added
+        keep_only_samples_of_plain_java(profile)
 
 
 def _folder(stack: ExitStack, draft: Draft | None, *, needed: bool) -> Path | None:

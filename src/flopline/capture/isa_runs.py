@@ -206,7 +206,7 @@ def plan(
     for library in working:
         adapter = KNOWN[library.name]
         for asked, switches in adapter.choices(library).items():
-            held = adapter.jit or asked in (library.compiled or [])
+            held = adapter.jit or not adapter.dispatches or asked in (library.compiled or [])
             if held and asked in supported and rank(asked) <= rank(libraries.widest or ""):
                 environment: dict[str, str] = {}
                 for switch, value in switches.items():
@@ -219,9 +219,11 @@ def run_trials(
     target: Target, trials: list[Trial], executed: Executed, announce: Callable[[Trial], None]
 ) -> None:
     """Takes turns, so that a change in the machine's load falls on every switch alike."""
-    for _ in range(_ROUNDS):
+    for turn in range(-1, _ROUNDS):
         for trial in trials:
-            if trial.exit_status:
+            # Another build of a library may have to be unpacked, so its first run is not timed.
+            is_build = trial.library is not None and not KNOWN[trial.library].dispatches
+            if trial.exit_status or (turn < 0 and not is_build):
                 continue
             announce(trial)
             profile = capture(target, "sample", kind="isa", environment=trial.environment)
@@ -229,10 +231,14 @@ def run_trials(
             # A JVM or a shell turns a signal into a status above 128.
             if -trial.exit_status in _STOP_REQUESTS or trial.exit_status - 128 in _STOP_REQUESTS:
                 return
+            if turn < 0 and not trial.exit_status:
+                continue
+            loaded = profile.libraries.loaded if is_build and profile.libraries else ()
+            trial.loaded = next((e.selected for e in loaded if e.name == trial.library), None)
             trial.seconds.append(profile.seconds or 0.0)
             for library, amounts in executed(profile).items():
                 sampled = trial.sampled.setdefault(library, {})
                 for kind, seconds in amounts.items():
                     sampled[str(kind)] = sampled.get(str(kind), 0.0) + seconds
-        if trials[0].exit_status or trials[0].seconds[0] > _LONG_RUN:
+        if trials[0].exit_status or max(trials[0].seconds[:1], default=0) > _LONG_RUN:
             return

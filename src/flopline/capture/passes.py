@@ -40,6 +40,7 @@ def sample_run(
     listeners: Sequence[Listener] = (),
     reader: CodeReader | None = None,
     scopes: "ScopedRun | None" = None,
+    java_agent: bool = False,
 ) -> int:
     """Runs `command`, fills in its status, times and processes, and returns its pid.
 
@@ -47,13 +48,16 @@ def sample_run(
     """
     profile = builder.profile
     started = java.with_map_at_exit(command)
+    options_added = started != command
     with (
-        Sampler(builder, user_code, keep_code=session is None) as sampler,
-        java.PerfMaps(options_added=started != command) as maps,
+        Sampler(builder, user_code, keep_code=session is None or java_agent) as sampler,
+        java.PerfMaps(options_added) as maps,
     ):
         sampler.listeners += [maps, OperandWatch(profile), *listeners]
         if scopes:
             scopes.watch(sampler, session.origin_of if session else None)
+        if session and java_agent:
+            started, sampler.read_stacks = session.with_agent(started), session.java_stacks(builder)
         sampler.prepare(registers=profile.engine == "exact", stacks=reader is not None)
         with (session.launch if session else launch)(started, environment) as child:
             sampler.watch(child.pid, lambda: child.poll() is not None)

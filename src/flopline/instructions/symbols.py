@@ -207,6 +207,8 @@ class PerfMap(GeneratedFunctions):
                     start, size, name = line.split(maxsplit=2)
                     functions.append((int(start, 16), int(size, 16), name.rstrip()))
         self.add(functions)
+        ends = [end for start, size, _ in functions for end in (start, start + size)]
+        self.span = range(min(ends, default=0), max(ends, default=0))
 
 
 # Numba mangles as C++ does, with a serial number as the first ABI tag.

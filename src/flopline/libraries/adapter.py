@@ -68,6 +68,7 @@ class Adapter:
     functions: ClassVar[str | None] = None  # a pattern for its functions in such a file
     dispatches: ClassVar[bool] = True  # False if each set needs a build of its own
     jit: ClassVar[bool] = False  # it generates code
+    names_all_code: ClassVar[bool] = False  # that it generates, if it names any
     package: ClassVar[str | None] = None  # the Python distribution whose version it has
 
     kernels: ClassVar[Mapping[str, str]] = {}  # a dispatcher's choice, in lower case, and its set

@@ -30,6 +30,7 @@ class Trial(Struct, omit_defaults=True):
     seconds: list[float]  # wall time of each run
     sampled: dict[str, dict[str, float]]  # CPU seconds in all runs, by library and "set/width"
     exit_status: int = 0
+    loaded: str | None = None  # the set of its build, if the library has one for each
 
 
 class Libraries(Struct, omit_defaults=True):

@@ -76,13 +76,16 @@ def statements(analysis: Analysis) -> list[Statement]:
         found.append(Statement(file, source, function))
         return found[-1]
 
+    def is_by_line(stack: int | None) -> bool:
+        return has_lines and not (stack is None and analysis.has_java_stacks)
+
     def of(stack: int | None, function: int | None) -> Statement:
-        return statement_at(*line_of[stack], None if has_lines else function)
+        return statement_at(*line_of[stack], None if is_by_line(stack) else function)
 
     found: list[Statement] = []
     samples = target_samples(analysis)
     for sample in samples if has_lines else teams.with_waits_at_the_work(analysis, samples):
-        in_python = has_lines or sample.state == "interpreter"
+        in_python = is_by_line(sample.stack) or sample.state == "interpreter"
         statement = of(sample.stack, None if in_python else sample.function)
         starts_up = sample.stack in set_up or (in_python and _before_script(sample))
         if not starts_up:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,13 @@ class Area(NamedTuple):
     def read(self, offset: int, size: int) -> bytes:
         return read_at(self.path, self.start + offset, size)
 
+    def origin(self) -> int:
+        return int.from_bytes(self.read(_ORIGIN, 8), "little")
+
+    def threads_started(self) -> int:
+        """In its process, by now."""
+        return Record(partial(read_at, self.path)).header.threads_started
+
 
 def read_at(path: Path, offset: int, size: int) -> bytes:
     with open(path, "rb", buffering=0) as file:
@@ -32,6 +40,9 @@ class LiveRecords:
     def area_of(self, pid: int, tid: int) -> Area | None:
         own = tid.to_bytes(4, "little")
         return next((each for each in self._areas(pid) if each.read(_TID, 4) == own), None)
+
+    def areas_by_thread(self, pid: int) -> dict[int, Area]:
+        return {int.from_bytes(each.read(_TID, 4), "little"): each for each in self._areas(pid)}
 
     def _areas(self, pid: int) -> list[Area]:
         number = 1

@@ -22,11 +22,13 @@ from flopline.capture.exact.bursts import Bursts
 from flopline.capture.exact.contexts import Contexts
 from flopline.capture.exact.control import encode_settings
 from flopline.capture.exact.injection import Injector, is_static
+from flopline.capture.exact.java_calls import JavaContexts, JavaLog, JniWatch
 from flopline.capture.exact.live import LiveRecords
 from flopline.capture.exact.records import Header, Limits, Record, Stream, file_reader
 from flopline.capture.exact.tally import Stacks, Tally, flops_by_label
 from flopline.capture.launch import Child, launch
 from flopline.capture.mpi import rank_in
+from flopline.capture.sampling.java import AGENT
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.scopes import in_target
 from flopline.capture.stages import stage, stop_requested
@@ -57,13 +59,16 @@ class Image:
         parent: "Image | None",
         copies: str,
         folder: str = "",
+        java: JavaLog | None = None,
     ) -> None:
-        self.record, self.parent = record, parent
+        self.record, self.parent, self.java = record, parent, java
         self.header = record.header
         self.blocks: Blocks = Blocks(record, parent.blocks if parent else None, copies)
         folder = folder or record.text(*self.header.folder)
-        self.contexts: Contexts = Contexts(
-            record, user_code, folder, parent.contexts if parent else None
+        self.contexts: Contexts = (
+            JavaContexts(java, record, user_code, folder)
+            if java
+            else Contexts(record, user_code, folder, parent.contexts if parent else None)
         )
 
     @cached_property
@@ -128,6 +133,12 @@ class Translations:
                 if image.header.cache_start <= address < image.header.cache_end:
                     return image.added_share(address)
         return 0.0
+
+    def is_jvm_code(self, pid: int, address: int) -> bool:
+        """Whether a JVM generated the code there, and ran it natively."""
+        with suppress(OSError):
+            return any(i.java and address in i.java.generated for i in self._images_of(pid))
+        return False
 
     def generated_function(self, pid: int, address: int) -> Function | None:
         """The name that a compiler published for the generated code at an original address."""
@@ -213,7 +224,29 @@ class Session(Translations):
         header = Record(read).header
         parent = self._image(header.parent_pid, header.forked_from) if header.forked_from else None
         record = Record(read, parent.record if parent else None)
-        return Image(record, self._user_code, parent, str(self._folder))
+        java = JavaLog.of(self._folder, pid) or (parent.java if parent else None)
+        return Image(record, self._user_code, parent, str(self._folder), java=java)
+
+    def with_agent(self, command: list[str]) -> list[str]:
+        """The same `java` command, with only its native libraries in the engine."""
+        return [command[0], f"-agentpath:{AGENT}={self._folder}", *command[1:]]
+
+    def java_stacks(self, builder: Builder) -> Callable[[WatchedProcess], None]:
+        """Gives the sampler a way to read stacks that also finds those of a JVM with the agent."""
+        watches: dict[int, JniWatch] = {}
+
+        def read(process: WatchedProcess) -> None:
+            process.read_stacks()
+            with suppress(OSError):
+                if process.pid not in watches and JavaLog.of(self._folder, process.pid):
+                    contexts = self._open(process.pid, max(self._headers_of(process.pid))).contexts
+                    assert isinstance(contexts, JavaContexts)
+                    stacks = Stacks(builder.stack, contexts)
+                    watches[process.pid] = JniWatch(self._live, stacks, contexts)
+                if watch := watches.get(process.pid):
+                    watch.read_calls(process)
+
+        return read
 
     def _headers_of(self, pid: int) -> dict[int, Header]:
         """By the record's number. One that is blank was never given the space for its header."""
@@ -321,6 +354,7 @@ class Session(Translations):
 
     def _gaps_of(self, image: Image, who: str) -> Iterator[Gap]:
         header = image.header
+        yield from image.java.gaps if image.java else ()
         if any(flags := header.gaps[: gaps.CHILD_PROCESS]):
             line = image.contexts.user_line(header.stop.context)
             yield from gaps.engine_gaps(header, flags, who, header.started, line)

@@ -10,14 +10,17 @@ import shutil
 import signal
 import socket
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from glob import glob
 from pathlib import Path
 from typing import Self
 
+from flopline._native import library_path
 from flopline.capture import procfs
 from flopline.capture.sampling.process_tree import Charge, WatchedProcess
 
+AGENT = library_path("jvmagent").absolute()
 _FIRST_VERSION = 17
 _PATIENCE = 15.0  # seconds
 
@@ -105,6 +108,21 @@ def starts_jvm(command: list[str]) -> bool:
     return in_jdk or not _LAUNCHERS.isdisjoint((program.name, os.path.basename(command[0])))
 
 
+def no_agent(command: list[str], environment: Mapping[str, str]) -> str | None:
+    """Why the engine cannot count this JVM's native libraries apart from the rest of it."""
+    program = _resolved(command[0])
+    options = [*command, *(value for name, value in environment.items() if "JAVA_" in name)]
+    if program.name != "java":
+        return "that is not started by `java` itself"
+    if not writes_perf_maps(program):
+        return f"other than HotSpot {_FIRST_VERSION} or later"
+    if any("-Xcheck:jni" in option or "+CheckJNICalls" in option for option in options):
+        return "that checks JNI, and would complain of the engine's signal handlers"
+    if not AGENT.exists() or "=" in str(AGENT):
+        return "for which this installation has no usable agent"
+    return None
+
+
 def with_map_at_exit(command: list[str]) -> list[str]:
     """The same command, and if it is `java`, with the options that make it write its map."""
     program = _resolved(command[0])
@@ -146,13 +164,13 @@ class PerfMaps:
         self._next_look = now + 0.25
         for process, _ in charges:
             due = self._due.get(process, process.started + _FIRST_REQUEST)
-            if now > due and _is_jvm(process):
+            if now > due and is_jvm(process):
                 self._due[process] = now + 2 * (now - process.started)
                 self._request(process)
 
     def finish(self, everyone: list[WatchedProcess]) -> list[str]:
         """Gets the final maps, and returns a note if one is missing."""
-        jvms = list(filter(_is_jvm, everyone))
+        jvms = list(filter(is_jvm, everyone))
         for process in jvms:
             if process.ended is None:
                 self._request(process)
@@ -172,5 +190,5 @@ class PerfMaps:
             request_perf_map(process)
 
 
-def _is_jvm(process: WatchedProcess) -> bool:
+def is_jvm(process: WatchedProcess) -> bool:
     return any(path.endswith("/libjvm.so") for path in process.libraries)

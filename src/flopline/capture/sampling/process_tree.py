@@ -216,7 +216,9 @@ class WatchedProcess:
         if not self.is_python and (main := self.threads.get(self._main_tid)):
             main.look_if_blocked()
             if not main.running:
-                main.charge_blocked(None, elapsed)
+                main.charge_blocked(
+                    main.jni.stack if main.jni and main.jni.active else None, elapsed
+                )
 
     def _outer_id(self, inner_id: int) -> int:
         if self.inner_pid == self.pid:
@@ -275,8 +277,12 @@ class WatchedProcess:
                     if worker
                     else ThreadState(None, UNSEEN)
                 )
+                stacks = earlier if worker else {}
+                if call := thread.jni:
+                    stacks = {m: call.stack if m == call.code else None for _, m in thread.fresh}
+                    seen = ThreadState(call.stack, UNSEEN) if call.active else seen
                 self._offer_registers(thread, seen.stack)
-                used = thread.charge_samples(seen, period or elapsed, earlier if worker else {})
+                used = thread.charge_samples(seen, period or elapsed, stacks)
                 charges.append((seen.stack, used))
         return charges
 

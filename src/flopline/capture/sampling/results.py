@@ -12,6 +12,7 @@ from flopline.capture.compiled.jit_objects import Spot, spot_in
 from flopline.capture.compiled.reader import CodeReader
 from flopline.capture.compiled.samples import SampleSites
 from flopline.capture.cpython import no_lines_note
+from flopline.capture.sampling.java import is_jvm
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.ptrace import Tracer
 from flopline.capture.sampling.rings import Rings
@@ -36,6 +37,7 @@ from flopline.profile.model import Process, Profile
 from flopline.profile.samples import Sample, Sampling, State
 
 COUNTING = Function("counting", FLOPLINE)
+DISCARDED_JAVA = Function("(discarded Java code)", JIT)
 
 
 class Translator(Protocol):
@@ -44,6 +46,8 @@ class Translator(Protocol):
     def locate(self, pid: int, address: int) -> tuple[CodeFile, int] | None: ...
 
     def added_share(self, pid: int, address: int) -> float: ...
+
+    def is_jvm_code(self, pid: int, address: int) -> bool: ...
 
     def generated_function(self, pid: int, address: int) -> Function | None: ...
 
@@ -93,7 +97,8 @@ class Symbolizer:
         where = mapping and (self._file(mapping.path), mapping.offset_of(address))
         if self._translator:
             original = self._translator.locate(self._process.pid, address)
-            if not original and where and _is_engine(where[0].path):
+            of_jvm = self._translator.is_jvm_code(self._process.pid, address)
+            if not original and where and _is_engine(where[0].path) and not of_jvm:
                 return Symbol(COUNTING, "native")
             where = original or where
         if not where:
@@ -101,8 +106,9 @@ class Symbolizer:
         file, offset = where
         path = file.path
         state: State = "interpreter" if path in self._process.interpreters else "native"
-        # The exact engine's counts tell the instruction sets better.
-        instructions = None if self._translator else self._instructions(address, path, offset)
+        # The exact engine's counts tell the instruction sets better, but a JVM may have none.
+        classified = not self._translator or self._process.code
+        instructions = self._instructions(address, path, offset) if classified else None
         added = self._added(address, file, offset)
         return Symbol(self._function(file, offset), state, instructions, added)
 
@@ -140,7 +146,11 @@ class Symbolizer:
             published = self._translator.generated_function(self._process.pid, address)
         else:
             published = self._process.jit_objects.functions.function_at(address)
-        return published or self._perf_map.function_at(address)
+        if named := published or self._perf_map.function_at(address):
+            return named
+        # A JVM keeps all its code in one range, and its map lists what was there at one moment.
+        in_jvm = is_jvm(self._process) and address in self._perf_map.span
+        return DISCARDED_JAVA if in_jvm else None
 
     def _instructions(self, address: int, path: str, offset: int) -> str | None:
         if address in self._process.code:
@@ -154,7 +164,7 @@ class Symbolizer:
 
 def _is_engine(path: str) -> bool:
     """Under the engine, the target's own generated code also runs only as a translation."""
-    return path == JIT or os.path.basename(path) == "libengine.so"
+    return path == JIT or os.path.basename(path) in ("libengine.so", "libjvmagent.so")
 
 
 _REAL_SHARE = 0.1  # of the busiest thread's time

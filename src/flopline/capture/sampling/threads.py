@@ -68,6 +68,17 @@ class ThreadState(NamedTuple):
     wait: Wait = Wait()
 
 
+class JniCall(NamedTuple):
+    """The last call of a native library in which a JVM's thread was seen, or that it works for.
+
+    Ticks find calls in proportion to their lengths, so it stands for those that they miss.
+    """
+
+    stack: int | None
+    code: Mapping | None  # where the engine runs that library
+    active: bool  # the thread made the call, and is still in it
+
+
 class Thread:
     def __init__(self, pid: int, tid: int) -> None:
         self.tid = tid
@@ -88,6 +99,7 @@ class Thread:
         self.registers = b""  # at that sample, if they were asked for
         self.walk: Walk | None = None
         self.scoped: int | None = None  # that stack with its scope on top, if it has one
+        self.jni: JniCall | None = None
         self.running = True  # or runnable
         self.last_ran = 0.0  # the last tick that found it running
         self.queued = 0.0  # seconds that it waited for a CPU since the last tick

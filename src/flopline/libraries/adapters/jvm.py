@@ -8,6 +8,7 @@ from pathlib import Path
 
 from flopline.instructions.sets import rank, title
 from flopline.libraries.adapter import Adapter, Choices, Switch, by_table
+from flopline.libraries.adapters.openblas import OpenBLAS
 from flopline.profile.libraries import Libraries, LoadedLibrary
 
 _LEVELS = {"0": "sse", "1": "avx", "2": "avx2", "3": "avx512"}
@@ -26,6 +27,8 @@ class HotSpot(Adapter):
     name = "HotSpot"
     files = r"/libjvm\.so$"
     jit = True
+    functions = r"\S+ [\w$./]+\.[\w$<>]+\(|Interpreter$|StubRoutines|\(discarded Java"
+    names_all_code = True
     kernels = _KERNELS
     switches = (_USE_AVX, _VECTOR_SIZE)
     asked_by_command = True
@@ -50,9 +53,26 @@ class HotSpot(Adapter):
         return choices
 
 
-# JavaCPP unpacks the libraries into a folder that is named after their jar.
-_JAR = re.compile(r"nd4j-native-([^/]+?)-(linux-x86_64[^/]*)\.jar/")
 _PLATFORM = "linux-x86_64"
+# JavaCPP unpacks a library under the name of its jar, into a folder named after its classifier.
+_VERSION = re.compile(rf"nd4j-native-([^/]+?)-{_PLATFORM}[^/]*\.jar/")
+_CLASSIFIER = re.compile(rf".*({_PLATFORM}(?:-onednn)?(?:-avx2|-avx512)?)(?:\.jar)?/")
+
+
+def _set_of(classifier: str) -> str:
+    named = re.search(r"avx(2|512)", classifier)
+    return named[0] if named else "sse"
+
+
+def _in_place_of(library: LoadedLibrary) -> str:
+    """Among several builds JavaCPP has a fixed order, in which only the plain one always loses."""
+    return f", in place of {library.kernel}" if library.kernel not in (None, _PLATFORM) else ""
+
+
+# JavaCPP takes the build with this ending, or failing that the plain one.
+_EXTENSION = Switch(
+    "-Dorg.bytedeco.javacpp.platform.extension", lambda value, _: _set_of(value), _CARRIERS
+)
 
 
 class ND4J(Adapter):
@@ -61,21 +81,28 @@ class ND4J(Adapter):
     name = "ND4J"
     files = r"/lib(jni)?nd4jcpu\.so$"
     dispatches = False
+    switches = (_EXTENSION,)
     thread_switch = "OMP_NUM_THREADS"
 
     def read_files(self, library: LoadedLibrary) -> None:
-        if jar := _JAR.search(library.files[0]):
-            library.version, library.kernel = jar.groups()
-            extension = re.search(r"avx(2|512)", jar[2])
-            library.selected = extension[0] if extension else "sse"
+        if version := _VERSION.search(library.files[0]):
+            library.version = version[1]
+        if classifier := _CLASSIFIER.match(library.files[0]):
+            library.kernel, library.selected = classifier[1], _set_of(classifier[1])
+
+    def choices(self, library: LoadedLibrary) -> Choices:
+        onednn = "-onednn" if "onednn" in (library.kernel or "") else ""
+        builds = {name: {_EXTENSION: f"{onednn}-{name}"} for name in ("avx2", "avx512")}
+        return {"sse": {_EXTENSION: onednn or "-plain"}, **builds}
 
     def upgrade(self, library: LoadedLibrary, libraries: Libraries) -> str | None:
         if libraries.widest not in ("avx2", "avx512"):
             return None
         onednn = "-onednn" if "onednn" in (library.kernel or "") else ""
+        version = f":{library.version}" if library.version else ""
         return (
-            f"Add org.nd4j:nd4j-native:{library.version} with the Maven classifier "
-            f"{_PLATFORM}{onednn}-{libraries.widest}."
+            f"Add org.nd4j:nd4j-native{version} with the Maven classifier "
+            f"{_PLATFORM}{onednn}-{libraries.widest}{_in_place_of(library)}."
         )
 
     def explain(self, library: LoadedLibrary, libraries: Libraries) -> str | None:
@@ -87,12 +114,17 @@ class ND4J(Adapter):
             + ' and "optimization level" is what the CPU reports. Neither says what ran.',
             f"Matrix products go to {blas or 'a separate BLAS'}, which chooses its own kernels.",
         ]
-        if library.selected and rank(library.selected) < rank(libraries.widest or ""):
-            words += filter(None, [self.upgrade(library, libraries)])
+        pairs = [(OpenBLAS(), each) for each in libraries.loaded if each.name == OpenBLAS.name]
+        for adapter, each in [*pairs, (self, library)]:
+            behind = each.selected and rank(each.selected) < rank(libraries.widest or "")
+            held = any(switch.name in libraries.settings for switch in adapter.switches)
+            if behind and not held and (remedy := adapter.upgrade(each, libraries)):
+                words.append(f"{each.name} is at {title(each.selected or '')}. {remedy}")
         if not any(each.name == "oneDNN" for each in libraries.loaded):
             words.append("oneDNN is not loaded.")
             # The builds with oneDNN as a separate classifier began with the milestones.
             if "-M" in (library.version or "") and "onednn" not in (library.kernel or ""):
                 level = f"-{libraries.widest}" if libraries.widest in ("avx2", "avx512") else ""
-                words.append(f"It comes with the Maven classifier {_PLATFORM}-onednn{level}.")
+                classifier = f"{_PLATFORM}-onednn{level}{_in_place_of(library)}"
+                words.append(f"It comes with the Maven classifier {classifier}.")
         return " ".join(words)

@@ -14,7 +14,7 @@ _VALUES = {"sse": "SSE41", "avx": "AVX", "avx2": "AVX2", "avx512": "AVX512_CORE"
 class OneDNN(Adapter):
     name = "oneDNN"
     files = r"/lib(dnnl|mkldnn)\.so[^/]*$"
-    hosts = r"/libtorch_cpu\.so$|/libtensorflow_cc\.so[^/]*$"
+    hosts = r"/libtorch_cpu\.so$|/libtensorflow_cc\.so[^/]*$|-onednn[^/]*/libnd4jcpu\.so$"
     functions = r"(\S+ )?dnnl(::|_)"
     jit = True
     switches = (_MAX_ISA, _FORMER_MAX_ISA)

@@ -43,7 +43,8 @@ def hot_spot_sections(analysis: Analysis) -> list[Section]:
         found.append(Section("Lines", 11, _lines(analysis), detail))
     if (table := _python_functions(analysis)).rows:
         # With one function, the table would only repeat the totals.
-        found.append(Section("Python functions", 40, [table], detail or table.brief < 2))
+        title = "Java methods" if analysis.has_java_stacks else "Python functions"
+        found.append(Section(title, 40, [table], detail or table.brief < 2))
     if any(row.name and (row.flops or row.seconds) for row in analysis.functions):
         # Without lines they are the answer, unless they are only those of a failed start.
         order = 41 if has_lines else 11
@@ -123,9 +124,13 @@ def _lines(analysis: Analysis) -> list[Paragraph | Table]:
     optional = ("FLOP/B", "mostly", "bound", "time in", *(("share",) if counted else ()))
     parts: list[Paragraph | Table] = [table_of(cells, brief, optional)]
     if any(row.file is None for row in rows[:1]):
+        what = (
+            "Java code, which has lines only where it calls a native library"
+            if analysis.has_java_stacks
+            else "start-up, or a library's function that a thread or pool ran directly"
+        )
         text = (
-            f"{ELSEWHERE} is work under no line of yours: start-up, or a library's "
-            "function that a thread or pool ran directly. "
+            f"{ELSEWHERE} is work under no line of yours: {what}. "
             "--include PACKAGE makes an installed package yours."
         )
         parts.append(Paragraph(text, "note"))

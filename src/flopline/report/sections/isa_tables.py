@@ -210,6 +210,15 @@ def trial_sections(analysis: Analysis) -> list[Section]:
     supported = profile.host.supported if profile.host else []
     if "sse" in supported and "avx512" not in supported:
         parts.append(Paragraph("AVX-512 cannot be tried, since this CPU lacks it.", "note"))
+    parts += [
+        Paragraph(
+            f"{trial.library} loaded its build for {title(trial.loaded)}, not the one for "
+            f"{title(trial.asked or '')}: add that to the program's dependencies to try it.",
+            "note",
+        )
+        for trial in profile.libraries.trials
+        if trial.loaded and trial.loaded != trial.asked
+    ]
     switches: list[list[Cell]] = [
         [trial.library, trial.asked, assignments(trial.environment)]
         for trial in profile.libraries.trials

@@ -139,7 +139,9 @@ def _caveats(analysis: Analysis) -> list[str]:
     caveats = []
     if profile.time_basis == "counting" and analysis.totals.flops and profile.kind == "run":
         way = "`flopline.timeit`" if profile.origin == "block" else "`flopline run --time native`"
-        if estimated_rate(analysis):
+        if analysis.has_java_stacks:
+            caveats.append("Times and rates are estimates; `--engine sample` measures the times.")
+        elif estimated_rate(analysis):
             caveats.append(f"Times and rates are estimates; {way} measures them.")
         else:
             caveats.append(f"Rates are lower bounds; {way} gives true ones.")
