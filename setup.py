@@ -85,7 +85,7 @@ def parts():
     ]
     if MACHINE in BACK_ENDS:
         found.append(part("libengine", "engine", ENGINE_FLAGS, ENGINE_LINK_FLAGS))
-    if platform.machine() == "x86_64":
+    if MACHINE == "x86_64":
         found.append(part("libjvmagent", "jvm", ["-D_GNU_SOURCE"], ["-ldl", "-pthread"]))
     wanted = os.environ.get("FLOPLINE_BUILD_ONLY", "")
     return [each for each in found if wanted in each.name]
