@@ -41,6 +41,7 @@ TARGETS = {
 SLICES = {"matmul": 5, "imports": 1, "numba_compile": 1}
 SLICES |= dict.fromkeys(["fft", "tables", "torch_step", "transformer", "convolution"], 15)
 USUAL_SLICES = 50
+TOO_SLOW_IN_VALGRIND = {"torch_step", "transformer", "convolution", "torch_compile", "xla"}
 WORKLOADS = Path(__file__).with_name("overhead_workloads.py")
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "FLOPLINE_CEILINGS": "cached"}
 NATIVE = [sys.executable]
@@ -71,7 +72,7 @@ def main():
     for name in args.names or TARGETS:
         seconds, ratios = zip(*(pair(COUNTED, name) for _ in range(args.repeats)), strict=True)
         row = f"{name:16}{median(seconds) * 1e3:6.1f} ms{median(ratios):10.2f}{TARGETS[name]:8.2f}"
-        if with_valgrind:
+        if with_valgrind and name not in TOO_SLOW_IN_VALGRIND:
             small = "small_matmul" if name == "matmul" else name
             row += f"{pair(VALGRIND, small, most_slices=3)[1]:10.1f}"
         print(row, flush=True)
