@@ -164,6 +164,11 @@ def test_counted_instructions_are_found_after_a_linker_has_changed_them():
     assert listing.parts_of(1, ran) == [(1, ran[:4]), (3, ran[4:])]
 
 
+def test_instructions_under_one_predicate_are_told_from_those_under_another():
+    code = assemble("; ".join(f"fadd z0.d, p{each}/m, z0.d, z1.d" for each in (0, 1, 0)))
+    assert DECODER.listing(code, 0, str).parts_of(0, 2 * code[:4]) == [(0, code[:4]), (2, code[:4])]
+
+
 @pytest.mark.parametrize("protection", ["none", "pac-ret+b-key"])
 def test_a_stack_is_unwound(tmp_path, protection):
     if not shutil.which("qemu-aarch64"):

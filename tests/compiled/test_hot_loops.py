@@ -214,6 +214,15 @@ def test_advice_names_the_compilers_flag_and_none_that_is_set(obstacle, producer
 
 
 @pytest.mark.parametrize(
+    ("producer", "helps"),
+    [(GCC, True), (f"{GCC} -mabi=lp64", False), ("GNU C17 14.2.0 -mabi=lp64", True)],
+)
+def test_fast_math_is_advised_only_where_it_brings_vector_maths(producer, helps):
+    tools = toolchain_of(Routine(0, "", 0, True, f"{producer} -O3", [], []))
+    assert ("-ffast-math" in remedy_for("call", Case(tools, "", ["sin"], True, False))) == helps
+
+
+@pytest.mark.parametrize(
     ("calls", "named"),
     [
         (["PyErr_Occurred"], "noexcept"),

@@ -1,6 +1,9 @@
 """The AArch64 back end under qemu-user. scripts/arm-system runs the rest on an emulated machine."""
 
+from collections import Counter, defaultdict
+
 import pytest
+from compiled.kernels import ELEMENTS, TURNS, copied, line_of
 from engine_support import (
     PROGRAMS,
     awkward_programs,
@@ -55,6 +58,17 @@ def test_behaves_as_natively_and_counts_exactly(name, count_emulated):
 def test_any_vector_length(vector_bytes, count_emulated):
     output, profile = count_emulated("aarch64/predicates.c", vector_bytes=vector_bytes)
     assert (flops_in(profile), profile.gaps) == (int(output), [])
+
+
+def test_compiled_lines_have_their_arithmetic(count_emulated, tmp_path):
+    source = copied("kernels.c", tmp_path)
+    flags = "-g", "-O3", "-march=armv8.2-a+sve", "-lm"
+    _, profile = count_emulated(str(source), ELEMENTS, TURNS, libraries=flags)
+    by_line = defaultdict(Counter)
+    for count in (each for each in profile.counts if each.site is not None):
+        by_line[profile.sites[count.site].line].update(count.work.flops)
+    for mark in ("inlined", "add", "divide", "sum"):
+        assert by_line[line_of("kernels.c", mark)] == {"f64/256": ELEMENTS * TURNS}, mark
 
 
 def test_a_cpu_without_sve(count_emulated):

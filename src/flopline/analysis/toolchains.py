@@ -42,6 +42,12 @@ class Toolchain:
         return any(re.match("-march=native|--param.l1-cache-size", flag) for flag in self.flags)
 
     @property
+    def has_vector_maths(self) -> bool:
+        """On AArch64, whose ABI it records, gcc calls glibc's only from version 14."""
+        version = re.search(r" (\d+)\.", self.compiler)
+        return self.is_gcc and not (self.has("-mabi=lp64") and version and int(version[1]) < 14)
+
+    @property
     def reorders_sums(self) -> bool:
         return self.has("fastmath", "-ffast-math", "-Ofast", "-fassociative-math")
 
@@ -194,7 +200,7 @@ def removes_calls(tools: Toolchain, calls: list[str]) -> str | None:
         return "Declare the `cdef` functions that it calls `noexcept`."
     if tools.language in (Language.NUMBA, Language.RUST):
         return None
-    if tools.is_gcc and _is_maths(calls) and not tools.has("-ffast-math", "-Ofast"):
+    if tools.has_vector_maths and _is_maths(calls) and not tools.has("-ffast-math", "-Ofast"):
         return "Build with `-ffast-math`, for glibc's vector maths; results round differently."
     if tools.reorders_sums:
         return None

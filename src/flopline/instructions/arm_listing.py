@@ -97,7 +97,9 @@ class ArmListing(Listing):
                 break
 
     def _linked_form(self, word: int) -> Hashable:
-        return text_of(word).mnemonic, effect_of(self._bits, word)
+        """A linker leaves SVE alone, where one form may stand under several predicates."""
+        effect = effect_of(self._bits, word)
+        return word if effect.governed else (text_of(word).mnemonic, effect)
 
     def role(self, number: int) -> Role:
         word, flow = self._words[number], dataflow_of(self._bits, self.bytes_of(number))
