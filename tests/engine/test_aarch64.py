@@ -67,8 +67,11 @@ def test_compiled_lines_have_their_arithmetic(count_emulated, tmp_path):
     by_line = defaultdict(Counter)
     for count in (each for each in profile.counts if each.site is not None):
         by_line[profile.sites[count.site].line].update(count.work.flops)
-    for mark in ("inlined", "add", "divide", "sum"):
-        assert by_line[line_of("kernels.c", mark)] == {"f64/256": ELEMENTS * TURNS}, mark
+    # gcc may compute whole vectors and predicate only the stores, but a sum needs its predicate.
+    exact, whole = ({"f64/256": each * TURNS} for each in (ELEMENTS, ELEMENTS + -ELEMENTS % 4))
+    assert by_line[line_of("kernels.c", "sum")] == exact
+    for mark in ("inlined", "add", "divide"):
+        assert by_line[line_of("kernels.c", mark)] in (exact, whole), mark
 
 
 def test_a_cpu_without_sve(count_emulated):
