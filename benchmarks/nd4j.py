@@ -1,8 +1,9 @@
-"""What counting costs ND4J: its wall time under `flopline run`, over its native time.
+"""What counting costs ND4J: its time under `flopline run`, over its native time.
 
 `run` counts the JVM's native libraries, and `--engine exact` the whole JVM. A workload's figure is
-the median over turns of a native and a counted process, once both are warm. The whole example's is
-the median of three runs each, from start to exit. Libraries get one thread. It needs Maven.
+of CPU time: the median over turns of a native and a counted process, once both are warm. The whole
+example's is of wall time from start to exit, and the median of three pairs. Libraries get one
+thread. It needs Maven.
 """
 
 import json
