@@ -54,6 +54,7 @@ def compile_c(source, output, *flags, compiler="gcc"):
 
 _reason = unavailable()
 needs_exact_engine = pytest.mark.skipif(_reason is not None, reason=_reason or "")
+needs_x86 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="this CPU is not x86-64")
 
 
 def why_no_software_events():

@@ -3,7 +3,6 @@
  *
  *   PAGE                             a multiple of the page size, in which records are laid out
  *   ELF_MACHINE, PC_BITS             e_machine, and the bits of a code address
- *   CACHE_MEGABYTES                  of fragments; a branch must reach 13/8 times as far
  *   SYSCALL_LENGTH, EXIT_STUB_SIZE   of the instruction, and of the code at the start of an Exit
  *   RED_ZONE, FRAME_ALIGNMENT        where a signal's frame may go
  *   OWN_RESTORER                     ACTION_RESTORER, unless the kernel has a restorer to offer

@@ -29,7 +29,7 @@ void cache_sort_chains(void) {
 }
 
 bool cache_open(unsigned shrink) {
-    u64 hot = CACHE_MEGABYTES * MEGABYTE >> shrink, cold = hot / 8 * 5, literals = hot / 16;
+    u64 hot = 384 * MEGABYTE >> shrink, cold = hot / 8 * 5, literals = hot / 16;
     long start = SYS(mmap, 0, hot + cold + literals, PROT_READ | PROT_WRITE | PROT_EXEC,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     cache.most_fragments = hot / 128, cache.most_points = hot / 16;

@@ -34,6 +34,12 @@ extern bool serves_jvm;
 #define NO_LINKING 0
 #endif
 
+/* And this, to run what their machine would not: on x86-64 the other vendor's landing pads, and on
+ * AArch64 the links between distant fragments. */
+#ifndef RARE_PATHS
+#define RARE_PATHS 0
+#endif
+
 static inline void begin_stop(void) {
     STORE(stopping, true);
     __atomic_store_n(&running, false, __ATOMIC_SEQ_CST);

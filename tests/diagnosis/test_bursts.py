@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import compile_c, needs_exact_engine, run_flopline
+from support import compile_c, needs_exact_engine, needs_x86, run_flopline
 
 from flopline.analysis import Analysis
 from flopline.analysis.diagnosis.loop_model import summed
@@ -17,7 +17,8 @@ STEPS = 50_000
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("loops")
     source = Path(__file__).parent / "programs" / "loops.c"
-    program = compile_c(source, folder / "loops", "-fno-tree-vectorize", "-fno-unroll-loops")
+    flags = "-fno-tree-vectorize", "-fno-unroll-loops", "-ffp-contract=off"
+    program = compile_c(source, folder / "loops", *flags)
     done = run_flopline("run", "-o", folder / "loops.flopline", "--", program, check=True)
     profile = store.load(folder / "loops.flopline")
     assert not profile.gaps
@@ -113,6 +114,7 @@ def test_the_trips_of_an_inner_loop_are_counted(trace_of):
     assert trace.iterations / trace.entries == pytest.approx(3, rel=0.02)
 
 
+@needs_x86
 def test_only_bursts_with_subnormal_numbers_say_so(trace_of):
     assert trace_of("subnormal").bursts_with_denormals == trace_of("subnormal").bursts
     assert trace_of("chain").bursts_with_denormals == 0

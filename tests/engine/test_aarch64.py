@@ -28,7 +28,7 @@ STORMS = {"signal_storm.c", "tight_loops.c", "aarch64/exclusives.c", "aarch64/pr
 @pytest.fixture(scope="module")
 def engine(tmp_path_factory):
     qemu_user()
-    return build_engine(tmp_path_factory.mktemp("engine"), "CHECKED", "aarch64")
+    return build_engine(tmp_path_factory.mktemp("engine"), "RARE_PATHS", "aarch64")
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 import scipy.sparse
+from support import needs_x86
 from threadpoolctl import threadpool_limits
 
 import flopline
@@ -187,6 +188,7 @@ def test_a_child_process_is_reported_as_uncounted():
     assert not summary["complete"] and summary["findings"][0]["id"] == "uncounted"
 
 
+@needs_x86
 def test_denormals_are_seen_on_their_line_only():
     tiny, normal = np.full(100_000, 1e-310), np.ones(100_000)
     with flopline.count() as c:

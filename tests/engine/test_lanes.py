@@ -10,7 +10,7 @@ from collections import Counter
 
 import pytest
 from engine_support import PROGRAMS, count_program
-from support import compile_c
+from support import compile_c, needs_x86
 from tracer import stand_in_for_missing_instructions, trace_me
 
 TRACED = {"preexec_fn": trace_me, "start_new_session": True}
@@ -34,6 +34,7 @@ def case(request, tmp_path):
     return command, EXPECTED[request.param]
 
 
+@needs_x86
 def test_under_the_launcher(case):
     command, expected = case
     _, profile = count_program([*command, "launched"], stand_in_for_missing_instructions, **TRACED)
@@ -56,6 +57,7 @@ def functions_on(profile, stack):
     return tuple(names)
 
 
+@needs_x86
 def test_in_a_block(case):
     command, expected = case
     with subprocess.Popen([*command, "counted"], stdout=subprocess.PIPE, **TRACED) as process:

@@ -9,6 +9,7 @@ import sys
 
 import capstone
 from engine_support import PROGRAMS
+from support import needs_x86
 from tracer import RIP, Tracee, trace_me
 
 from flopline.hardware.host import describe_host
@@ -41,6 +42,7 @@ def step_through_marked_stretches(pid):
         yield flops
 
 
+@needs_x86
 def test_fft_solve_and_exp():
     environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
     if "avx512" in describe_host().supported:  # this counter does not read mask registers

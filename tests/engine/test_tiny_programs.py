@@ -16,18 +16,16 @@ from engine_support import (
     count_program,
     flops_in,
 )
-from support import compile_c
+from support import compile_c, needs_x86
 
 from flopline.capture.exact import session
 
 AWKWARD = awkward_programs(NATIVE)
-needs_x86 = pytest.mark.skipif(NATIVE != "x86_64", reason="the program is for x86-64")
 
 
 @pytest.fixture(scope="module")
 def checked_engine(tmp_path_factory):
-    """It has the other vendor's landing pads."""
-    return build_engine(tmp_path_factory.mktemp("engine"), "AS_OTHER_VENDOR")
+    return build_engine(tmp_path_factory.mktemp("engine"), "RARE_PATHS")
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from programs_under_engine.harness import PROGRAMS, counted, native, succeeds_unchanged
-from support import compile_c, needs_exact_engine
+from support import compile_c, needs_exact_engine, needs_x86
 
 from flopline.capture.sampling.ptrace import PtraceReader
 
@@ -35,6 +35,7 @@ def test_openmp(tmp_path, source, compiler, function):
 
 
 @pytest.mark.parametrize("megabytes", [1, 2100])
+@needs_x86
 def test_a_program_at_a_fixed_address_keeps_the_low_gigabytes(tmp_path, megabytes):
     flags = "-no-pie", "-mcmodel=medium", f"-DMEGABYTES={megabytes}"
     program = compile_c(PROGRAMS / "fixed_address.c", tmp_path / "program", *flags)

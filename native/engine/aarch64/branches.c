@@ -3,8 +3,6 @@
 #include "emit.h"
 #include "links.h"
 
-#define JUMP_TO(reg) (0xd61f0000 | (reg) << RN)
-
 extern const u8 enter_engine[] __attribute__((visibility("hidden")));
 
 /* Mending a block's counts takes its predicates. */
@@ -15,15 +13,15 @@ static void emit_burst_entry(void) {
     for (int number = 0; vector_bytes() && number < GOVERNING_PREDICATES; number++)
         emit_word(STORE_PREDICATE | number << 10 | X16 << RN | number);
     emit_load_constant(X16, EXIT_BURST);
-    emit_branch(ALWAYS, cache.enter);
+    emit_enter();
 }
 
 bool prepare_cache(void) {
     if (!(cache.lookup = reserve(BUCKETS * sizeof(u8 *)))) return false;
     open_code();
     out.at = cache.enter = cache.cold;
-    emit_load_constant(X17, (u64)enter_engine), emit_word(JUMP_TO(X17));
-    cache.lookup_miss = out.at;
+    emit_load_constant(X17, (u64)enter_engine), emit_word(jump_through(X17));
+    cache.lookup_miss = out.at + 4; /* with X17 as it is */
     emit_stub(EXIT_LOOKUP_MISS);
     cache.burst_entry = out.at;
     emit_burst_entry();
@@ -33,20 +31,19 @@ bool prepare_cache(void) {
 }
 
 u8 *place_fragment(u8 *at, bool has_pad, bool loops) {
-    /* Each is entered after one instruction: a pad's way on, or the load for the engine. */
-    return (u8 *)ROUND_UP((u64)at + 4, loops ? 32 : has_pad ? 16 : 4) - 4;
+    return has_pad ? (u8 *)ROUND_UP((u64)at, 16) : (u8 *)ROUND_UP((u64)at + 4, loops ? 32 : 4) - 4;
 }
 
 void begin_fragment(bool has_pad) {
     u8 *start = out.at;
     open_code();
-    change_state(has_pad ? SPILLED | PC_IN_REGISTER : SPILLED, 0);
+    change_state(has_pad ? SPILLED | PC_IN_REGISTER : SPILLED | FAR_JUMP, 0);
     if (has_pad) {
-        emit_branch(ALWAYS, cache.lookup_miss);
+        emit_pad_miss();
         emit_load_constant(X16, out.pc);
         emit_registers(XOR, X16, X16, X17, 0);
-        emit_branch(if_not_zero(X16), start);
-        /* The engine arrives here with no target in X17. */
+        emit_branch(if_not_zero(X16), start + PAD_MISS_ENTRY);
+        /* A far jump arrives here with no target in X17. */
         change_state(0, PC_IN_REGISTER);
     }
     emit_restore();
@@ -54,7 +51,7 @@ void begin_fragment(bool has_pad) {
 
 void end_fragment(void) { close_code(cache.start + out.fragment->start); }
 
-u8 *pad_entry(const Fragment *fragment) { return cache.start + fragment->start + 4; }
+u8 *pad_entry(const Fragment *fragment) { return cache.start + fragment->start + PAD_MISS_SIZE; }
 
 u8 *pad_miss(const Fragment *fragment) { return pad_entry(fragment); }
 
@@ -66,7 +63,7 @@ static void emit_lookup(void) {
     emit_load_constant(X16, (u64)cache.lookup);
     emit_registers(ADD | LOW_HALF_TIMES_8, X16, X16, X17, 0);
     emit_access(LOAD_64, X16, X16, 0);
-    emit_word(JUMP_TO(X16));
+    emit_word(jump_through(X16));
 }
 
 /* Checks and strips the signature of the target in X17. */
@@ -99,7 +96,7 @@ static u64 linkage_slot(u64 pc) {
     const u32 *code = (const u32 *)pc + (*(const u32 *)pc == BTI_C);
     u32 offset = BITS(code[2], 21, 10);
     if (!MATCHES(code[0], 0x9f00001f, PAGE_IN_X16) || code[1] != (LOAD_X17 | offset / 8 << 10) ||
-        code[2] != (ADD_TO_X16 | offset << 10) || code[3] != JUMP_TO(X17))
+        code[2] != (ADD_TO_X16 | offset << 10) || code[3] != jump_through(X17))
         return 0;
     Instruction page;
     decode((const u8 *)code, &page);

@@ -3,6 +3,8 @@
 #define MOST_JUMPS 2048
 #define MOST_CONSTANTS 4096
 
+enum { LOAD_LITERAL = 0x58000000 };
+
 /* What the tail is to hold. */
 static struct Jump {
     u8 *branch_end;
@@ -42,7 +44,7 @@ void emit_add(int to, int from, int amount) {
 static bool fits(i64 value, int bits) { return value >> (bits - 1) == value >> 63; }
 
 void emit_load_constant(int reg, u64 value) {
-    enum { MOVE_WIDE = 0xd2800000, PAGE_ADDRESS = 0x90000000, LOAD_LITERAL = 0x58000000 };
+    enum { MOVE_WIDE = 0xd2800000, PAGE_ADDRESS = 0x90000000 };
     i64 pages = (value >> 12) - ((u64)out.at >> 12);
     if (value < 1 << 16) return emit_word(MOVE_WIDE | value << 5 | reg);
     if (value % 4096 == 0 && fits(pages, 21))
@@ -67,16 +69,50 @@ static void add_jump(Condition condition, const void *target, int kind) {
     *jumps_end++ = (struct Jump){out.at, target, out.pc, out.state & ~IN_COPY, out.rounds, kind};
 }
 
+static bool reaches(u32 branch, const u8 *at, const u8 *target) {
+    if (in_stubs((u64)target)) return false;
+    bool in_this_fragment = target >= cache.hot;
+    return fits((target - at) / 4, RARE_PATHS && !in_this_fragment ? 9 : distance_bits(branch));
+}
+
+static u64 arrival_at(const void *target) { return (u64)target - (in_stubs((u64)target) ? 0 : 4); }
+
+static void emit_load_from(int reg, const u8 *literal) {
+    emit_word(LOAD_LITERAL | BITS((literal - out.at) / 4, 18, 0) << 5 | reg);
+}
+
+/* A far jump's address follows its three instructions. */
+static u64 *literal_of(const u8 *far_jump) { return (u64 *)ROUND_UP((u64)far_jump + 12, sizeof(u64)); }
+
+static void emit_far_jump(const void *target) {
+    State state = out.state & ~IN_COPY;
+    if (state & PC_IN_REGISTER) /* X17 goes to the engine as it is */
+        return emit_load_constant(X16, (u64)target + 4), emit_word(jump_through(X16));
+    u64 *literal = literal_of(out.at);
+    out.state |= FAR_JUMP;
+    if (!(state & SPILLED)) emit_save();
+    emit_load_from(X17, (u8 *)literal), emit_word(jump_through(X17));
+    *literal = arrival_at(target);
+    out.at = (u8 *)(literal + 1), out.state = state;
+}
+
 void emit_branch(Condition condition, const void *target) {
-    if (fits(((const u8 *)target - out.at) / 4, distance_bits(condition)))
-        emit_word(aimed(condition, out.at, target));
+    if (reaches(condition, out.at, target)) emit_word(aimed(condition, out.at, target));
+    else if (condition == ALWAYS) emit_far_jump(target);
     else add_jump(condition, target, PLAIN);
 }
 
+/* A jump to the target if that is in reach, and otherwise to the far jump that follows it. */
 void emit_linkable_branch(Condition condition, Exit *exit) {
     if (condition != ALWAYS) return add_jump(condition, exit, LINKABLE);
-    emit_branch(ALWAYS, exit);
+    emit_word(ALWAYS | 1);
     exit->site = cache_offset(out.at);
+    emit_far_jump(exit);
+}
+
+void emit_pad_miss(void) {
+    *(u64 *)out.at = (u64)cache.lookup_miss, out.at += sizeof(u64);
+    emit_load_from(X16, out.at - sizeof(u64)), emit_word(jump_through(X16));
 }
 
 void emit_leave_if(Condition condition, Exit *exit) { add_jump(condition, exit, RESTORING); }
@@ -96,6 +132,8 @@ static void make_fetchable(const u8 *start, const u8 *end) {
 
 void patch_branch(u8 *end, const void *target) {
     u32 *branch = (u32 *)end - 1;
+    if (*branch == jump_through(X16)) return STORE(*(u64 *)(end - PAD_MISS_SIZE), (u64)target);
+    if (!reaches(*branch, (u8 *)branch, target)) STORE(*literal_of(end), arrival_at(target)), target = end;
     STORE(*branch, aimed(*branch, (u8 *)branch, target));
     if (end <= cache.hot) make_fetchable(end - 4, end); /* or else it is still being written */
 }
@@ -103,11 +141,15 @@ void patch_branch(u8 *end, const void *target) {
 /* A fragment's entry never follows a jump directly. */
 bool remove_jump(u8 *end) { return (void)end, false; }
 
+/* `cache.enter` starts a page, so this needs no constant. */
+void emit_enter(void) { emit_load_constant(X17, (u64)cache.enter), emit_word(jump_through(X17)); }
+
 void emit_stub(u32 exit) {
     enum { MOVE_LOW = 0x52800000, KEEP_AND_MOVE_HIGH = 0x72a00000 };
+    emit_pair(LOAD_PAIR, X16, X18, IN_THREAD(spills.x16));
     emit_pair(STORE_PAIR, X16, X18, IN_THREAD(registers[X16]));
     emit_word(MOVE_LOW | (exit & 0xffff) << 5 | X16), emit_word(KEEP_AND_MOVE_HIGH | exit >> 16 << 5 | X16);
-    emit_branch(ALWAYS, cache.enter);
+    emit_enter();
 }
 
 void emit_save(void) {
@@ -139,7 +181,7 @@ void emit_restore(void) {
     out.state &= ~READS_FRAMES;
     emit_give_back();
     emit_pair(LOAD_PAIR, X16, X18, IN_THREAD(spills.x16));
-    change_state(0, SPILLED | PC_IN_REGISTER);
+    change_state(0, SPILLED | PC_IN_REGISTER | FAR_JUMP);
 }
 
 /* In a probe, this also ends it. Elsewhere only the engine comes here. */
@@ -154,7 +196,7 @@ void open_code(void) { jumps_end = jumps, constants_end = constants, first_exit 
 static void emit_jump(const struct Jump *jump) {
     out.pc = jump->pc, out.state = jump->state & ~READS_FRAMES, out.rounds = jump->rounds;
     add_recovery_point();
-    if (jump->kind == RESTORING) emit_restore();
+    if (jump->kind == RESTORING) emit_give_back();
     if (jump->kind == LINKABLE) emit_linkable_branch(ALWAYS, (Exit *)jump->target);
     else emit_branch(ALWAYS, jump->target);
 }

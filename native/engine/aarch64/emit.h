@@ -3,8 +3,9 @@
  * A conditional branch reaches only 32 kB or 1 MB, and may not be changed while it can run. So it
  * leads to a jump in the fragment's tail, where its constants lie too.
  *
- * The engine needs X17 to jump back. So wherever it may resume, it arrives one instruction early,
- * at a load of X16 and X17 from the spills. */
+ * A jump reaches 128 MB, which is not the whole cache. A far one goes through X17, as the engine does
+ * on its way back. So it arrives one instruction early, at a load of X16 and X17 from the spills.
+ * That load stands before each entry and each place to resume, and at the start of each stub. */
 #pragma once
 #include "output.h"
 
@@ -17,6 +18,7 @@ enum {
     BORROWING = 7 << BORROWED_SHIFT | 31 << FIRST_BORROWED_SHIFT,
     PARTS_SHIFT = 18, /* the block's parts with a lower number are counted: see probes.h */
     PARTS = 63 << PARTS_SHIFT,
+    FAR_JUMP = 1 << 24, /* the spills are for that, and hardly ever run */
 };
 
 static inline int borrowed_in(State state) { return state >> BORROWED_SHIFT & 7; }
@@ -33,6 +35,8 @@ static inline Condition if_zero(int reg) { return 0xb4000000 | reg; }
 static inline Condition if_not_zero(int reg) { return 0xb5000000 | reg; }
 static inline Condition if_negative(int reg) { return 0xb7f80000 | reg; }
 
+static inline u32 jump_through(int reg) { return 0xd61f0000 | reg << RN; }
+
 static inline void emit_word(u32 word) { *(u32 *)out.at = word, out.at += sizeof word; }
 void emit_access(u32 opcode, int reg, int base, u32 offset);
 void emit_pair(u32 opcode, int first, int base, u32 offset);
@@ -45,6 +49,12 @@ void emit_add(int to, int from, int amount);
 void emit_load_constant(int reg, u64 value);
 /* Points `reg` near a place in the Thread, and gives the rest of the offset. */
 u32 emit_reach(int reg, u32 offset);
+
+/* With X16 and X17 saved, and the exit in W16. */
+void emit_enter(void);
+/* Starts a landing pad, at a multiple of 8: the jump to the next one, which `patch_branch` can change. */
+void emit_pad_miss(void);
+enum { PAD_MISS_SIZE = 16, PAD_MISS_ENTRY = 8 };
 
 /* Frees X16 and X17, or `count` registers from `first`. */
 void emit_save(void);

@@ -9,11 +9,10 @@
 #define PAGE 65536ul
 #define ELF_MACHINE EM_AARCH64
 #define PC_BITS 48
-#define CACHE_MEGABYTES 76
 #define SYSCALL_LENGTH 4
 #define RED_ZONE 0
 #define FRAME_ALIGNMENT 16
-#define EXIT_STUB_SIZE 16
+#define EXIT_STUB_SIZE 24
 #define OWN_RESTORER 0
 #define DESCRIPTOR_SIZE 1792
 #define DENORMAL_FLAG 0u /* FPSR tells only of those that were flushed to zero */

@@ -25,7 +25,7 @@ u64 accessed_address(const Thread *thread, u64 pc) {
     return thread->registers[operand.base] + (index << operand.shift);
 }
 
-bool is_added_code(State state) { return state & (SPILLED | BORROWING); }
+bool is_added_code(State state) { return state & (SPILLED | BORROWING) && !(state & FAR_JUMP); }
 
 /* What one execution adds to a part of a block. An element's lowest byte has its bit. */
 static int weight_of(const Thread *thread, int part) {

@@ -8,11 +8,6 @@
 
 #define LOOKING_UP (RCX_SPILLED | R11_SPILLED)
 
-/* The tests set this, to run both kinds of landing pad on one CPU. */
-#ifndef AS_OTHER_VENDOR
-#define AS_OTHER_VENDOR 0
-#endif
-
 extern const u8 enter_engine[] __attribute__((visibility("hidden")));
 static bool fast_loop_instruction; /* `loop` is one operation on AMD, and seven on Intel */
 
@@ -48,7 +43,7 @@ bool prepare_cache(void) {
     cache.lookup = (u8 **)lookup;
     u32 leaves, vendor, unused_c, unused_d;
     __cpuid(0, leaves, vendor, unused_c, unused_d);
-    fast_loop_instruction = (vendor == signature_AMD_ebx) != AS_OTHER_VENDOR;
+    fast_loop_instruction = (vendor == signature_AMD_ebx) != RARE_PATHS;
     emit_shared_stubs();
     return true;
 }

@@ -5,7 +5,6 @@
 #define PAGE 4096ul
 #define ELF_MACHINE EM_X86_64
 #define PC_BITS 47
-#define CACHE_MEGABYTES 384
 #define SYSCALL_LENGTH 2
 #define RED_ZONE 128
 #define FRAME_ALIGNMENT 64

@@ -36,7 +36,11 @@ page = mmap.mmap(-1, os.sysconf("SC_PAGE_SIZE"), prot=7)
 address = ctypes.addressof(ctypes.c_char.from_buffer(page))
 function = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(address)
 ADD, MULTIPLY, RETURN = b"\xf2\x0f\x58\xc0", b"\xf2\x0f\x59\xc0", b"\xc3"  # xmm0 with itself
+if os.uname().machine == "aarch64":  # d0 with itself
+    ADD, MULTIPLY, RETURN = map(bytes.fromhex, ("0028601e", "0008601e", "c0035fd6"))
+clear_cache = ctypes.CDLL("libgcc_s.so.1")["__clear_cache"]
 for code in (ADD, MULTIPLY, ADD * 3):
-    page[: len(code) + 1] = code + RETURN
+    page[: len(code + RETURN)] = code + RETURN
+    clear_cache(ctypes.c_void_p(address), ctypes.c_void_p(address + 16))
     result = function(3.0)  # counted: rewritten
     print(result)

@@ -1,16 +1,12 @@
 /* Does 3,000 FLOPs in two threads and a child, and prints what it can see of how it was started.
  * With the argument "again", a thread then executes the program once more. */
-#include <pthread.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/auxv.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include "../../engine/programs/common.h"
 
-extern char **environ;
+#include <pthread.h>
+#include <sys/auxv.h>
 
 __attribute__((noinline)) void *add(void *unused) {
-    for (int step = 0; step < 1000; step++) __asm__ volatile("addsd %%xmm7, %%xmm7" ::: "xmm7");
+    for (int step = 0; step < 1000; step++) one_flop();
     return unused;
 }
 
