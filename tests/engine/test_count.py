@@ -8,7 +8,6 @@ import time
 
 import numpy as np
 import pytest
-import scipy.sparse
 from support import needs_x86
 from threadpoolctl import threadpool_limits
 
@@ -66,7 +65,8 @@ def test_matmul_goes_to_its_line_with_a_pool_started_earlier(threads):
 
 
 def test_sparse_product():
-    matrix = scipy.sparse.random(2000, 2000, 0.01, "csr", random_state=0)
+    sparse = pytest.importorskip("scipy.sparse")
+    matrix = sparse.random(2000, 2000, 0.01, "csr", random_state=0)
     x = np.ones(2000)
     with flopline.count() as c:
         matrix @ x
