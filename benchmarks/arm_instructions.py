@@ -1,8 +1,8 @@
 """The exact engine's cost on AArch64: instructions executed with it, over those without it.
 
 Emulation says nothing about time, so a QEMU plugin counts instructions, the engine's own included.
-Each figure is the difference between a longer run and a shorter one, which leaves out start-up and
-translation. Run `scripts/arm-python ROOT --build` first.
+A workload is run twice each way, and the second run counts, which leaves out translation.
+Run `scripts/arm-python ROOT --build` first.
 """
 
 import argparse
@@ -22,12 +22,14 @@ CASES = [
     ("tiny_calls()", "NEOVERSEN1", 16, None),
 ]
 PROGRAM = """
-import contextlib, flopline, overhead_workloads
+import os, flopline, overhead_workloads
 run = overhead_workloads.{workload}
-with flopline.count() if {counted} else contextlib.nullcontext() as block:
-    for _ in range({slices}):
-        run()
-assert not block or (block.complete and block.flops)
+def twice():
+    run(), os.getppid(), run(), os.getppid()
+twice()
+with flopline.count() as block:
+    twice()
+assert block.complete and block.flops
 """
 
 
@@ -39,7 +41,7 @@ def build_plugin(folder):
     return folder / "p.so"
 
 
-def executed(root, plugin, case, counted, slices):
+def ratio(root, plugin, case):
     workload, kernels, vector_bytes, _ = case
     environment = {
         **os.environ,
@@ -50,13 +52,14 @@ def executed(root, plugin, case, counted, slices):
     }
     cpu = f"max,pauth-impdef=on,sve-default-vector-length={vector_bytes}"
     command = ["qemu-aarch64", "-L", root, "-cpu", cpu, "-plugin", plugin, root / "usr/bin/python3"]
-    program = PROGRAM.format(workload=workload, counted=counted, slices=slices)
+    program = PROGRAM.format(workload=workload)
     done = subprocess.run(
         [*command, "-c", program], env=environment, capture_output=True, text=True
     )
     if done.returncode:
         sys.exit(done.stderr)
-    return int(done.stderr.split()[-1])
+    start, end, *_, counted_start, counted_end = map(int, done.stderr.split())
+    return (counted_end - counted_start) / (end - start)
 
 
 def main():
@@ -68,14 +71,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         plugin = build_plugin(Path(folder))
         for case in (each for each in CASES if options.only in each[0]):
-            native, counted = (
-                executed(options.root, plugin, case, engine, 4)
-                - executed(options.root, plugin, case, engine, 2)
-                for engine in (False, True)
-            )
+            figure = ratio(options.root, plugin, case)
             workload, kernels, _, target = case
-            missed |= bool(target) and counted / native > target
-            print(f"{workload:14} {kernels:10} {counted / native:.3f}  target {target}", flush=True)
+            missed |= bool(target) and figure > target
+            print(f"{workload:14} {kernels:10} {figure:.3f}  target {target}", flush=True)
     sys.exit(missed)
 
 
