@@ -14,7 +14,7 @@ static void on_tick(int signal, siginfo_t *info, void *context) {
 int main(void) {
     long total = 0;
     handle(SIGALRM, on_tick, 0);
-    while (ticks < 200) {
+    for (int turn = 0; turn < 20; turn++) {
         tick_every(100);
         for (int round = 0; round < ROUNDS; round++) {
             __asm__ volatile("addss %%xmm1, %%xmm3; mulpd %%xmm1, %%xmm3" ::: "xmm3");
