@@ -45,7 +45,9 @@ def test_python_loop():
     assert (c.time_basis, c.flops_per_second) == ("counting", 50_000 / c.seconds)
 
 
-@pytest.mark.parametrize(("dtype", "name"), [("f4", "f32"), ("f8", "f64"), pytest.param("g", "f80", marks=needs_x86)])
+@pytest.mark.parametrize(
+    ("dtype", "name"), [("f4", "f32"), ("f8", "f64"), pytest.param("g", "f80", marks=needs_x86)]
+)
 def test_addition_under_its_own_precision(dtype, name):
     a = np.ones(2**20, dtype)
     with flopline.count() as c:
