@@ -1,7 +1,7 @@
 """The exact engine's cost on AArch64: instructions executed with it, over those without it.
 
 Emulation says nothing about time, so a QEMU plugin counts instructions, the engine's own included.
-A workload is run twice each way, and the second run counts, which leaves out translation.
+A workload is run three times each way, and the last run counts, which leaves out translation.
 Run `scripts/arm-python ROOT --build` first.
 """
 
@@ -18,17 +18,19 @@ HERE = Path(__file__).parent
 CASES = [
     ("matmul(512)", "NEOVERSEN1", 16, 1.02),
     ("matmul(512)", "ARMV8SVE", 32, 1.02),
+    ("matmul(512)", "NEOVERSEV1", 32, 1.02),
     ("python_loop()", "NEOVERSEN1", 16, 1.6),
     ("tiny_calls()", "NEOVERSEN1", 16, None),
 ]
 PROGRAM = """
 import os, flopline, overhead_workloads
 run = overhead_workloads.{workload}
-def twice():
-    run(), os.getppid(), run(), os.getppid()
-twice()
+def repeat(times):
+    for _ in range(times):
+        run(), os.getppid()
+repeat(3)
 with flopline.count() as block:
-    twice()
+    repeat(3)
 assert block.complete and block.flops
 """
 
@@ -58,7 +60,7 @@ def ratio(root, plugin, case):
     )
     if done.returncode:
         sys.exit(done.stderr)
-    start, end, *_, counted_start, counted_end = map(int, done.stderr.split())
+    _, start, end, *_, counted_start, counted_end = map(int, done.stderr.split())
     return (counted_end - counted_start) / (end - start)
 
 

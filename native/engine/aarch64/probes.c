@@ -63,8 +63,10 @@ static void emit_add_part(int reg, int part, int times) {
 
 static void finish_part(int part) { change_state((part + 1) << PARTS_SHIFT, PARTS | READS_FRAMES); }
 
-static void emit_add_to_counter(u32 counter, int part, int times) {
-    u32 offset = emit_reach(X17, COUNTER(counter));
+/* X17 may still be near the counter before, which is 0 if there was none. */
+static void emit_add_to_counter(u32 counter, u32 before, int part, int times) {
+    bool near = before && COUNTER(before) / 4096 == COUNTER(counter) / 4096;
+    u32 offset = near ? COUNTER(counter) % 4096 : emit_reach(X17, COUNTER(counter));
     emit_access(LOAD_64, X16, X17, offset);
     emit_add_part(X16, part, times);
     emit_access(STORE_64, X16, X17, offset);
@@ -93,14 +95,15 @@ void emit_count(const Instruction *first, const Instruction *end, int times) {
     u64 parts = 1ul << EXECUTIONS;
     for (const Instruction *i = first; i < end; i++)
         if (group_of(i) != NO_GROUP) parts |= 1ul << group_of(i);
-    for (; parts; parts &= parts - 1) {
+    for (u32 before = 0; parts; parts &= parts - 1) {
         int part = __builtin_ctzl(parts);
         u32 block = part == EXECUTIONS ? block_to_count(first, end) : part_block(first, end, part, out.fragment);
         if (!block) continue;
         u32 counter = counter_for(block);
         if (!(out.state & SPILLED)) emit_save();
-        if (counter) emit_add_to_counter(counter, part, times), finish_part(part);
+        if (counter) emit_add_to_counter(counter, before, part, times), finish_part(part);
         else emit_count_in_slot(block, part, times);
+        before = counter;
     }
     if (out.state & SPILLED) emit_restore();
 }
