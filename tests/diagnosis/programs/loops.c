@@ -71,13 +71,14 @@ LOOP subnormal(void) {
 }
 
 int main(void) {
+    int slowness = atoi(getenv("SLOWNESS") ?: "1"); /* of an emulator */
     for (unsigned i = 0; i < WORDS; i++)
         data[i] = 1, links[i] = (i * 1664525u + 1013904223u) % WORDS;
     for (int i = 0; i < STEPS; i++) order[i] = random() % WORDS, coins[i] = random() >> 9 & 1;
 #define RUN(loop)                                                                                 \
     {                                                                                             \
         long calls = 0;                                                                           \
-        for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;)                          \
+        for (clock_t end = clock() + slowness * CLOCKS_PER_SEC / 5; clock() < end;)               \
             for (int i = 0; i < 40; i++) loop(), calls++;                                         \
         printf(#loop " %ld\n", calls);                                                            \
     }
