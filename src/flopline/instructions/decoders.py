@@ -3,16 +3,21 @@
 An architecture's library, iced-x86 or Capstone, is imported only when its decoder is asked for.
 """
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from flopline.hardware.host import sve_bits
-from flopline.instructions.dataflow import Dataflow
-from flopline.instructions.listing import Listing, NameAt
 from flopline.profile.counts import Work
+
+if TYPE_CHECKING:
+    from flopline.instructions.dataflow import Dataflow
+    from flopline.instructions.listing import Listing, NameAt
 
 ARCHITECTURES = ("x86_64", "aarch64")
 
@@ -87,30 +92,36 @@ def decoder_for(architecture: str | None = None, vector_bits: int | None = None)
     return _arm(vector_bits or sve_bits() or 128)
 
 
+def _on_first_use(module: str, name: str) -> Callable[..., Any]:
+    """For what only the diagnosis needs, which a short run should not pay to import."""
+    load = cache(lambda: getattr(import_module(f"{__package__}.{module}"), name))
+    return lambda *arguments: load()(*arguments)
+
+
 @cache
 def _x86() -> Decoder:
-    from flopline.instructions import x86_dataflow, x86_flow, x86_listing, x86_work
+    from flopline.instructions import x86_flow, x86_work
 
     return Decoder(
         work_of=x86_work.work_of,
         unweighed_work=x86_work.work_of,
         broadcast_bytes=x86_work.broadcast_bytes,
         mask_lanes=x86_work.mask_lanes,
-        dataflow_of=x86_dataflow.dataflow_of,
-        listing=x86_listing.X86Listing,
+        dataflow_of=_on_first_use("x86_dataflow", "dataflow_of"),
+        listing=_on_first_use("x86_listing", "X86Listing"),
         decode=x86_flow.decode,
         label_at=x86_flow.label_at,
         labels_in=x86_flow.labels_in,
         repeats=x86_flow.repeats,
         ends_with_call=x86_flow.ends_with_call,
-        linkage_slot=x86_listing.linkage_slot,
+        linkage_slot=_on_first_use("x86_listing", "linkage_slot"),
         first_operand=x86_flow.first_operand,
     )
 
 
 @cache
 def _arm(bits: int) -> Decoder:
-    from flopline.instructions import arm_dataflow, arm_flow, arm_listing, arm_work
+    from flopline.instructions import arm_dataflow, arm_flow, arm_work
 
     return Decoder(
         work_of=partial(arm_work.work_of, bits),
@@ -118,12 +129,12 @@ def _arm(bits: int) -> Decoder:
         broadcast_bytes=partial(arm_work.broadcast_bytes, bits),
         mask_lanes=partial(arm_work.mask_lanes, bits),
         dataflow_of=partial(arm_dataflow.dataflow_of, bits),
-        listing=partial(arm_listing.ArmListing, bits),
+        listing=partial(_on_first_use("arm_listing", "ArmListing"), bits),
         decode=partial(arm_flow.decode, bits),
         label_at=partial(arm_flow.label_at, bits),
         labels_in=partial(arm_flow.labels_in, bits),
         repeats=arm_flow.repeats,
         ends_with_call=arm_flow.ends_with_call,
-        linkage_slot=arm_listing.linkage_slot,
+        linkage_slot=_on_first_use("arm_listing", "linkage_slot"),
         first_operand=partial(arm_flow.first_operand, bits),
     )
