@@ -48,6 +48,20 @@ def test_functions_and_lines_are_followed_as_they_move():
     assert [row.line for row in changes.tables["lines"]] == [1, 2, 3, 4]
 
 
+def test_copies_of_a_line_keep_their_own_counts():
+    def rows(source, *flops_by_line):
+        old = counted(("/x.py", 1, "f", 10), ("/x.py", 2, "f", 20), sources={"/x.py": "g()\n" * 2})
+        new = counted(
+            *(("/x.py", line, "f", flops) for line, flops in flops_by_line),
+            sources={"/x.py": source},
+        )
+        changes = diff(old, new).tables["lines"]
+        return sorted((row.line, row.old["flops"], row.new["flops"]) for row in changes)
+
+    assert rows("\ng()\n  g()\n", (2, 10), (3, 50)) == [(2, 10, 10), (3, 20, 50)]
+    assert rows("g()\n", (1, 20)) == [(1, 30, 20)]  # nothing tells which one went
+
+
 def test_a_change_in_flops_ranks_above_one_in_time():
     def timed(*rows):
         work = [Work({"f64/scalar": flops}) for _, _, flops in rows]

@@ -86,6 +86,8 @@ class _Row(NamedTuple):
     amounts: Amounts
     samples: int | None = None  # behind its time, if that was sampled
     time: Estimate | None = None  # if it has an interval of its own
+    copies: int = 1  # of a line's text in its function
+    turn: int = 0  # its place among them
 
 
 _Rows = Iterator[_Row]
@@ -165,11 +167,15 @@ def _functions(analysis: Analysis) -> _Rows:
 
 def _lines(analysis: Analysis) -> _Rows:
     holders = {(frame.file, frame.line): frame.function for frame in analysis.profile.frames}
+    alike = defaultdict(list)
     for row in analysis.lines:
         if row.file and row.line:
             text = source_at(analysis, row.file, row.line) or f"line {row.line}"
             change = Change(text, holders[row.file, row.line], file=row.file, line=row.line)
-            yield _Row(change, _amounts(row), row.samples)
+            alike[text, change.function, row.file].append(_Row(change, _amounts(row), row.samples))
+    for rows in alike.values():
+        rows.sort(key=lambda each: each.place.line or 0)
+        yield from (each._replace(turn=at, copies=len(rows)) for at, each in enumerate(rows))
 
 
 def _regions(analysis: Analysis) -> _Rows:
@@ -245,6 +251,9 @@ def _matched(
     old: dict[object, _Row] = {}
     new: dict[object, _Row] = {}
     lone_timings = table == "timings" and len(old_rows) == len(new_rows) == 1
+    copies = defaultdict(set)
+    for row in (*old_rows, *new_rows):
+        copies[row.place.name, row.place.function].add(row.copies)
     for rows, sums in ((new_rows, new), (old_rows, old)):
         for row in rows:
             place = row.place
@@ -252,7 +261,9 @@ def _matched(
             if sums is old:
                 file = files.get((file or "", place.function or place.name or ""), file)
                 library = libraries.get(library or "", library)
-            names = place.name, place.function, library
+            # Copies of a line are paired in order. If their number changed, only sums compare.
+            turn = row.turn if len(copies[place.name, place.function]) == 1 else None
+            names = place.name, place.function, library, turn
             # A script that is now imported by another still runs its own top-level lines.
             if table == "lines" and (names, place.file) in new:
                 file = place.file
