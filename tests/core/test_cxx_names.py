@@ -30,6 +30,10 @@ GEMM = (
             "_ZN2at8internal3runIZNS_6native12_GLOBAL__N_19LayerNormIfEEvvEUlllE_EEvlll",
             "LayerNorm::lambda",
         ),
+        (  # back-references count in base 36
+            "_ZN2at6native6serialIZZNSB_9templates3cpu14uniform_kernelIfEEvvENKUlvE_clEvEUlvE_EEvl",
+            "uniform_kernel::lambda",
+        ),
         ("ns::f<int>(double)", "ns::f<int>(double)"),
         ("__main__.a_long_python_function.<locals>.with_another_inside", None),
         ("libopenblas64_p-r0-0cf96a72.3.23.dev.so+0x1234", None),

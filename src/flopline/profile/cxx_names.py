@@ -10,7 +10,7 @@ _NOISE = re.compile(r"\(anonymous namespace\)::|\[abi:\w+\]| \[clone [^]]*\]")
 _OPERATOR = re.compile(r"(?<!\w)operator(\(\)|<=>|<<=?|>>=?|[<>]=?|->\*?)")
 _INNERMOST = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
 _LAST_NAME = re.compile(r"(?:[\w~]+::)*(?:operator[^\w\s]*|[\w~]+)\Z")
-_MANGLED_SCOPE = re.compile(r"[ZNKL]*(?:S\d*[_t])?(\d+)")
+_MANGLED_SCOPE = re.compile(r"[ZNKL]*(?:S[\dA-Z]*_|St)?(\d+)")
 _WORD = re.compile(r"\.[\w.]+|\w+(?:#\d+)?")
 _HIDE, _SHOW = str.maketrans("<>()", "\1\2\3\4"), str.maketrans("\1\2\3\4", "<>()")
 
