@@ -6,6 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 from support import run_flopline
 
+from flopline.report import text
 from flopline.report.document import Number, Paragraph, Place, Section, Table
 from flopline.report.markdown import render
 
@@ -61,3 +62,11 @@ def test_run_show_and_diff_write_it(tmp_path):
     assert "### `nap.py:2`: " in run and "```\ntime.sleep(0.3)\n```" in run
     assert "**Remedy:** " in run and "**Remedy:** " in show
     assert "table" in read(diff)[0]
+
+
+def test_no_form_advises_a_flag_that_would_show_no_more():
+    sections = [Section("Modules", 1, [Paragraph("… and 2 more (--all shows them)", "note")])]
+    for draw in (text.render, render):
+        assert "--all" in draw(sections)
+        assert "(further down)" in draw(sections, everything=True)
+    assert "(the summary has them)" in text.render(sections, more="the summary has them")

@@ -9,6 +9,7 @@ from flopline.profile.cxx_names import brief, brief_names
 from flopline.profile.lines import FileNames, label_of
 
 _Entry = TypeVar("_Entry")
+MORE, SHOWN_BELOW = "--all shows them", "further down"  # where to find what a section leaves out
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,17 @@ class Section:
     detail: bool = False  # left out of the text report unless all of it is asked for
     # Most important first, and before the parts. Text shows as many as keep it all on one screen.
     items: list[Item] = field(default_factory=list)
+
+
+def pointing_to(section: Section, more: str) -> Section:
+    """For a form in which `--all` is not the way to the rest."""
+    parts = [
+        replace(part, text=part.text.replace(f"({MORE})", f"({more})"))
+        if isinstance(part, Paragraph) and part.tone == "note"
+        else part
+        for part in section.parts
+    ]
+    return replace(section, parts=parts)
 
 
 def told_apart(sections: Iterable[Section], names: FileNames) -> list[Section]:

@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, printable
+from flopline.report.document import (
+    SHOWN_BELOW,
+    Cell,
+    Number,
+    Paragraph,
+    Place,
+    Section,
+    Table,
+    pointing_to,
+    printable,
+)
 
 _MOST_ITEMS = 10
 _MORE = "`--all` shows them"
@@ -16,7 +26,7 @@ _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 def render(sections: Iterable[Section], *, everything: bool = False) -> str:
     blocks = []
-    for section in sections:
+    for section in (pointing_to(each, SHOWN_BELOW if everything else _MORE) for each in sections):
         if section.parts and (everything or not section.detail):
             blocks.append(f"## {_prose(section.title)}")
             items = section.items if everything else section.items[:_MOST_ITEMS]

@@ -8,7 +8,18 @@ from typing import TextIO
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from flopline import units
-from flopline.report.document import Cell, Number, Paragraph, Place, Section, Table, printable
+from flopline.report.document import (
+    MORE,
+    SHOWN_BELOW,
+    Cell,
+    Number,
+    Paragraph,
+    Place,
+    Section,
+    Table,
+    pointing_to,
+    printable,
+)
 
 WIDTH = 80
 _SCREEN = 23  # lines; a 24th parts the report from what came before it
@@ -34,11 +45,11 @@ def render(
     everything: bool = False,
     width: int = WIDTH,
     colour: bool = False,
-    more: str = "--all shows them",
+    more: str = MORE,
 ) -> str:
     """The first screen or, with `everything`, all sections and rows. `more` leads to the rest."""
     drawn, room = [], _SCREEN
-    for section in sections:
+    for section in (pointing_to(each, SHOWN_BELOW if everything else more) for each in sections):
         if section.parts and (everything or not section.detail):
             lines = [
                 f"\x1b[{_STYLES[style]}m{line}\x1b[0m" if colour and style in _STYLES else line

@@ -5,7 +5,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,7 +18,16 @@ from flopline.analysis.changes import Diff
 from flopline.profile.model import Profile
 from flopline.report.contents import plots_of, sections_of
 from flopline.report.diff_sections import EDITS, LINES, sections_of_diff
-from flopline.report.document import Name, Number, Paragraph, Place, Section, printable
+from flopline.report.document import (
+    SHOWN_BELOW,
+    Name,
+    Number,
+    Paragraph,
+    Place,
+    Section,
+    pointing_to,
+    printable,
+)
 from flopline.report.html.comparison import Comparison
 from flopline.report.html.explanations import MOST_ROWS, Explanations
 from flopline.report.html.flame import flame_data
@@ -119,21 +128,13 @@ def _stands_first(profile: Profile, section: Section) -> bool:
 
 def _blocks(sections: Iterable[Section], page_title: str) -> list[Block]:
     return [
-        Block("Summary" if each.title in (page_title, "") else each.title, _for_a_page(each))
+        Block(
+            "Summary" if each.title in (page_title, "") else each.title,
+            pointing_to(each, SHOWN_BELOW),
+        )
         for each in sections
         if each.parts
     ]
-
-
-def _for_a_page(section: Section) -> Section:
-    """A page has every section, with no flag."""
-    parts = [
-        replace(part, text=part.text.replace("(--all shows them)", "(further down)"))
-        if isinstance(part, Paragraph)
-        else part
-        for part in section.parts
-    ]
-    return replace(section, parts=parts)
 
 
 def _page(title: str, blocks: list[Block], **values: object) -> str:
