@@ -4,6 +4,7 @@ import pytest
 
 from flopline.analysis import Analysis
 from flopline.analysis.changes import diff, summary_of_diff
+from flopline.analysis.scopes import peak_share
 from flopline.api.results import Result
 from flopline.profile.builder import Builder
 from flopline.profile.code import JIT, Frame, Function
@@ -79,6 +80,20 @@ def test_a_model_at_the_f32_peak_is_told_of_higher_ones(tiles, ratios):
     profile = second_of(F32, tiles=tiles)
     assert Analysis(profile).summary["lower_precision"] == {"seconds": 1.0, "peak_ratios": ratios}
     assert "Lower precision could be faster" in repr(Result(profile))
+
+
+@pytest.mark.parametrize(("flops", "share"), [(90 * G, pytest.approx(0.9)), (400 * G, None)])
+def test_a_time_too_short_for_its_arithmetic_has_no_share_of_the_peak(flops, share):
+    analysis = Analysis(second_of(Work({"f32/512": flops}, {"avx512/512": 3 * G}, G)))
+    assert peak_share(analysis, analysis.lines[0]) == share
+
+
+def test_a_program_that_was_seldom_seen_computing_has_no_place_on_the_roofline():
+    profile = second_of(F32)
+    (computing,) = profile.sampling.samples
+    computing.samples = 2
+    profile.sampling.samples.append(Sample(computing.stack, None, "waiting", False, None, 9.0, 18))
+    assert Analysis(profile).program_point is None
 
 
 def test_numpy_is_not_told_of_types_that_it_lacks():

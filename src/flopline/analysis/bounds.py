@@ -125,9 +125,11 @@ def program_point(analysis: Analysis) -> Point | None:
     """The diagnosed statements together, without start-up."""
     rows = [row for row, _ in analysis.statement_points if row.samples >= LEAST_SAMPLES]
     causes = [cause for row in rows for cause in row.causes]
-    if not (seconds := sum(row.computing_seconds for row in rows)):
+    works = [work for row in rows for work in row.work]
+    seconds = sum(row.computing_seconds for row in rows)
+    if not seconds or sum(work.samples for work in works) < LEAST_SAMPLES:  # the rest were waits
         return None
-    point = _point("whole program", [work for row in rows for work in row.work], causes, seconds)
+    point = _point("whole program", works, causes, seconds)
     # The ranks of an MPI job may have run on several machines, which share no roof.
     ranks = {process.rank for process in analysis.profile.processes} - {None}
     fraction = point.fraction if len(ranks) < 2 else None

@@ -18,6 +18,8 @@ from flopline.profile.scopes import Scope
 if TYPE_CHECKING:
     from flopline.analysis import Analysis
 
+_MOST_OF_PEAK = 1.25  # a peak that was measured on a busy host can be a little low
+
 
 @dataclass
 class RegionRow:
@@ -124,11 +126,14 @@ def _measurer(
 
 
 def peak_share(analysis: Analysis, measures: Measures) -> float | None:
-    """How much of its time the arithmetic would take at this CPU's peak, on the same threads."""
+    """How much of its time the arithmetic would take at this CPU's peak, on the same threads.
+
+    None if it needs more than all of it, which shows that the time is too coarse.
+    """
     profile, seconds = analysis.profile, measures.working_seconds
     if not profile.ceilings or not seconds or measures.samples < LEAST_SAMPLES:
         return None
     seconds -= measures.engine_seconds or 0.0
     threads = max(min(measures.threads, int(usable_cpus(profile))), 1)
     least = Roofs(profile.ceilings, threads).arithmetic_seconds(measures)
-    return min(least / seconds, 1.0) if least and seconds > 0 else None
+    return min(least / seconds, 1.0) if least and least < _MOST_OF_PEAK * seconds else None
