@@ -115,7 +115,7 @@ Entered request_natively(u64 request, u64 argument) {
     if (request != REQUEST_START) return (Entered){0, NULL};
     if (!header) settings = *(Settings *)argument;
     Thread *thread = (header ? adopt_process() : open_engine(NULL)) ? start() : NULL;
-    if (thread) take_over_threads(thread);
+    if (thread) take_over_threads(thread), check_vector_length();
     return (Entered){thread ? (u64)header : 0, thread};
 }
 

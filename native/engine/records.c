@@ -44,6 +44,10 @@ void give_up(enum Gap why) {
 
 void give_up_on_records(void) { give_up(refusal.why); }
 
+void check_vector_length(void) {
+    if (LOAD(running) && vector_bytes() != header->vector_bytes) give_up(GAP_VECTOR_LENGTH);
+}
+
 Limits current_limits(void) {
     struct rlimit space, file;
     SYS(getrlimit, RLIMIT_AS, &space);

@@ -171,6 +171,8 @@ extern Header *header;
 void give_up(enum Gap why);
 /* The same, for the reason that the records last failed to grow. */
 void give_up_on_records(void);
+/* All of a record's blocks are for one length. Gives up if the calling thread has another. */
+void check_vector_length(void);
 Limits current_limits(void);
 /* `folder` is NULL when the record is for this process's own eyes. */
 bool records_open(const char *folder, unsigned shrink);

@@ -89,7 +89,12 @@ def test_the_engines_own_faults_go_unnoticed(name, count_emulated, tmp_path):
 
 @pytest.mark.parametrize(
     ("what", "words"),
-    [("matrix", "(SME)"), ("length", "vector length"), ("unknown", "did not know the instruction")],
+    [
+        ("matrix", "(SME)"),
+        ("length", "vector length"),
+        ("length, then a block", "vector length"),
+        ("unknown", "did not know the instruction"),
+    ],
 )
 def test_what_the_engine_cannot_follow_carries_on_uncounted(what, words, count_emulated):
     output, profile = count_emulated("aarch64/beyond_the_engine.c", what)

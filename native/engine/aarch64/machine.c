@@ -67,11 +67,6 @@ u64 take_return_address(Thread *thread) { return thread->registers[X30]; }
 
 void serve_machine_exit(Thread *thread) { (void)thread; } /* no probe has one */
 
-/* All of a record's blocks are for one length. */
-static void check_vector_length(void) {
-    if (LOAD(running) && vector_bytes() != header->vector_bytes) give_up(GAP_VECTOR_LENGTH);
-}
-
 u64 finish_syscall(Thread *thread, long result) {
     if (thread->syscall_number == __NR_prctl) check_vector_length();
     thread->registers[X0] = result;
