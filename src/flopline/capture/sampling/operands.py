@@ -16,6 +16,8 @@ from flopline.profile.model import Profile
 from flopline.profile.operands import Operand, Operands
 
 _LOOKS = (4, 8, 16, 32, 64, 256)  # a statement is looked at when it was sampled this often
+# A loop's variables take turns at a few addresses, so two executions can seem to be one.
+_MOST_RETRIES = 16
 _SHARE, _ADVANCE = 0.01, 0.05  # looking may take this share of the time, and these seconds more
 _MOST_BYTES = 2**25  # of an array whose contents are compared
 _MOST_LINES = 12
@@ -33,6 +35,7 @@ class _Look(NamedTuple):
 class _Statement:
     operands: Operands
     unconfirmed: _Look | None = None
+    retries: int = 0
     moments: set[int] = field(default_factory=set)
     checksums: dict[str, set[int | None]] = field(default_factory=dict)
 
@@ -103,6 +106,13 @@ class OperandWatch:
     def _look(self, key: tuple[int, int], variables: Variables, frames: list[int]) -> None:
         text = _statement_at(self._frame(key[1]))
         scopes = [variables.of_frame(each) for each in frames]
+        # A statement cannot rebind variables before it ends, so each set of them is one execution.
+        moment = hash(tuple(tuple(scope.values()) for scope in scopes))
+        known = self._statements.get(key)
+        if known and known.moments == {moment} and known.retries < _MOST_RETRIES:
+            known.retries += 1
+            self._looks[key] -= 1
+            return
         objects = {name: _find(variables, scopes[0], name) for name in _NAME.findall(text)}
         arrays: dict[str, Operand] = {}
         for name, (found, address) in objects.items():
@@ -117,11 +127,9 @@ class OperandWatch:
         }
         if not arrays and not any(checksums.values()):
             return
-        if not (known := self._statements.get(key)):
+        if not known:
             known = self._statements[key] = _Statement(Operands(key[1], list(arrays.values())))
             self._profile.operands.append(known.operands)
-        # A statement cannot rebind variables before it ends, so each set of them is one execution.
-        moment = hash(tuple(tuple(scope.values()) for scope in scopes))
         known.unconfirmed = _Look(list(arrays.values()), moment, checksums)
 
 
