@@ -62,6 +62,7 @@ _WINDOW_SECONDS = 0.01
 _DRIFT: dict[Metric, int] = {"heap": 48_000, "python_blocks": 600, "device": 48_000, "events": 16}
 _DRIFT |= {"files": 4, "threads": 4, "virtual": 4_000_000}
 _MOST_HISTORIES = 64  # of live amounts, and of samples, for one loop
+_STRAY_BLOCKS = 100  # that free lists or other threads can add to the count during a call
 _NEVER = sys.maxsize
 
 
@@ -166,6 +167,7 @@ class Watcher:
         self.notes: dict[str, None] = {}
         self._began = time.perf_counter()
         self._spent = self._spent_cpu = 0.0
+        self._listeners_blocks = 0  # that `after_reading` kept, as when it first imports a module
         self._busy = threading.Lock()
         self._process: int | None = os.getpid()
         self._window: _OpenWindow | None = None
@@ -268,7 +270,7 @@ class Watcher:
         if heap:
             gauges["heap"] = heap[0] - sum(each.own_bytes for each in own) - 8 * events
             gauges["heap_free"] = heap[1]
-        gauges["python_blocks"] -= sum(map(len, own)) + 2 * events
+        gauges["python_blocks"] -= sum(map(len, own)) + 2 * events + self._listeners_blocks
         if "threads" in gauges:
             gauges["threads"] -= sampling
         counters = self.tracker.steady_counters()
@@ -279,8 +281,10 @@ class Watcher:
         if state.device_results and done >= state.trace_ended + state.device_results.iterations:
             state.device_window = state.device_results.survivors() or state.device_window
         state.plan_reading(done, time.thread_time() - start, self._has_time)
+        blocks = sys.getallocatedblocks()
         for callback in tuple(self.after_reading):
             callback(state)
+        self._listeners_blocks += max(sys.getallocatedblocks() - blocks - _STRAY_BLOCKS, 0)
 
     def _wants_window(self, state: LoopState, done: int) -> bool:
         if done < max(LONG // 2, state.window_started * 5 // 4) or not state.is_drifting():
