@@ -19,8 +19,9 @@ for _ in a_while(): objects * objects
 
 
 @pytest.fixture(scope="module")
-def summary():
-    return summary_from("run", "-c", PROGRAM)
+def summary(tmp_path_factory):
+    (script := tmp_path_factory.mktemp("calls") / "calls.py").write_text(PROGRAM)
+    return summary_from("run", script)
 
 
 @pytest.mark.parametrize(

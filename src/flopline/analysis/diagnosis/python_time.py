@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _MANY_CALLS = 0.08  # of a statement's time in the interpreter, which few large calls never take
 _LIBRARY_BYTECODE = 0.25  # with less native time for each second of it, the library loops in Python
+_PYTHON_LOOP = 0.25  # of the time in the interpreter: with so much bytecode, Python loops
 _CALLED_BACK = 0.15  # of a statement's time
 _FLAG_CHECKS = re.compile(r"fe(test|clear)except|floatstatus")
 
@@ -88,11 +89,13 @@ def name_objects(
     So the samples may all miss such a loop, and then the statement's arrays show it.
     """
     names = (work.function.name for work in works if work.function and work.cpu_seconds)
-    has_objects = any(each.dtype == "object" for each in statement.arrays) or any(
-        re.match(OBJECT_LOOPS, name) for name in names
-    )
     bytecode = seconds_of(each for each in python if runs_bytecode(analysis, each))
-    if has_objects and bytecode < _MANY_CALLS * seconds_of(python):
+    if any(each.dtype == "object" for each in statement.arrays):
+        is_objects = bytecode < _PYTHON_LOOP * seconds_of(python)
+    else:
+        in_loops = any(re.match(OBJECT_LOOPS, name) for name in names)
+        is_objects = in_loops and bytecode < _MANY_CALLS * seconds_of(python)
+    if is_objects:
         for cause in (each for each in causes if each.id is CauseId.INTERPRETER):
             cause.explanation = "It works on arrays of Python objects, one object at a time."
             cause.remedy = OBJECTS
