@@ -1,4 +1,4 @@
-"""Each statement's comment names its finding. Each runs for a quarter of a second."""
+"""Each statement's comment names its finding. Each runs for half a second."""
 
 import time
 
@@ -7,7 +7,7 @@ import scipy.fft
 
 
 def a_while():
-    end, step = time.thread_time() + 0.25, 0
+    end, step = time.thread_time() + 0.5, 0
     while time.thread_time() < end:
         yield (step := step + 1)
 
@@ -28,6 +28,8 @@ Model().run(np.ones(200))
 prime, smooth = np.ones(10_007), np.ones(10_000)
 table = np.arange(300_000, dtype=np.uint64)
 single, swapped = np.ones(50_000, np.float32), np.ones((500, 200), ">f8")[::2]
+for _ in a_while():
+    swapped.sum() + single[0]  # None
 for step in a_while():
     prime[0] = step
     scipy.fft.rfft(prime)  # slow-path
@@ -36,5 +38,3 @@ for step in a_while():
     scipy.fft.rfft(smooth)  # None
 for step in a_while():
     np.searchsorted(table, step)  # slow-path
-for _ in a_while():
-    swapped.sum() + single[0]  # None

@@ -16,7 +16,8 @@ from flopline.profile.model import Profile
 from flopline.profile.operands import Operand, Operands
 
 _LOOKS = (4, 8, 16, 32, 64, 256)  # a statement is looked at when it was sampled this often
-# A loop's variables take turns at a few addresses, so two executions can seem to be one.
+# A look is made again if an array was freed under it, or if it seems to be of the same execution as
+# the one before: a loop's variables take turns at a few addresses.
 _MOST_RETRIES = 16
 _SHARE, _ADVANCE = 0.01, 0.05  # looking may take this share of the time, and these seconds more
 _MOST_BYTES = 2**25  # of an array whose contents are compared
@@ -35,7 +36,6 @@ class _Look(NamedTuple):
 class _Statement:
     operands: Operands
     unconfirmed: _Look | None = None
-    retries: int = 0
     moments: set[int] = field(default_factory=set)
     checksums: dict[str, set[int | None]] = field(default_factory=dict)
 
@@ -61,6 +61,7 @@ class OperandWatch:
         self._profile = profile
         self._seen: Counter[tuple[int, int]] = Counter()
         self._looks: Counter[tuple[int, int]] = Counter()
+        self._retries: Counter[tuple[int, int]] = Counter()
         self._statements: dict[tuple[int, int], _Statement] = {}
         self._earliest = time.monotonic() - _ADVANCE / _SHARE
 
@@ -96,23 +97,25 @@ class OperandWatch:
         reserve = looks / len(_LOOKS) * _ADVANCE / _SHARE
         if is_due and time.monotonic() > self._earliest + reserve:
             assert thread.walk and process.reader
-            self._looks[key] += 1
             frames = [thread.walk.frames[depth][-1] for depth, _ in depths[:3]]
-            spent = time.thread_time()
+            spent, told = time.thread_time(), False
+            may_retry = self._retries[key] < _MOST_RETRIES
             with suppress(OSError, ValueError):
-                self._look(key, process.reader.variables(), frames)
+                told = self._look(key, process.reader.variables(), frames, may_retry)
+            (self._retries if may_retry and not told else self._looks)[key] += 1
             self._earliest += (time.thread_time() - spent) / _SHARE
 
-    def _look(self, key: tuple[int, int], variables: Variables, frames: list[int]) -> None:
+    def _look(
+        self, key: tuple[int, int], variables: Variables, frames: list[int], may_retry: bool
+    ) -> bool:
+        """False if it was put off."""
         text = _statement_at(self._frame(key[1]))
         scopes = [variables.of_frame(each) for each in frames]
         # A statement cannot rebind variables before it ends, so each set of them is one execution.
         moment = hash(tuple(tuple(scope.values()) for scope in scopes))
         known = self._statements.get(key)
-        if known and known.moments == {moment} and known.retries < _MOST_RETRIES:
-            known.retries += 1
-            self._looks[key] -= 1
-            return
+        if may_retry and known and known.moments == {moment}:
+            return False
         objects = {name: _find(variables, scopes[0], name) for name in _NAME.findall(text)}
         arrays: dict[str, Operand] = {}
         for name, (found, address) in objects.items():
@@ -126,11 +129,12 @@ class OperandWatch:
             if name in objects and objects[name][0] == name
         }
         if not arrays and not any(checksums.values()):
-            return
+            return True
         if not known:
             known = self._statements[key] = _Statement(Operands(key[1], list(arrays.values())))
             self._profile.operands.append(known.operands)
         known.unconfirmed = _Look(list(arrays.values()), moment, checksums)
+        return True
 
 
 def _statement_at(frame: Frame) -> str:
