@@ -1,7 +1,6 @@
 #include "thread.h"
 
 /* flopline/capture/exact/records.py knows these. */
-#define CHECK_OFFSET(field, offset) _Static_assert(offsetof(Thread, field) == offset, #field)
 CHECK_OFFSET(slot_mask, 56);
 CHECK_OFFSET(tid, 88);
 CHECK_OFFSET(in_gate, 92);

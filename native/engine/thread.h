@@ -144,6 +144,9 @@ struct Thread {
     i64 counters[MOST_COUNTERS];
 };
 
+/* For the fields that assembly or the launcher finds by their offsets. */
+#define CHECK_OFFSET(field, offset) _Static_assert(offsetof(Thread, field) == offset, #field)
+
 #define SYSCALL_ARGUMENTS 6
 static inline int syscall_register(int argument) {
     return (const u8[SYSCALL_ARGUMENTS])SYSCALL_REGISTERS[argument];

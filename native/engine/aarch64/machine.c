@@ -2,7 +2,6 @@
 #include "offsets.h"
 #include "switch.h"
 
-#define CHECK_OFFSET(field, offset) _Static_assert(offsetof(Thread, field) == offset, #field)
 CHECK_OFFSET(spills, THREAD_SPILLS);
 CHECK_OFFSET(registers, THREAD_REGISTERS);
 CHECK_OFFSET(flags, THREAD_FLAGS);

@@ -4,7 +4,6 @@
 #include "offsets.h"
 #include "thread.h"
 
-#define CHECK_OFFSET(field, offset) _Static_assert(offsetof(Thread, field) == offset, #field)
 CHECK_OFFSET(registers, THREAD_REGISTERS);
 CHECK_OFFSET(flags, THREAD_FLAGS);
 CHECK_OFFSET(self, THREAD_SELF);
