@@ -1,5 +1,6 @@
 """The target's processes as they come and go. Each tick joins their stacks to their addresses."""
 
+import errno
 import os
 import time
 from collections import Counter
@@ -33,6 +34,7 @@ from flopline.profile.code import Frame, awaits_work
 from flopline.profile.lines import frames_called
 
 _ATTEMPTS = 4  # to read a stack that keeps changing
+_REFUSALS = errno.EPERM, errno.EACCES, errno.ENOSYS
 
 # The Python stack that some CPU time went to, and how much.
 Charge = tuple[int | None, float]
@@ -52,7 +54,7 @@ class WatchedProcess:
         self.libraries: set[str] = set()
         self.interpreters: set[str] = set()  # those of `libraries` that are CPython
         self.unknown_python: str | None = None
-        self.unreadable = False
+        self.unreadable: int | None = None  # the error with which its memory is refused
         self.code: dict[int, tuple[bytes, int]] = {}  # around addresses that are in no file
         self.jit_objects = JitObjects(pid)
         self.register_samples = RegisterSamples(pid)
@@ -87,6 +89,10 @@ class WatchedProcess:
     @property
     def is_python(self) -> bool:
         return self._reader is not None
+
+    @property
+    def _has_stacks(self) -> bool:
+        return self.is_python and not self.unreadable
 
     def add_mapping(self, mapping: Mapping) -> None:
         self.space.add(mapping)
@@ -162,7 +168,7 @@ class WatchedProcess:
         except ValueError:
             return  # the list was changing; the stacks of the last tick stand
         except OSError as error:
-            self.unreadable = isinstance(error, PermissionError)
+            self.unreadable = error.errno if error.errno in _REFUSALS else None
             states = []
         callers: dict[int, Thread] = {}
         self._states = {}
@@ -179,7 +185,7 @@ class WatchedProcess:
 
     def threads_at_work(self) -> tuple[int, int]:
         """How many run, and how many more are blocked in the middle of the user's work."""
-        if not self.is_python:
+        if not self._has_stacks:
             return int(any(thread.fresh for thread in self.threads.values())), 0
         running = sum(each.running or each.blocked.doing == "gil" for each in self._callers)
         return running, sum(map(self._is_blocked_in_work, self._callers))
@@ -212,8 +218,8 @@ class WatchedProcess:
             thread.wait = Wait(None, alike[thread.stack], running + others, main_runs)
 
     def charge_if_blocked(self, elapsed: float) -> None:
-        """For a program without Python, whose main thread's time is the run's."""
-        if not self.is_python and (main := self.threads.get(self._main_tid)):
+        """For a program without Python stacks, whose main thread's time is the run's."""
+        if not self._has_stacks and (main := self.threads.get(self._main_tid)):
             main.look_if_blocked()
             if not main.running:
                 main.charge_blocked(
@@ -263,6 +269,11 @@ class WatchedProcess:
                     self._entered_from[mapping] = thread.stack
             if used := thread.charge_tick(elapsed, late, None if period is None else now - period):
                 charges.append((thread.stack, used))
+        # With neither stacks nor addresses, all that can be seen is that it runs.
+        blind = period is None and not self._has_stacks
+        if blind and (main := self.threads.get(self._main_tid)) and main.state() == b"R":
+            main.charge_unseen(elapsed)
+            charges.append((None, elapsed))
         threads = self.threads.values()
         if busy := [
             each for each in threads if each.fresh or (each.kernel.huge_bytes and not each.walk)

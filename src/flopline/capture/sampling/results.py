@@ -1,5 +1,6 @@
 """Names the places that the sampler tallied, and turns them into the facts of a profile."""
 
+import errno
 import os
 import random
 from collections import Counter, defaultdict
@@ -383,7 +384,9 @@ def _notes(sampler: Sampler) -> list[str]:
     everyone = sampler.tree.everyone
     if isinstance(sampler.source, Tracer) and sampler.source.forbidden:
         notes.append(f"Native functions were not sampled: ptrace failed, and {sampler.no_rings}.")
-    if any(process.unreadable for process in everyone):
+    if any(process.unreadable == errno.ENOSYS for process in everyone):
+        notes.append("Python lines were not sampled: this system has no process_vm_readv.")
+    elif any(process.unreadable for process in everyone):
         notes.append(f"Python lines were not sampled, for want of permission: {_PTRACE_REMEDY}.")
     for path in sorted({each.unknown_python for each in everyone if each.unknown_python}):
         notes.append(no_lines_note(path))

@@ -146,6 +146,9 @@ class Thread:
     def charge_blocked(self, stack: int | None, elapsed: float) -> None:
         self._charge(ThreadState(stack, BLOCKED, doing=self.blocked.doing, wait=self.wait), elapsed)
 
+    def charge_unseen(self, elapsed: float) -> None:
+        self._charge(ThreadState(None, UNSEEN), elapsed)
+
     def still_asleep(self) -> bool:
         """Whether it has not run since before its stack was last read."""
         return self._slept_through and self._schedstat.read() == self._clocks
