@@ -114,3 +114,9 @@ def test_noisy_ceilings_and_the_programs_roof_are_noted():
 def test_a_profile_of_the_first_release_gets_what_its_counts_prove():
     shown = screen(Analysis(store.load(Path(__file__).with_name("stored") / "run.flopline")))
     assert "| b = a @ a arithmetic" in shown and AT_THE_LIMIT in shown
+
+
+def test_a_name_that_is_cut_keeps_its_offset():
+    rows = [["libscipy_openblas64_-7220728c.so+0x722b00"], ["dgemm_kernel_NEOVERSEN1_and_more"]]
+    _, *lines = text.table_lines(["function"], rows, 22, cut=True)
+    assert lines == ["  libscipy_o…+0x722b00", "  dgemm_kernel_NEOVER…"]

@@ -50,6 +50,22 @@ def test_stripped_code_goes_by_its_offset_and_not_by_its_neighbour(library):
     assert names_over(path, extents["hidden"]) == {f"liba.so+{extents['hidden'][0]:#x}"}
 
 
+def test_assembly_with_no_size_and_no_unwind_record_reaches_to_the_next_function(tmp_path):
+    """As OpenBLAS's kernels are on Arm."""
+    kernel = ".type {0}, %function\n{0}: .fill 6000\n".format
+    (tmp_path / "a.s").write_text(f".text\n.globl shown\n{kernel('shown')}{kernel('unlisted')}")
+    (tmp_path / "a.c").write_text(SOURCE)
+    flags = tmp_path / "a.c", "-shared", "-fPIC", "-Wl,-z,noexecstack"
+    path = compile_c(tmp_path / "a.s", tmp_path / "liba.so", *flags)
+    rows = map(str.split, subprocess.check_output(["nm", path], text=True).splitlines())
+    starts = {row[2]: int(row[0], 16) for row in rows if len(row) == 3}
+    for name in ("shown", "unlisted"):
+        assert names_over(path, (starts[name], 6000)) == {name}
+    assert names_over(path, (starts["hidden"], 1)) == {"hidden"}
+    subprocess.run(["strip", path, "-o", stripped := tmp_path / "libb.so"], check=True)
+    assert "shown" not in names_over(stripped, (starts["unlisted"], 6000))
+
+
 def test_a_separate_debug_file_names_stripped_code(library, tmp_path, monkeypatch):
     path, extents = library
     (folder := tmp_path / ".build-id/ab").mkdir(parents=True)

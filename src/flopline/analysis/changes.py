@@ -23,7 +23,7 @@ from flopline.analysis.operation_costs import frame_of, rows_of
 from flopline.analysis.speedups import timings_of
 from flopline.analysis.summary import SCHEMA_VERSION
 from flopline.errors import FloplineError
-from flopline.profile.code import FLOPLINE
+from flopline.profile.code import FLOPLINE, OFFSET
 from flopline.profile.lines import NO_LINE, Location
 from flopline.profile.model import Profile
 from flopline.timing import statistics
@@ -407,7 +407,6 @@ def _judged(row: Change) -> dict[str, object]:
 
 _MODULE = "<module>"
 UNNAMED = "(unnamed code)"
-_OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _CLONE = re.compile(r"( \[clone [^\]]*\]|\.(constprop|isra|part|cold|lto_priv|llvm)(\.\d+)*)+$")
 
 
@@ -481,7 +480,7 @@ def _shared_end(a: str, b: str) -> int:
 
 def lasting_name(name: str) -> str:
     """A native function's name without what changes from build to build."""
-    return UNNAMED if _OFFSET.search(name) else _CLONE.sub("", name)
+    return UNNAMED if OFFSET.search(name) else _CLONE.sub("", name)
 
 
 def library_pairs(old: Profile, new: Profile) -> dict[str, str]:

@@ -34,8 +34,8 @@ class CodeFile(NamedTuple):
 
 
 class _SymbolTable:
-    def __init__(self, elf: Elf, symbols: Section, strings: Section) -> None:
-        self.elf = elf
+    def __init__(self, elf: Elf, symbols: Section, strings: Section, *, complete: bool) -> None:
+        self.elf, self.complete = elf, complete
         self._strings = strings.offset
         self._table = elf.view(symbols.offset, symbols.size)
         large = symbols.size > _WORTH_CACHING
@@ -108,18 +108,31 @@ class _FileFunctions:
         return unwound if unwound and address in unwound else None
 
     def _read(self, symbols: _SymbolTable, place: int) -> tuple[int, str]:
-        """A symbol with no size, as assembly has, takes that of its unwind record."""
         start, (size, name) = symbols.starts[place], symbols.at(place)
-        if not size and (unwound := self._elf.unwind_range(start)) and unwound.start == start:
-            size = len(unwound)
-        return start + size, demangle(name)
+        return start + size if size else self._end_of_unsized(symbols, place), demangle(name)
+
+    def _end_of_unsized(self, symbols: _SymbolTable, place: int) -> int:
+        """Assembly often gives no size. Such a function ends where its unwind record does.
+
+        With no record it reaches to the next function, if the table is known to list them all.
+        """
+        start = symbols.starts[place]
+        if (unwound := self._elf.unwind_range(start)) and start in unwound:
+            return unwound.stop if unwound.start == start else start
+        homes = (range(each.address, each.address + each.size) for each in self._elf.code_sections)
+        if not symbols.complete or not (home := next((h for h in homes if start in h), None)):
+            return start
+        end = min([home.stop, *symbols.starts[place + 1 : place + 2]])
+        while (unwound := self._elf.unwind_range(end - 1)) and start < unwound.start < end:
+            end = unwound.start
+        return end
 
 
 def _best_symbols(elf: Elf, path: str) -> _SymbolTable | None:
     debug = None if elf.symbol_table(complete=True) else separate_file(elf, path)
     for source, complete in ((elf, True), (debug, True), (elf, False)):
         if source and (table := source.symbol_table(complete=complete)):
-            return _SymbolTable(source, *table)
+            return _SymbolTable(source, *table, complete=complete)
     return None
 
 

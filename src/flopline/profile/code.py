@@ -14,6 +14,7 @@ _OPENMP = re.compile(r"/lib[gi]?omp5?[-.][^/]*$")
 # A path with one of these in it is an installed package's, whichever Python runs the target.
 LIBRARY_PATHS = ("/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3", "<frozen ")
 SYSTEM_FOLDERS = ("/usr/lib", "/lib/x86_64", "/lib/aarch64", "/lib64/")
+OFFSET = re.compile(r"\+0x[0-9a-f]+$")  # ends the name of a function that has no symbol
 _IMPORTER = "<frozen importlib"
 # The files through which an import or a compilation begins.
 SET_UP_PATHS = (_IMPORTER, "/numba/core/", "/jax/_src/compiler.py")

@@ -8,6 +8,7 @@ from typing import TextIO
 from rich.cells import cell_len, chop_cells, set_cell_size
 
 from flopline import units
+from flopline.profile.code import OFFSET
 from flopline.report.document import (
     MORE,
     SHOWN_BELOW,
@@ -199,7 +200,9 @@ def _cut(text: str, room: int, *, keep_end: bool) -> str:
         return text
     if keep_end:
         return "…" + set_cell_size(text[::-1], room - 1)[::-1]
-    return set_cell_size(text, room - 1) + "…"
+    # Only their offsets tell a library's unnamed functions apart.
+    offset = found[0] if (found := OFFSET.search(text)) and len(found[0]) < room else ""
+    return set_cell_size(text, room - 1 - len(offset)) + "…" + offset
 
 
 def _pad(text: str, room: int, right: bool) -> str:
