@@ -46,6 +46,7 @@ def describe_host() -> Host:
         allowed_cpus=len(os.sched_getaffinity(0)),
         cpu_quota=cpu_quota(),
         sve_bits=sve_bits() if "sve" in flags else None,
+        page_bytes=os.sysconf("SC_PAGE_SIZE"),
     )
 
 

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+SMALLEST_PAGE = 4096
+
 
 class Host(Struct, omit_defaults=True):
     cpu: str  # model name
@@ -12,6 +14,7 @@ class Host(Struct, omit_defaults=True):
     allowed_cpus: int  # by affinity
     cpu_quota: float | None = None  # CPUs' worth of time that the cgroup allows
     sve_bits: int | None = None  # the length of an SVE vector
+    page_bytes: int = SMALLEST_PAGE
 
 
 LEVELS = ("L1", "L2", "L3", "DRAM")

@@ -11,6 +11,7 @@ from flopline.analysis.attribution import source_at
 from flopline.analysis.diagnosis.causes import Cause, CauseId
 from flopline.analysis.diagnosis.remedies import Author, author_of
 from flopline.profile.code import KERNEL
+from flopline.profile.hardware import SMALLEST_PAGE
 from flopline.profile.samples import Sample
 
 if TYPE_CHECKING:
@@ -63,7 +64,9 @@ def _page_faults(analysis: Analysis, samples: list[Sample], seconds: float) -> C
     if fresh and growth > 2 * fresh:  # huge pages that no sampled fault showed
         fresh = None
     # With no sizes, each fault stands for a small page at least.
-    recycled = 1 - min(growth / max(fresh or 4096 * faults, 1), 1)
+    host = analysis.profile.host
+    least = fresh or faults * (host.page_bytes if host else SMALLEST_PAGE)
+    recycled = 1 - min(growth / max(least, 1), 1)
     mapped = f" for about {units.size(fresh)} of fresh memory" if fresh else ""
     explanation = (
         f"The kernel took {units.seconds(cpu_seconds)} over {faults:,} page faults{mapped}"
@@ -77,7 +80,7 @@ def _page_faults(analysis: Analysis, samples: list[Sample], seconds: float) -> C
     if not faults:
         explanation = f"The kernel took {units.seconds(cpu_seconds)} to take memory back."
         return Cause(CauseId.PAGE_FAULTS, seconds, explanation, evidence)
-    if growth > 2 * (fresh or 4096 * faults):  # so it is unknown how much was freed
+    if growth > 2 * least:  # so it is unknown how much was freed
         return Cause(CauseId.PAGE_FAULTS, seconds, f"{explanation}.", evidence)
     if recycled < _LEAST_RECYCLED:
         explanation += ", which the program keeps: only using less would help."
