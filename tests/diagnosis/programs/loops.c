@@ -70,6 +70,14 @@ LOOP subnormal(void) {
     for (int i = 0; i < 5000; i++) tiny = tiny * 1.0000001 * 0.9999999;
 }
 
+/* Hundredths of a second, without a system call. A busy kernel takes the CPU away in one, such as
+ * `clock`, and no burst can begin there. */
+static long now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return 100 * time.tv_sec + time.tv_nsec / 10000000;
+}
+
 int main(void) {
     int slowness = atoi(getenv("SLOWNESS") ?: "1"); /* of an emulator */
     for (unsigned i = 0; i < WORDS; i++)
@@ -79,7 +87,8 @@ int main(void) {
     {                                                                                             \
         long calls = 0;                                                                           \
         for (clock_t end = clock() + slowness * CLOCKS_PER_SEC / 5; clock() < end;)               \
-            for (int i = 0; i < 40; i++) loop(), calls++;                                         \
+            for (long start = now(); now() == start;)                                             \
+                for (int i = 0; i < 40; i++) loop(), calls++;                                     \
         printf(#loop " %ld\n", calls);                                                            \
     }
     RUN(in_order) RUN(strided) RUN(gather) RUN(chase) RUN(chain) RUN(divide)

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from flopline.capture.exact.live import LiveRecords
+from flopline.capture.exact.live import Area, LiveRecords
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.ptrace import PROGRAM_COUNTER, PtraceReader, Registers
 from flopline.capture.sampling.threads import Thread
@@ -29,6 +29,10 @@ _IN_GATE, _STOP_COMING = 92, 93
 _SELF, _NEXT, _THREAD = (
     (0x188, 0x198, 18) if os.uname().machine == "aarch64" else (0x108, 0x118, 22)
 )
+
+
+def _cache_of(area: Area) -> range:
+    return range(area.header.cache_start, area.header.cache_end)
 
 
 class Bursts:
@@ -58,23 +62,24 @@ class Bursts:
         places = {(caller, bits, address >> bits): growth for bits, growth in _GROWTH.items()}
         self._seen.update({caller: 1} | dict.fromkeys(places, thread.sampled_now))
         due = [each for each in places if self._seen[each] >= self._due.get(each, _FIRST)]
-        if due and time.monotonic() > self._earliest:
+        on_time = due and time.monotonic() > self._earliest
+        if not on_time and not (self._eager and self._seen[caller] <= _FIRST):
+            return
+        # On a busy machine a thread often waits for a CPU in a system call. Looking costs it
+        # nothing, so the next tick looks again.
+        area = self._records.area_of(pid, thread.tid)
+        if not area or address not in _cache_of(area) or any(area.read(_IN_GATE, 1)):
+            return
+        if on_time:
             self._earliest = time.monotonic() + _PAUSE
-            # On a busy machine a thread often waits for a CPU in a system call. It stays due.
-            if self._start(pid, thread.tid, address):
-                self._due |= {each: self._seen[each] * places[each] + 1 for each in due}
-        elif self._eager and self._seen[caller] <= _FIRST:
+        else:
             self._eager -= 1
-            self._start(pid, thread.tid, address)
+        if self._start(pid, thread.tid, area) and on_time:
+            self._due |= {each: self._seen[each] * places[each] + 1 for each in due}
 
-    def _start(self, pid: int, tid: int, sampled: int) -> bool:
+    def _start(self, pid: int, tid: int, area: Area) -> bool:
         """Whether a burst began."""
-        began, area = False, self._records.area_of(pid, tid)
-        if not area or sampled not in (
-            cache := range(area.header.cache_start, area.header.cache_end)
-        ):
-            return False
-
+        began, cache = False, _cache_of(area)
         thread = int.from_bytes(area.read(_SELF, 8), "little")
 
         def redirect(registers: Registers) -> bool:
@@ -87,12 +92,13 @@ class Bursts:
             registers[PROGRAM_COUNTER] = area.header.burst_entry
             return (began := True)
 
-        with open(area.path, "r+b", buffering=0) as record:
+        # A thread that comes to a system call between the warning and the stop waits in the engine,
+        # where no burst can begin. So as little as possible is done between the two.
+        with open(area.path, "r+b", buffering=0) as record, self._ptrace.reading():
             os.pwrite(record.fileno(), b"\1", area.start + _STOP_COMING)
             try:
-                if area.read(_IN_GATE, 1) == b"\0":
-                    with self._ptrace.reading():
-                        self._ptrace.of(pid, tid, redirect)
+                if os.pread(record.fileno(), 1, area.start + _IN_GATE) == b"\0":
+                    self._ptrace.of(pid, tid, redirect)
             finally:
                 os.pwrite(record.fileno(), b"\0", area.start + _STOP_COMING)
         return began
