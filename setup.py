@@ -9,8 +9,9 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+CAPSTONE = "capstone>=5,<6"
 DEPENDENCIES = [
-    "capstone>=5,<6; platform_machine == 'aarch64'",
+    f"{CAPSTONE}; platform_machine == 'aarch64'",
     "jinja2>=3.1",
     "markupsafe>=2",
     "matplotlib>=3.10",
@@ -20,9 +21,9 @@ DEPENDENCIES = [
     "psutil>=5.9",
     "rich>=13",
 ]
-# It has no free-threaded build, and no marker tells such a Python from another.
-if not sysconfig.get_config_var("Py_GIL_DISABLED"):
-    DEPENDENCIES.append("iced-x86>=1.21; platform_machine == 'x86_64'")
+# iced-x86 has no free-threaded build, and no marker tells such a Python from another.
+X86_DECODER = CAPSTONE if sysconfig.get_config_var("Py_GIL_DISABLED") else "iced-x86>=1.21"
+DEPENDENCIES.append(f"{X86_DECODER}; platform_machine == 'x86_64'")
 
 MACHINE = platform.machine()
 # The engine's back ends, each in a folder of that name, with the flags that it needs.

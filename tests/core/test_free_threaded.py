@@ -3,8 +3,6 @@
 import json
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from support import needs_exact_engine, summary_from
@@ -40,52 +38,55 @@ assert not sys._is_gil_enabled()
 FLOPS = {6: 4 * 1000, 11: 4 * 2000 * 1000, 13: 2 * 2000 * 1000}
 
 
-def test_each_thread_has_its_lines_and_exact_counts():
-    summary = summary_from("run", "--engine", "exact", "--", PYTHON, "-c", APP)
+def own_summary(command, *words, folder):
+    """From the flopline that is installed in that Python."""
+    out = folder / "out.json"
+    subprocess.run([PYTHON, "-m", "flopline", command, "-o", out, *words], check=True)
+    return json.loads(out.read_text())
+
+
+@pytest.mark.parametrize("own", [True, False], ids=["its own flopline", "a standard flopline"])
+def test_each_thread_has_its_lines_and_exact_counts(own, tmp_path):
+    words = "run", "--engine", "exact", "--", PYTHON, "-c", APP
+    summary = own_summary(*words, folder=tmp_path) if own else summary_from(*words)
     lines = {row["line"]: row for row in summary["lines"]}
     assert summary["complete"]
     assert {line: lines[line]["flops"] for line in FLOPS} == FLOPS
     assert lines[15]["seconds"] > 0.1
 
 
-def own_command(*words, path):
-    environment = {**os.environ, "PATH": f"{Path(PYTHON).parent}:{path}"}
-    command = [PYTHON, "-m", "flopline", *map(str, words)]
-    return subprocess.run(command, env=environment, capture_output=True, text=True)
-
-
-def test_its_own_command_hands_over_and_ops_loses_no_call(tmp_path):
-    out, standard = tmp_path / "out.json", Path(sys.executable).parent
-    done = own_command("ops", "--flops", "-o", out, "-c", APP, path=standard)
-    assert done.returncode == 0, done.stderr
-    rows = {row["line"]: row for row in json.loads(out.read_text())["operations"]}
+@pytest.mark.parametrize("own", [True, False], ids=["its own flopline", "a standard flopline"])
+def test_ops_loses_no_call(own, tmp_path):
+    words = "ops", "--flops", "--", PYTHON, "-c", APP
+    summary = own_summary(*words, folder=tmp_path) if own else summary_from(*words)
+    rows = {row["line"]: row for row in summary["operations"]}
     assert {line: rows[line]["flops"] for line in FLOPS} == FLOPS
     assert {line: 1000 * rows[line]["calls"] for line in FLOPS} == FLOPS
 
 
-@pytest.mark.parametrize(("command", "remedy"), [("run", "pipx"), ("watch", "with the GIL")])
-def test_what_cannot_run_says_what_to_do(tmp_path, command, remedy):
-    done = own_command(command, "-c", "pass", path=tmp_path)
-    assert done.returncode == 2 and remedy in done.stderr and "Traceback" not in done.stderr
+def test_watch_says_what_it_needs():
+    command = [PYTHON, "-m", "flopline", "watch", "-c", "pass"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and "with the GIL" in done.stderr and "Traceback" not in done.stderr
 
 
-def test_the_functions_leave_the_gil_off():
+def test_the_functions_count_and_leave_the_gil_off():
     code = """if True:
         import sys, flopline, numpy as np
-        from flopline.errors import FloplineError
+        from concurrent.futures import ThreadPoolExecutor
+        a = np.ones(1024)
         with flopline.ops() as block:
-            np.ones(9) * 2
+            a * 2
         assert "multiply" in repr(block)
-        assert "iced-x86" in repr(flopline.timeit(list, budget=0.01))
-        for refused in (flopline.count, flopline.profile):
-            try:
-                refused().__enter__()
-            except FloplineError as error:
-                print("pipx" in str(error))
-        print(sys._is_gil_enabled())
+        with flopline.count() as counted, ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda _: a + a, range(500)))
+        in_vectors = counted.flops - counted.by_width.get("scalar", 0)  # locks compute too
+        with flopline.profile() as profiled:
+            for _ in range(20_000):
+                a * a
+        assert "20.5 MFLOP" in repr(profiled)
+        timed = flopline.timeit(lambda: a - a, budget=0.01)
+        print(counted.complete, in_vectors, timed.flops, sys._is_gil_enabled())
     """
-    assert subprocess.check_output([PYTHON, "-c", code], text=True).split() == [
-        "True",
-        "True",
-        "False",
-    ]
+    printed = subprocess.check_output([PYTHON, "-c", code], text=True)
+    assert printed.split()[-4:] == ["True", "512000", "1024", "False"]

@@ -141,8 +141,6 @@ def choose(
     engine: str, command: list[str], kind: Kind = "run", *, native_time: bool = False
 ) -> tuple[Engine, str | None]:
     """The engine to use and, if `auto` did not pick the exact one, why."""
-    if cause := exact.no_decoder():
-        raise FloplineError(cause)
     if engine == "sample":
         return "sample", None
     if engine == "counters":

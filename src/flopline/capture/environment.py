@@ -10,14 +10,11 @@ from flopline.errors import FloplineError
 
 # What pipx and `uv tool` leave in the environment that they make for a command.
 _TOOL_RECEIPTS = ("pipx_metadata.json", "uv-receipt.toml")
-PYTHON_VARIABLE = "FLOPLINE_HANDED_PYTHON"  # from one flopline to another: cli/hand_over.py
 _PATIENCE = 60  # seconds
 
 
 def active_python() -> str:
     """That of the active venv or conda environment, unless the user has named flopline's own."""
-    if handed := os.environ.pop(PYTHON_VARIABLE, None):
-        return handed
     if getattr(sys.modules["__main__"].__spec__, "name", None) == "flopline.__main__":
         return sys.executable  # `python -m flopline`
     is_tool = any(os.path.exists(os.path.join(sys.prefix, name)) for name in _TOOL_RECEIPTS)
@@ -34,12 +31,12 @@ def active_python() -> str:
     chosen = (
         on_path if on_path in pythons or (is_tool and not pythons) else next(iter(pythons), None)
     )
-    if chosen is None or is_beside_own_python(chosen):
+    if chosen is None or _is_beside_own_python(chosen):
         return sys.executable
     return chosen
 
 
-def is_beside_own_python(program: str) -> bool:
+def _is_beside_own_python(program: str) -> bool:
     return os.path.samefile(os.path.dirname(program) or ".", os.path.dirname(sys.executable))
 
 

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
 
-from flopline.capture.exact import no_decoder
 from flopline.capture.launch import pass_on
 from flopline.capture.stages import Stopped
 from flopline.cli.commands import (
@@ -26,7 +25,6 @@ from flopline.cli.commands import (
     timeit,
     watch,
 )
-from flopline.cli.hand_over import hand_over
 from flopline.cli.messages import tell
 from flopline.errors import FloplineError
 from flopline.report.document import printable
@@ -45,7 +43,6 @@ COMMANDS: dict[str, ModuleType] = {
     "report": report,
     "diff": diff,
 }
-_DECODING = ("run", "isa", "attach", "ops")
 _REFUSED = 2  # the exit status of a usage error, and of any input that flopline cannot take
 _EXAMPLE = """\
 flopline run script.py
@@ -71,8 +68,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if not arguments or arguments[0] not in COMMANDS:
             _explain(arguments)
-        if arguments[0] in _DECODING and (cause := no_decoder()):
-            hand_over(arguments, cause)
         status = _execute(arguments[0], arguments[1:])
         if sys.stdout:
             sys.stdout.flush()

@@ -3,7 +3,9 @@
 import re
 from functools import lru_cache
 
-from iced_x86 import (
+from flopline.instructions.dataflow import FLAGS, Dataflow
+from flopline.instructions.work import Form
+from flopline.instructions.x86_library import (
     Decoder,
     FlowControl,
     Instruction,
@@ -14,14 +16,13 @@ from iced_x86 import (
     Register,
     RegisterExt,
 )
-
-from flopline.instructions.dataflow import FLAGS, Dataflow
-from flopline.instructions.work import Form
 from flopline.instructions.x86_work import form_of
 from flopline.profile.bursts import Link
 
 _READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
+_WAITS = _READS | {OpAccess.COND_WRITE}  # a register that may keep its value must be ready
+_STATUS_FLAGS = 0x3F  # those that branches test; the x87 has its own
 _FACTORY = InstructionInfoFactory()
 
 
@@ -47,7 +48,7 @@ def dataflow_of(code: bytes) -> Dataflow:
         for each in info.used_registers()
         if each.register != Register.RSP
     ]
-    sources = {register for register, access in used if access in _READS} - address
+    sources = {register for register, access in used if access in _WAITS} - address
     results = {register for register, access in used if access in _WRITES}
     plain = not (
         instruction.is_ip_rel_memory_operand
@@ -57,14 +58,14 @@ def dataflow_of(code: bytes) -> Dataflow:
     return Dataflow(
         length=len(code),
         text=text,
-        sources=(*sources, *[FLAGS] * bool(instruction.rflags_read)),
+        sources=(*sources, *[FLAGS] * bool(instruction.rflags_read & _STATUS_FLAGS)),
         address_sources=tuple(address),
-        results=(*results, *[FLAGS] * bool(instruction.rflags_modified)),
+        results=(*results, *[FLAGS] * bool(instruction.rflags_modified & _STATUS_FLAGS)),
         link=_link(text, form),
         loads=loads,
         stores=stores,
         size=MemorySizeInfo(instruction.memory_size).size if plain and (loads or stores) else 0,
-        displacement=_signed(instruction),
+        displacement=_signed(instruction) if accesses else 0,
         vector=form is not None,
         flop_kind=form.flops_key if form and form.operations else None,
         converts=bool(re.match(r"v?cvt|bswap|movbe", text)),

@@ -5,9 +5,15 @@ from functools import lru_cache
 from itertools import takewhile
 from operator import attrgetter
 
-from iced_x86 import Decoder, FlowControl, Mnemonic, OpKind, Register, RegisterExt
-
 from flopline.instructions.decoders import Decoded, Operand
+from flopline.instructions.x86_library import (
+    Decoder,
+    FlowControl,
+    Mnemonic,
+    OpKind,
+    Register,
+    RegisterExt,
+)
 from flopline.instructions.x86_work import form_of
 
 _JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}

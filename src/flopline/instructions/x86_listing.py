@@ -4,8 +4,11 @@ import re
 from collections.abc import Hashable, Iterator
 from functools import cache, lru_cache
 
-from iced_x86 import (
-    Code,
+from flopline.instructions.dataflow import FLAGS, Address, Dataflow, Role
+from flopline.instructions.listing import Listing, NameAt
+from flopline.instructions.work import Form
+from flopline.instructions.x86_dataflow import dataflow_of
+from flopline.instructions.x86_library import (
     Decoder,
     FlowControl,
     Formatter,
@@ -16,11 +19,6 @@ from iced_x86 import (
     Register,
     RegisterExt,
 )
-
-from flopline.instructions.dataflow import FLAGS, Address, Dataflow, Role
-from flopline.instructions.listing import Listing, NameAt
-from flopline.instructions.work import Form
-from flopline.instructions.x86_dataflow import dataflow_of
 from flopline.instructions.x86_work import form_of
 
 _ENDS = {FlowControl.RETURN, FlowControl.INDIRECT_BRANCH, FlowControl.EXCEPTION}
@@ -64,7 +62,7 @@ class X86Listing(Listing):
         # Generated code loads the address into a register first.
         for earlier in reversed(self.instructions[:number] if each.op0_register else ()):
             if earlier.op0_kind == OpKind.REGISTER and earlier.op0_register == each.op0_register:
-                if earlier.code == Code.MOV_R64_IMM64:
+                if earlier.op_count == 2 and earlier.op_kind(1) == OpKind.IMMEDIATE64:
                     return self._name_at(earlier.ip + _IMMEDIATE_AT)
                 if earlier.flow_control not in _CALLS:
                     break
@@ -134,7 +132,7 @@ def _of_vectors(each: Instruction, flow: Dataflow) -> Role:
         compares_floats="comis" in name,
         inputs=_inputs(each, name, flow),
         vector_results=_VECTORS.intersection(flow.results),
-        packed=name.endswith(("ps", "pd")),
+        packed=name.endswith(("ps", "pd")) and name != "pcmpd",
         addends=_addends(each, name, flow) if flow.flop_kind else frozenset(),
     )
 
@@ -173,6 +171,6 @@ def linkage_slot(stub: bytes, address: int) -> int | None:
     for each in Decoder(64, stub, ip=address):
         if each.flow_control == FlowControl.INDIRECT_BRANCH and each.is_ip_rel_memory_operand:
             return int(each.ip_rel_memory_address)
-        if each.code != Code.ENDBR64:
+        if each.mnemonic != Mnemonic.ENDBR64:
             break
     return None

@@ -3,31 +3,24 @@
 import re
 from functools import cache
 
-from iced_x86 import (
-    Code,
+from flopline.instructions.work import UNKNOWN, Form, Step, step_of, total
+from flopline.instructions.x86_library import (
     CpuidFeature,
     Decoder,
     EncodingKind,
     Instruction,
     InstructionInfoFactory,
     MemorySizeInfo,
+    Mnemonic,
     OpAccess,
     OpCodeInfo,
     OpKind,
 )
-
-from flopline.instructions.work import UNKNOWN, Form, Step, step_of, total
 from flopline.instructions.x86_mnemonics import arithmetic_of
 from flopline.profile.counts import Work
 
-_INVALID = Code.INVALID
-_DOT_PRODUCTS = {
-    Code.DPPS_XMM_XMMM128_IMM8,
-    Code.DPPD_XMM_XMMM128_IMM8,
-    Code.VEX_VDPPS_XMM_XMM_XMMM128_IMM8,
-    Code.VEX_VDPPS_YMM_YMM_YMMM256_IMM8,
-    Code.VEX_VDPPD_XMM_XMM_XMMM128_IMM8,
-}
+_INVALID = 0  # as an instruction's `code`
+_DOT_PRODUCTS = {Mnemonic.DPPS, Mnemonic.DPPD, Mnemonic.VDPPS, Mnemonic.VDPPD}
 
 # Registers and addresses do not change the work, so far fewer shapes than blocks exist. An
 # instruction's shape packs its opcode, its memory operand's size and a dot product's immediate.
@@ -47,7 +40,7 @@ def work_of(code: bytes) -> Work:
         if shape == _INVALID:
             decoder.position = _end_of_unknown(code, decoder.position - instruction.len)
         else:
-            if shape in _DOT_PRODUCTS:
+            if instruction.mnemonic in _DOT_PRODUCTS:
                 shape |= instruction.immediate8 << 32
             if instruction.memory_base or instruction.memory_displ_size:
                 shape |= (instruction.memory_size + 1) << 16
@@ -76,7 +69,7 @@ def mask_lanes(code: bytes) -> int:
 
 def _step_of(instruction: Instruction) -> Step:
     form = form_of(instruction.code)
-    if form and instruction.code in _DOT_PRODUCTS:
+    if form and instruction.mnemonic in _DOT_PRODUCTS:
         form = form._replace(operations=dot_product_flops(form, instruction.immediate8))
     return step_of(form, *traffic_of(instruction, form))
 

@@ -197,8 +197,8 @@ def unknown_instructions(executed: int, function: str) -> Gap:
     return Gap(
         f"{executed:,} executed vector instructions are unknown to the decoder, most of them in "
         f"{function}; their FLOPs are missing.",
-        "Upgrade flopline and its decoder (iced-x86, or Capstone on Arm), or limit that library to "
-        "an older instruction set.",
+        "Upgrade flopline and its decoder, or limit that library to an older instruction set. On "
+        "x86-64, flopline knows more instructions if it is installed on a Python with the GIL.",
     )
 
 

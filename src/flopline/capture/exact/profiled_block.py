@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flopline._native import library_path
-from flopline.capture.exact import no_decoder, unavailable
+from flopline.capture.exact import unavailable
 from flopline.capture.exact.control import engine
 from flopline.capture.exact.inprocess import Counter, unobserved
 from flopline.capture.exact.records import Stream, Total
@@ -86,8 +86,6 @@ class ProfiledBlock:
 
     def __init__(self) -> None:
         self.profile: Profile | None = None
-        if cause := no_decoder():
-            raise FloplineError(cause)
         self._counter = None if unavailable() else Counter()
         self._stack = ExitStack()
         self._pid = 0

@@ -94,19 +94,18 @@ def _run_replayer(
     return None
 
 
-_DECODER = "capstone" if os.uname().machine == "aarch64" else "iced_x86"
-
-
 def _decoder_folder() -> str:
-    """Counting needs a decoder, one build of which serves every Python with the GIL."""
-    found = find_spec(_DECODER)
-    return str(Path(found.origin).parents[1]) if found and found.origin else ""
+    """Counting needs a decoder. One build of it serves every Python, or every one with the GIL."""
+    found = find_spec("iced_x86") or find_spec("capstone")
+    return os.path.dirname(found.origin) if found and found.origin else ""
 
 
 def _borrow_decoder(folder: str) -> None:
-    spec = PathFinder.find_spec(_DECODER, [folder]) if folder else None
-    if spec and spec.loader and not find_spec(spec.name):
-        sys.modules[spec.name] = module = module_from_spec(spec)
+    parent, name = os.path.split(folder)
+    fits = name and not (name == "iced_x86" and "t" in sys.abiflags)
+    spec = PathFinder.find_spec(name, [parent]) if fits else None
+    if spec and spec.loader and not find_spec(name):
+        sys.modules[name] = module = module_from_spec(spec)
         with suppress(ImportError):
             spec.loader.exec_module(module)
 
