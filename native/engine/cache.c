@@ -28,9 +28,17 @@ void cache_sort_chains(void) {
         if (cache.fragments[first_in_bucket[bucket]].next_in_bucket) reset_bucket(bucket);
 }
 
+/* Translated code is fastest within 2 GB of the data that it names. Libraries are mapped downwards
+ * from the C library, so the cache leaves room for them above itself, and reaches on below. */
+static u64 place_for_cache(void) {
+    extern u8 getpid[] __attribute__((weak, visibility("default")));
+    const u64 distance = 1920 * MEGABYTE;
+    return (u64)getpid > 4 * distance ? ((u64)getpid - distance) & -(2 * MEGABYTE) : 0;
+}
+
 bool cache_open(unsigned shrink) {
     u64 hot = 384 * MEGABYTE >> shrink, cold = hot / 8 * 5, literals = hot / 16;
-    long start = SYS(mmap, 0, hot + cold + literals, PROT_READ | PROT_WRITE | PROT_EXEC,
+    long start = SYS(mmap, place_for_cache(), hot + cold + literals, PROT_READ | PROT_WRITE | PROT_EXEC,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     cache.most_fragments = hot / 128, cache.most_points = hot / 16;
     cache.fragments = reserve(cache.most_fragments * sizeof(Fragment));

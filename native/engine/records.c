@@ -67,7 +67,7 @@ static void *map_file(void *where, size_t size, u64 offset) {
     if (wanted > limit) wanted = limit;
     if (end > file_size && !(start = SYS(ftruncate, file, wanted))) file_size = wanted;
     if (!start)
-        start = SYS(mmap, where, size, PROT_READ | PROT_WRITE,
+        start = SYS(mmap, (u64)where ?: out_of_the_way(size), size, PROT_READ | PROT_WRITE,
                     MAP_SHARED | (where ? MAP_FIXED : 0), file, offset);
     SYS(close, file);
     if (FAILED(start)) return refuse_with_error(start);

@@ -92,8 +92,15 @@ long open_file(const char *path, int flags) {
     return SYS(openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
 }
 
+/* Only a hint: the kernel goes its own way if the place is taken. */
+u64 out_of_the_way(size_t size) {
+    static u64 taken;
+    u64 below = __sync_add_and_fetch(&taken, ROUND_UP(size, 2 * MEGABYTE)) + 65536 * MEGABYTE;
+    return below < (u64)&taken ? ((u64)&taken - below) & -(2 * MEGABYTE) : 0;
+}
+
 void *reserve(size_t size) {
-    long start = SYS(mmap, 0, size, PROT_READ | PROT_WRITE,
+    long start = SYS(mmap, out_of_the_way(size), size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return FAILED(start) ? NULL : (void *)start;
 }

@@ -57,6 +57,8 @@ u64 page_size(void);
 /* The descriptor is closed on exec, and a new file is for its owner alone. */
 long open_file(const char *path, int flags);
 
+/* Where to map the engine's own data, so that the program's libraries stay near the code cache. */
+u64 out_of_the_way(size_t size);
 /* Zeroed address space that costs memory only where it is touched. NULL if there is none. */
 void *reserve(size_t size);
 /* Zeroed memory that is never freed. Needs the lock. NULL if there is none. */

@@ -67,6 +67,13 @@ def test_python_has_no_undefined_behaviour_in_the_engine(checked_engine, monkeyp
 
 
 @needs_x86
+def test_operands_at_a_fixed_low_address_are_reached(tmp_path):
+    program = compile_c(PROGRAMS / "far_operands.c", tmp_path / "low", "-no-pie")
+    output, profile = count_program([program])
+    assert (flops_in(profile), profile.gaps) == (int(output), [])
+
+
+@needs_x86
 def test_string_instructions_count_their_bytes(tmp_path):
     _, profile = count_program([build("strings.c", tmp_path)])
     assert bytes_in(profile, "use_strings") == 2 * 1_000_000 + 8_000 + 101

@@ -9,7 +9,6 @@
 #define LOOKING_UP (RCX_SPILLED | R11_SPILLED)
 
 extern const u8 enter_engine[] __attribute__((visibility("hidden")));
-static bool fast_loop_instruction; /* `loop` is one operation on AMD, and seven on Intel */
 
 static void emit_shared_stubs(void) {
     out.at = cache.enter = cache.cold;
@@ -43,7 +42,7 @@ bool prepare_cache(void) {
     cache.lookup = (u8 **)lookup;
     u32 leaves, vendor, unused_c, unused_d;
     __cpuid(0, leaves, vendor, unused_c, unused_d);
-    fast_loop_instruction = (vendor == signature_AMD_ebx) != RARE_PATHS;
+    tuned_for_amd = (vendor == signature_AMD_ebx) != RARE_PATHS;
     emit_shared_stubs();
     return true;
 }
@@ -62,15 +61,16 @@ static void emit_lookup(void) {
     emit_scaled(OP_GROUP_FF, DO_JUMP, RCX, (u64)cache.lookup);
 }
 
-/* RCX becomes the difference from this fragment's address, which `loop` or `jrcxz` tests. */
+/* RCX becomes the difference from this fragment's address, which `loop` or `jrcxz` tests.
+ * `loop` is one operation on AMD, and seven on Intel. */
 static void emit_landing_pad(void) {
     static const u8 add_r11_to_rcx[] = {0x4a, OP_LEA, 0x0c, 0x19}; /* lea rcx, [rcx + r11] */
     u8 *start = out.at;
     change_state(LOOKING_UP | PC_IN_REGISTER, 0);
-    if (fast_loop_instruction) emit_branch(ALWAYS, cache.lookup_miss);
-    emit_load_constant(RCX, fast_loop_instruction - out.pc);
+    if (tuned_for_amd) emit_branch(ALWAYS, cache.lookup_miss);
+    emit_load_constant(RCX, tuned_for_amd - out.pc);
     emit_bytes(add_r11_to_rcx, sizeof add_r11_to_rcx);
-    if (fast_loop_instruction) {
+    if (tuned_for_amd) {
         emit_byte(LOOP), emit_byte(start - (out.at + 1));
     } else {
         emit_byte(JRCXZ), emit_byte(5);
@@ -80,7 +80,7 @@ static void emit_landing_pad(void) {
 }
 
 /* How far into a pad indirect branches arrive. */
-static int pad_start(void) { return fast_loop_instruction ? 5 : 0; }
+static int pad_start(void) { return tuned_for_amd ? 5 : 0; }
 
 u8 *place_fragment(u8 *at, bool has_pad, bool loops) {
     int offset = has_pad ? pad_start() : 0;
@@ -97,7 +97,7 @@ void end_fragment(void) {}
 u8 *pad_entry(const Fragment *fragment) { return cache.start + fragment->start + pad_start(); }
 
 u8 *pad_miss(const Fragment *fragment) {
-    return cache.start + fragment->start + (fast_loop_instruction ? 5 : 21);
+    return cache.start + fragment->start + (tuned_for_amd ? 5 : 21);
 }
 
 /* Turns the branch's operand into that of a load of R11. */

@@ -13,33 +13,61 @@ bool may_rewrite_next(const Instruction *i) { return i->rip_relative && !i->coun
 
 static void advance(const Instruction *i) { out.pc = end_of(i), out.state &= ~WEIGHED; }
 
+/* These rewrite an operand that is relative to RIP, and out of the cache's reach. */
+
+/* The prefix's bits that extend a base and an index meant nothing to it, and may be set. */
+static void clear_extensions(const Instruction *i, u8 *copy) {
+    if (i->encoding == LEGACY && i->rex) copy[i->prefix_at] &= ~(REX_B | REX_X);
+    if (i->encoding >= VEX3) copy[i->prefix_at + 1] |= (REX_B | REX_X) << 5; /* inverted there */
+}
+
+/* As in a program that is linked to a fixed address. */
+static void emit_with_low_operand(const Instruction *i) {
+    u8 *copy = out.at;
+    emit_bytes(i->bytes, i->modrm_at);
+    clear_extensions(i, copy);
+    emit_byte((i->modrm & 0x38) | RM_SIB), emit_byte(SIB_NO_INDEX | SIB_NO_BASE);
+    emit_32(target_of(i));
+    emit_bytes(i->bytes + i->modrm_at + 5, i->length - i->modrm_at - 5);
+}
+
 /* Makes the operand relative to a register that the instruction does not name. None uses RSI,
  * RDI or RBP implicitly and also has a ModRM byte. */
-static void emit_with_far_operand(const Instruction *i) {
+static void emit_with_borrowed_base(const Instruction *i) {
     int base = RDI;
     while (base == modrm_reg(i) || base == (i->vvvv & 7)) base--;
-    change_state(0, IN_COPY);
     emit_thread(WIDE | OP_STORE, base, IN_THREAD(spills.other));
     change_state(OTHER_SPILLED | base << OTHER_SHIFT, 0);
     emit_load_constant(base, target_of(i));
     u8 *copy = out.at;
     emit_bytes(i->bytes, i->length);
-    copy[i->modrm_at] = 0x80 | (i->modrm & 0x38) | base; /* [base + 32-bit offset] */
+    copy[i->modrm_at] = MOD_OFFSET_32 | (i->modrm & 0x38) | base;
     memset(copy + i->modrm_at + 1, 0, 4);
-    if (i->encoding == LEGACY && i->rex) copy[i->prefix_at] &= ~REX_B;
-    if (i->encoding >= VEX3) copy[i->prefix_at + 1] |= 0x20; /* the B bit, inverted */
+    clear_extensions(i, copy);
     advance(i), add_recovery_point();
     emit_thread(WIDE | OP_LOAD, base, IN_THREAD(spills.other));
     out.state &= ~(OTHER_SPILLED | 7 << OTHER_SHIFT);
 }
 
-void emit_copy(const Instruction *i) {
-    if (i->rip_relative && !within_reach(target_of(i))) {
-        if (i->map || i->opcode != OP_LEA || !i->wide) return emit_with_far_operand(i);
-        change_state(0, IN_COPY);
-        emit_load_constant(modrm_reg(i) | (i->rex & REX_R ? 8 : 0), target_of(i));
-        return advance(i);
+static void emit_with_far_operand(const Instruction *i) {
+    int reg = modrm_reg(i) | (i->rex & REX_R ? 8 : 0);
+    bool plain = !i->map && i->wide && i->length == 7;
+    change_state(0, IN_COPY);
+    if (plain && i->opcode == OP_LEA) {
+        emit_load_constant(reg, target_of(i));
+    } else if (fits_32(target_of(i)) && i->length < LONGEST_INSTRUCTION) {
+        emit_with_low_operand(i);
+    } else if (plain && i->opcode == OP_LOAD && reg != RSP && out.mapping->interpreter) {
+        /* A fault would find the register changed, but CPython's loads of its globals take none. */
+        emit_load_constant(reg, target_of(i));
+        emit_memory(WIDE | OP_LOAD, reg, reg, 0);
+    } else {
+        emit_with_borrowed_base(i);
     }
+}
+
+void emit_copy(const Instruction *i) {
+    if (i->rip_relative && !within_reach(target_of(i))) return emit_with_far_operand(i), advance(i);
     change_state(IN_COPY, 0);
     u8 *copy = out.at;
     emit_bytes(i->bytes, i->length);

@@ -1,7 +1,6 @@
 #include "emit.h"
 
-enum { MOD_MEMORY = 0x00, MOD_OFFSET_8 = 0x40, MOD_OFFSET_32 = 0x80, MOD_REGISTER = 0xc0 };
-enum { RM_SIB = 4, RM_RIP = 5, SIB_NO_INDEX = 4 << 3, SIB_NO_BASE = 5, SIB_TIMES_8 = 3 << 6 };
+bool tuned_for_amd;
 
 void emit_bytes(const u8 *bytes, size_t size) {
     u8 *to = out.at;
@@ -35,11 +34,17 @@ void emit_memory(int opcode, int reg, int base, int32_t offset) {
     if (mod == MOD_OFFSET_32) emit_32(offset);
 }
 
+/* A register that is borrowed again and again waits for its spill each time. Zen passes a stored
+ * value on to a load at once, and not in seven cycles, unless the address is a bare number. So there
+ * the same number is written relative to EIP. That form slows lookups, which keep the bare one. */
 void emit_thread(int opcode, int reg, u32 offset) {
+    bool relative = tuned_for_amd && offset == IN_THREAD(spills.other);
     emit_byte(PREFIX_GS);
+    if (relative) emit_byte(PREFIX_ADDRESS32);
     emit_opcode(opcode, reg, 0, 0);
-    emit_modrm(MOD_MEMORY, reg, RM_SIB);
-    emit_byte(SIB_NO_INDEX | SIB_NO_BASE);
+    emit_modrm(MOD_MEMORY, reg, relative ? RM_RIP : RM_SIB);
+    if (relative) offset -= (u64)out.at + 4;
+    else emit_byte(SIB_NO_INDEX | SIB_NO_BASE);
     emit_32(offset);
 }
 

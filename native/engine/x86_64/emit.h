@@ -27,12 +27,16 @@ enum Operation {
     DO_NOT = 2, DO_NEG = 3,                                    /* OP_UNARY */
     DO_INC = 0, DO_JUMP = 4, DO_PUSH = 6,                      /* OP_GROUP_FF */
 };
+enum { MOD_MEMORY = 0x00, MOD_OFFSET_8 = 0x40, MOD_OFFSET_32 = 0x80, MOD_REGISTER = 0xc0 };
+enum { RM_SIB = 4, RM_RIP = 5, SIB_NO_INDEX = 4 << 3, SIB_NO_BASE = 5, SIB_TIMES_8 = 3 << 6 };
 enum Byte {
     PREFIX_FS = 0x64, PREFIX_GS = 0x65, PREFIX_ADDRESS32 = 0x67, PREFIX_F3 = 0xf3,
     REX = 0x40, REX_W = 8, REX_R = 4, REX_X = 2, REX_B = 1,
     POP = 0x58, PUSH_32 = 0x68, SAHF = 0x9e, LAHF = 0x9f, LOAD_CONSTANT = 0xb8,
     LOOP = 0xe2, JRCXZ = 0xe3, JUMP_SHORT = 0xeb,
 };
+
+extern bool tuned_for_amd;
 
 static inline void emit_byte(u8 value) { *out.at++ = value; }
 static inline void emit_32(u32 value) { __builtin_memcpy(out.at, &value, 4), out.at += 4; }

@@ -1,5 +1,5 @@
 /* An executable lies more than 2 GB from the cache, so operands that are relative to the pc
- * need a register. */
+ * need a register, or an absolute address if the executable is linked to a low one. */
 #include "common.h"
 
 long value = 40;
@@ -19,7 +19,12 @@ int main(void) {
     if (__builtin_cpu_supports("bmi")) {
         __asm__ volatile("andn value(%%rip), %1, %0" : "=D"(a) : "S"(2l));
         CHECK(a == 40);
+        /* The same, with the bits set that would extend a base and an index. */
+        __asm__ volatile(".byte 0xc4, 0x82, 0xc8, 0xf2, 0x3d; .long value - . - 4" : "=D"(a) : "S"(8l));
+        CHECK(a == 34);
     }
+    __asm__ volatile(".byte 0x4b, 0x8b, 0x05; .long value - . - 4" : "=a"(a)); /* and in a load */
+    CHECK(a == 42);
 #else
     register long x18 __asm__("x18");
     __asm__ volatile("adrp %0, value; ldr %0, [%0, :lo12:value]; adr %1, value; ldr %1, [%1]" : "=r"(a), "=r"(x18));
