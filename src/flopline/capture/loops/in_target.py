@@ -54,7 +54,7 @@ def start(folder: Path, settings: dict[str, Any]) -> None:
         gc.unfreeze()
         finder.close()
 
-    watcher.after_reading.append(_Throttled(write_snapshot))
+    watcher.after_reading.append(_Throttled(watcher, write_snapshot))
     finder = LoopFinder(watcher, Target(*settings["target"]))
     os.register_at_fork(after_in_child=finder.stop)
     atexit.register(finish)
@@ -88,8 +88,8 @@ def _hide_from_collector() -> None:
 class _Throttled:
     """Call it after each reading. It does `action` often at first, then twice a second at most."""
 
-    def __init__(self, action: Callable[[], None]) -> None:
-        self._action = action
+    def __init__(self, watcher: Watcher, action: Callable[[], None]) -> None:
+        self._watcher, self._action = watcher, action
         self._began: float | None = None
         self._next = 0.0
         self._resident = self._count = 0
@@ -106,7 +106,7 @@ class _Throttled:
         swollen = resident > 1.25 * self._resident  # an out-of-memory kill may be near
         if now >= self._next or ended or swollen or counter.count > 2 * self._count > 0:
             start = time.thread_time()
-            self._action()
+            self._watcher.do_for_listener(self._action)
             self._count = max(self._count, counter.count)
             age = time.perf_counter() - self._began
             pause = min(max(age, _SHORTEST_PAUSE), _LONGEST_PAUSE)
@@ -133,7 +133,7 @@ class WrappedLoop:
         self._watcher = watcher
         self.counter = self._counter_here(watcher)
         self._began = watcher.now()
-        self._throttled = _Throttled(lambda: on_progress(self.profile()))
+        self._throttled = _Throttled(watcher, lambda: on_progress(self.profile()))
         watcher.after_reading.append(self._after_reading)
         self.counter.enter()
         self.counter.expect(total)

@@ -281,9 +281,13 @@ class Watcher:
         if state.device_results and done >= state.trace_ended + state.device_results.iterations:
             state.device_window = state.device_results.survivors() or state.device_window
         state.plan_reading(done, time.thread_time() - start, self._has_time)
-        blocks = sys.getallocatedblocks()
         for callback in tuple(self.after_reading):
             callback(state)
+
+    def do_for_listener(self, action: Callable[[], None]) -> None:
+        """The objects that it keeps are not the program's. Counting them walks the whole heap."""
+        blocks = sys.getallocatedblocks()
+        action()
         self._listeners_blocks += max(sys.getallocatedblocks() - blocks - _STRAY_BLOCKS, 0)
 
     def _wants_window(self, state: LoopState, done: int) -> bool:
