@@ -52,9 +52,22 @@ def compile_c(source, output, *flags, compiler="gcc"):
     return Path(output)
 
 
+def placing_code(flags, **by_machine):
+    """Python that maps this machine's instructions, given in hexadecimal, and sets `address`."""
+    return (
+        "import ctypes, mmap\n"
+        f"page = mmap.mmap(-1, 4096, mmap.{flags}, 7)\n"
+        f"page.write(bytes.fromhex({by_machine[os.uname().machine]!r}))\n"
+        "address = ctypes.addressof(ctypes.c_char.from_buffer(page))\n"
+        "ends = map(ctypes.c_void_p, (address, address + page.tell()))\n"
+        "ctypes.CDLL('libgcc_s.so.1')['__clear_cache'](*ends)\n"
+    )
+
+
 _reason = unavailable()
 needs_exact_engine = pytest.mark.skipif(_reason is not None, reason=_reason or "")
-needs_x86 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="this CPU is not x86-64")
+IS_X86 = os.uname().machine == "x86_64"
+needs_x86 = pytest.mark.skipif(not IS_X86, reason="this CPU is not x86-64")
 
 
 def why_no_software_events():

@@ -5,21 +5,23 @@ import re
 
 import pytest
 from compiled.kernels import ELEMENTS, Run, built, line_of
-from support import compile_c, needs_exact_engine, needs_perf, run_flopline
+from support import IS_X86, compile_c, needs_exact_engine, needs_perf, needs_x86, run_flopline
 
 import flopline
 from flopline.analysis.toolchains import Case, joined, remedy_for, toolchain_of
 from flopline.capture.compiled.code import filled_in
 from flopline.capture.compiled.sources import Line
+from flopline.hardware.host import describe_host
 from flopline.instructions.decoders import decoder_for
 from flopline.instructions.loop_shape import shape_of
 from flopline.instructions.symbols import demangle
 from flopline.profile.compiled import Piece, Routine
 
 TURNS, WAVES = 15_000, 5_000
-has_avx2 = pytest.mark.skipif(
-    " avx2 " not in open("/proc/cpuinfo").read(),  # noqa: SIM115
-    reason="this CPU has no AVX2",
+HAS_AVX2 = "avx2" in describe_host().supported
+# The vectors that the library is built for: a flag, the doubles in one, and their division.
+VECTORS, LANES, DIVISION = (
+    ("-march=haswell", 4, "vdivpd ymm") if IS_X86 else ("-march=armv8-a", 2, "fdiv v")
 )
 
 
@@ -31,7 +33,7 @@ def at(mark):
 def run(tmp_path_factory):
     """Of a library that Python calls. It is deleted, since a profile must open without it."""
     folder = tmp_path_factory.mktemp("loops")
-    flags = "-g", "-O3", "-march=haswell", "-shared", "-fPIC"
+    flags = "-g", "-O3", VECTORS, "-shared", "-fPIC"
     library = built("kernels.c", folder, *flags)
     (script := folder / "main.py").write_text(
         "import ctypes\n"
@@ -45,13 +47,13 @@ def run(tmp_path_factory):
 
 @needs_exact_engine
 @needs_perf
-@has_avx2
+@pytest.mark.skipif(IS_X86 and not HAS_AVX2, reason="this CPU has no AVX2")
 class TestARun:
     def test_a_vector_loop_has_its_width_and_trips(self, run):
         loop = run.loop(function="update")
         assert (loop["line"], loop["end_line"]) == (at("update"), at("divide") + 1)
-        assert (loop["width"], loop["unrolling"]) == ("256", 1)
-        assert loop["trips"] == ELEMENTS // 4 * TURNS
+        assert (loop["width"], loop["unrolling"]) == (str(64 * LANES), 1)
+        assert loop["trips"] == ELEMENTS // LANES * TURNS
         assert "-O3" in loop["flags"]
 
     @pytest.mark.parametrize(
@@ -86,8 +88,8 @@ class TestARun:
         shown = run_flopline("show", "update", run.path, check=True).stdout
         assembly = shown.partition("Assembly")[2]
         assert re.search(rf"kernels.c:{at('divide')} +y\[i\] = squared", assembly)
-        assert re.search(rf"{ELEMENTS // 4 * TURNS:,} .* \+0x\w+ +v", assembly)
-        assert "vdivpd ymm" in assembly
+        assert re.search(rf"{ELEMENTS // LANES * TURNS:,} .* \+0x\w+ +(v|ldr q)", assembly)
+        assert DIVISION in assembly
 
     def test_the_page_links_a_line_to_its_assembly(self, run, tmp_path):
         flopline.load(run.path).save(page := tmp_path / "a.html")
@@ -103,9 +105,9 @@ class TestARun:
         (by_time,) = (each for each in graph["profiles"] if each["unit"] == "seconds")
         frames = graph["shared"]["frames"]
         stacks = [" ".join(frames[at]["name"] for at in stack) for stack in by_time["samples"]]
-        assert any(
-            re.search(r"<module>.* ffi_call.* main.* waves.* \w*sin", each) for each in stacks
-        )
+        # On Arm, ffi_call jumps to a function that a stripped libffi has no name for.
+        expected = r"<module>.* (ffi_call|libffi).* main.* waves.* \w*sin"
+        assert any(re.search(expected, each) for each in stacks), stacks
         profile.save(path := tmp_path / "a.trace.json")
         names = {event["name"].split()[0] for event in json.loads(path.read_text())["traceEvents"]}
         assert {"main", "waves"} <= names
@@ -136,6 +138,7 @@ class TestAProgramWithAThread:
     def test_a_complex_product_has_its_flag(self, threaded):
         assert "-fcx-limited-range" in self.remedies(threaded, "complex")
 
+    @needs_x86
     def test_time_in_a_string_instruction_is_the_programs(self, threaded):
         functions, seconds = threaded.profile.functions, {True: 0.0, False: 0.0}
         for each in threaded.profile.sampling.samples:
@@ -156,6 +159,7 @@ def test_a_join_is_not_called_a_lock(tmp_path):
     assert "synchronisation" in {c["id"] for row in run.summary["diagnoses"] for c in row["causes"]}
 
 
+@needs_x86
 def test_an_instruction_with_no_line_takes_one_from_its_own_block():
     # nop; top: nop; nop; nop; jne top; ret
     listing = decoder_for("x86_64").listing(bytes.fromhex("90 90 90 90 75fb c3"), 0, lambda _: None)
@@ -165,7 +169,7 @@ def test_an_instruction_with_no_line_takes_one_from_its_own_block():
 
 
 @needs_exact_engine
-@has_avx2
+@pytest.mark.skipif(not HAS_AVX2, reason="this CPU has no AVX2")
 def test_isa_names_the_loops_that_run_narrow(tmp_path):
     program = built("kernels.c", tmp_path, "-g", "-O3")
     run = Run(tmp_path, "--", program, ELEMENTS, 50, command="isa")
@@ -174,6 +178,7 @@ def test_isa_names_the_loops_that_run_narrow(tmp_path):
     assert f"kernels.c:{at('update')}: it was built for an older CPU" in run.text
 
 
+@needs_x86
 def test_a_stride_is_the_same_wherever_the_pointer_advances():
     # movsd xmm0, [rax]; add rax, 40; mulsd xmm0, xmm0; movsd [rax-40], xmm0; cmp rax, rdx; jne
     code = bytes.fromhex("f20f1000 4883c028 f20f59c0 f20f1140d8 4839d0 75ea c3")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import compile_c, needs_exact_engine, summary_from
+from support import compile_c, needs_exact_engine, needs_x86, summary_from
 
 PROGRAMS = Path(__file__).parent / "programs"
 NUMPY = "import numpy as np\n"
@@ -92,6 +92,7 @@ def test_oversubscribed(script, threads):
 
 
 @needs_exact_engine
+@needs_x86
 def test_denormals_are_found_on_their_own_line(tmp_path):
     (path := tmp_path / "program.py").write_text(
         f"{NUMPY}tiny, usual = np.full(20_000, 1e-310), np.full(20_000, 1e-3)\n"

@@ -55,10 +55,9 @@ def test_the_command_measures_every_width_and_level(empty_cache, tmp_path, monke
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))  # devices have their own tests
     done = run_flopline("machine", "-o", tmp_path / "m.json", "-o", tmp_path / "m.svg", check=True)
     machine = json.loads((tmp_path / "m.json").read_text())["machine"]
-    supported = describe_host().supported
-    widths = {"scalar", "128"} | {
-        w for s, w in (("avx", "256"), ("avx512", "512")) if s in supported
-    }
+    host = describe_host()
+    wider = {"avx": "256", "avx512": "512", "sve": str(host.sve_bits)}
+    widths = {"scalar", "128"} | {wider[name] for name in host.supported if name in wider}
     for peaks in (machine["peak_flops"], machine["peak_flops_all_cores"]):
         assert set(peaks["f32"]) == set(peaks["f64"]) == widths
         assert all(1e6 < rate < 1e15 for rate in peaks["f64"].values())

@@ -2,7 +2,7 @@ import random
 from statistics import median
 
 import pytest
-from support import needs_exact_engine, needs_perf
+from support import needs_exact_engine, needs_perf, needs_x86
 
 from flopline.instructions.decoders import decoder_for
 from flopline.profile.bursts import footprint
@@ -25,7 +25,7 @@ def test_too_few_addresses_give_none():
     assert footprint([8, 16, 24, 2**46, 2**47, 2**47 + 8]) is None
 
 
-@needs_exact_engine
+@needs_x86
 @pytest.mark.parametrize(
     ("code", "address"),
     [

@@ -4,7 +4,7 @@ import json
 import platform
 
 import pytest
-from support import needs_exact_engine, run_flopline, summary_from
+from support import needs_exact_engine, placing_code, run_flopline, summary_from
 
 from flopline.capture.engines import choose
 from flopline.errors import FloplineError
@@ -90,13 +90,14 @@ def test_a_target_runs_once_unless_a_second_pass_is_needed(options):
 
 @needs_exact_engine
 def test_generated_code_keeps_its_row_in_the_native_pass():
-    # mulsd xmm0, xmm1; dec rdi; jnz back; ret
-    code = (
-        "import ctypes, mmap\n"
-        "page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)\n"
-        "page.write(bytes.fromhex('f20f59c1 48ffcf 75f7 c3'))\n"
+    code = placing_code(
+        "MAP_PRIVATE",
+        x86_64="f20f59c1 48ffcf 75f7 c3",  # mulsd xmm0, xmm1; dec rdi; jnz back; ret
+        aarch64="0008611e 000400f1 c1ffff54 c0035fd6",  # fmul d0, d0, d1; subs x0, 1; b.ne; ret
+    )
+    code += (
         "types = ctypes.c_long, ctypes.c_double, ctypes.c_double\n"
-        "loop = ctypes.CFUNCTYPE(None, *types)(ctypes.addressof(ctypes.c_char.from_buffer(page)))\n"
+        "loop = ctypes.CFUNCTYPE(None, *types)(address)\n"
         "loop(10**8, 1.0, 1.0)"
     )
     row = summary_from(*NATIVE, "-c", code)["functions"][0]

@@ -1,11 +1,10 @@
-import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, compile_c, run_flopline, summary_from
+from support import IS_X86, ROOT, compile_c, placing_code, run_flopline, summary_from
 
 SAMPLE = ("run", "--engine", "sample")
 
@@ -174,20 +173,23 @@ def test_with_no_stacks_both_running_and_waiting_are_seen(calls, flopline_withou
     assert sum(each.seconds for each in samples if each.state == "waiting") > 0.2
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 CPU")
 def test_code_made_at_run_time_is_classified(flopline_without, forbidden):
-    # addps xmm0, xmm1; dec rdi; jnz back; ret
-    code = (
-        "import ctypes, mmap, time\n"
-        "page = mmap.mmap(-1, 4096, prot=7); page.write(bytes.fromhex('0f58c1 48ffcf 75f8 c3'))\n"
-        "address = ctypes.addressof(ctypes.c_char.from_buffer(page))\n"
+    code = placing_code(
+        "MAP_SHARED",
+        x86_64="0f58c1 48ffcf 75f8 c3",  # addps xmm0, xmm1; dec rdi; jnz back; ret
+        aarch64="00d4214e 000400f1 c1ffff54 c0035fd6",  # fadd v0.4s, v1.4s; subs x0, 1; b.ne; ret
+    )
+    code += (
+        "import time\n"
         "loop = ctypes.CFUNCTYPE(None, ctypes.c_long)(address)\n"
-        "while time.process_time() < 0.6: loop(10**7)"
+        "end = time.process_time() + 0.6\n"
+        "while time.process_time() < end: loop(10**7)"
     )
     _, _, profile = flopline_without(forbidden, *SAMPLE, "-c", code)
     running = [sample for sample in profile.sampling.samples if sample.state != "waiting"]
     top = max(running, key=lambda sample: sample.seconds)
-    assert (profile.functions[top.function].library, top.instructions) == ("[jit]", "sse/128")
+    assert profile.functions[top.function].library == "[jit]"
+    assert top.instructions == ("sse/128" if IS_X86 else "neon/128")
 
 
 @pytest.mark.parametrize(

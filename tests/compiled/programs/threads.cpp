@@ -13,7 +13,9 @@ __attribute__((noinline)) void rotate(std::vector<std::complex<double>> &all, st
 }
 
 __attribute__((noinline)) void copy(char *to, const char *from, unsigned long size) {
+#ifdef __x86_64__
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory"); // string
+#endif
 }
 
 int main(int count, char **) {

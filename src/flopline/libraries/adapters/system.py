@@ -29,7 +29,7 @@ class Glibc(Adapter):
     widen = (
         "The C library's mathematical functions take one value at a time. NumPy has vector "
         "versions of more of them in float32; in C, -O3 -ffast-math calls those of libmvec "
-        "(on Arm, only from glibc 2.39)."
+        "(on Arm, from gcc 14 and glibc 2.39)."
     )
 
     def ask(self, library: LoadedLibrary, settings: Mapping[str, str]) -> None:
