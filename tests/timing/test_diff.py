@@ -216,6 +216,14 @@ def test_refusals_are_one_line(tmp_path, new, arguments, words):
     assert words in line
 
 
+def test_the_gate_cannot_pass_on_a_count_that_may_hide_growth(tmp_path):
+    row = "a.py", 1, "f", 100
+    whole, partial = counted(row), counted(row, gaps=[Gap("Some is missing.", "Count it.")])
+    done = run_diff(tmp_path, whole, partial, "--fail-above", "1")
+    assert done.returncode == 2 and "Some is missing." in done.stderr
+    assert run_diff(tmp_path, partial, whole, "--fail-above", "1").returncode == 0
+
+
 def test_profiles_from_two_commands_say_so():
     (caveat,) = diff(counted(seconds=1.0), Profile(kind="ops", seconds=2.0)).caveats
     assert "from `run` and `ops`" in caveat

@@ -11,6 +11,7 @@ import sys
 from fractions import Fraction
 
 from flopline.analysis.changes import Diff, diff, known, summary_of_diff
+from flopline.analysis.finding import gaps_of
 from flopline.cli.messages import tell
 from flopline.cli.options import add_views
 from flopline.errors import FloplineError
@@ -66,6 +67,11 @@ def _failure(changes: Diff, limit: float) -> str | None:
     old, new = pair
     # In exact arithmetic, so that growth of exactly the limit passes.
     if Fraction(new - old) * 100 <= Fraction(str(limit)) * Fraction(old):
+        if gaps := gaps_of(changes.analyses[1].profile):  # so its FLOPs are a lower bound
+            raise FloplineError(
+                f"--fail-above needs a complete count in the new profile. {gaps[0].message} "
+                f"{gaps[0].remedy}"
+            )
         return None
     return f"FLOPs went from {old:,} to {new:,} ({percent(old, new)}); the limit is {limit:+g}%"
 
