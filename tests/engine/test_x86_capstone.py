@@ -143,3 +143,6 @@ def test_a_newer_instruction_is_unknown_and_those_after_it_count(both):
     dot_product, add = bytes.fromhex("62f26e48524801"), bytes.fromhex("62f1ed4858cb")
     work = both[1].work.work_of(dot_product + add)  # vdpbf16ps, then vaddpd on eight lanes
     assert (work.unknown_instructions, work.flops) == (1, {"f64/512": 8})
+    listing = both[1].listing.X86Listing(dot_product + add, 0, None)
+    assert listing.addresses == [0, len(dot_product)]
+    assert [listing.text(0), listing.text(1)[:6]] == ["(unknown instruction)", "vaddpd"]

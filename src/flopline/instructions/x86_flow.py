@@ -14,7 +14,7 @@ from flopline.instructions.x86_library import (
     Register,
     RegisterExt,
 )
-from flopline.instructions.x86_work import form_of
+from flopline.instructions.x86_work import form_of, instructions_in
 
 _JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}
 _ENDS = {
@@ -52,8 +52,8 @@ def ends_with_call(code: bytes) -> bool:
 
 def label_at(code: bytes, offset: int) -> str | None:
     """Of the instruction that holds `code[offset]`, if one starts at `code[0]`."""
-    for instruction in Decoder(64, code):
-        if instruction.next_ip > offset:
+    for instruction, end in instructions_in(code):
+        if end > offset:
             form = form_of(instruction.code)
             return form.label if form else None
     return None

@@ -19,7 +19,7 @@ from flopline.instructions.x86_library import (
     Register,
     RegisterExt,
 )
-from flopline.instructions.x86_work import form_of
+from flopline.instructions.x86_work import form_of, instructions_in
 
 _ENDS = {FlowControl.RETURN, FlowControl.INDIRECT_BRANCH, FlowControl.EXCEPTION}
 _JUMPS = {FlowControl.CONDITIONAL_BRANCH, FlowControl.UNCONDITIONAL_BRANCH}
@@ -42,7 +42,7 @@ def _formatter() -> Formatter:
 
 class X86Listing(Listing):
     def __init__(self, code: bytes, start: int, name_at: NameAt) -> None:
-        self.instructions: list[Instruction] = list(Decoder(64, code, ip=start))
+        self.instructions = [each for each, _ in instructions_in(code, start)]
         super().__init__(code, start, name_at, [each.ip for each in self.instructions])
 
     def form(self, number: int) -> Form | None:
@@ -72,11 +72,12 @@ class X86Listing(Listing):
         for number, each in enumerate(self.instructions):
             if (kind := each.flow_control) in _JUMPS:
                 yield number, each.near_branch_target, kind == FlowControl.CONDITIONAL_BRANCH
-            elif kind in _ENDS:
+            elif kind in _ENDS and not each.is_invalid:
                 yield number, -1, False
 
     def _text(self, number: int) -> str:
-        return str(_formatter().format(self.instructions[number]))
+        each = self.instructions[number]
+        return "(unknown instruction)" if each.is_invalid else str(_formatter().format(each))
 
     def _transfer(self, number: int) -> tuple[str, int]:
         if (each := self.instructions[number]).flow_control in _JUMPS:
@@ -84,14 +85,14 @@ class X86Listing(Listing):
         return "call", -1
 
     def _forms_in(self, code: bytes) -> Iterator[tuple[Hashable, bytes]]:
-        for each in Decoder(64, code):
-            yield (each.code, each.has_op_mask), code[each.ip : each.next_ip]
+        for each, end in instructions_in(code):
+            yield (each.code, each.has_op_mask), code[each.ip : end]
 
     def _forms_from(self, first: int) -> Iterator[Hashable]:
         for number in range(first, len(self.instructions)):
             each = self.instructions[number]
             yield each.code, each.has_op_mask
-            if each.flow_control != FlowControl.NEXT:
+            if each.flow_control != FlowControl.NEXT and not each.is_invalid:
                 break
 
     def role(self, number: int) -> Role:

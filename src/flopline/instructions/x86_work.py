@@ -1,6 +1,7 @@
 """The work of a run of x86-64 instructions, by the rules in docs/what-counts.md."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 
 from flopline.instructions.work import UNKNOWN, Form, Step, step_of, total
@@ -38,7 +39,8 @@ def work_of(code: bytes) -> Work:
     for instruction in decoder:
         shape = instruction.code
         if shape == _INVALID:
-            decoder.position = _end_of_unknown(code, decoder.position - instruction.len)
+            start = decoder.position - instruction.len
+            decoder.position = _end_of_unknown(code, start) or len(code)  # nothing can be trusted
         else:
             if instruction.mnemonic in _DOT_PRODUCTS:
                 shape |= instruction.immediate8 << 32
@@ -52,6 +54,15 @@ def work_of(code: bytes) -> Work:
     if work is None:
         work = _works[key] = total(map(_steps.__getitem__, key))
     return work
+
+
+def instructions_in(code: bytes, address: int = 0) -> Iterator[tuple[Instruction, int]]:
+    """Each with the offset of its end. One that is newer than the decoder is one invalid one."""
+    decoder = Decoder(64, code, ip=address)
+    for instruction in decoder:
+        if instruction.code == _INVALID:
+            decoder.position = _end_of_unknown(code, instruction.ip - address) or decoder.position
+        yield instruction, decoder.position
 
 
 def broadcast_bytes(code: bytes) -> int:
@@ -74,16 +85,15 @@ def _step_of(instruction: Instruction) -> Step:
     return step_of(form, *traffic_of(instruction, form))
 
 
-def _end_of_unknown(code: bytes, start: int) -> int:
+def _end_of_unknown(code: bytes, start: int) -> int | None:
     """Where an instruction that is newer than the decoder ends.
 
-    Three-byte VEX and EVEX instructions all have one layout. After anything else nothing can be
-    trusted, so the rest of the run is given up.
+    Three-byte VEX and EVEX instructions all have one layout. Of others it cannot be told.
     """
     header = re.compile(rb"[\x26\x2e\x36\x3e\x64\x65\x67]*(?:\xc4(.).|\x62(.)..)(.)", re.DOTALL)
     found = header.match(code, start)
     if found is None:
-        return len(code)
+        return None
     opcode_map = found[1][0] & 0x1F if found[1] else found[2][0] & 0x07
     immediate = opcode_map == 3 or (
         opcode_map == 1 and found[3] in b"\x70\x71\x72\x73\xc2\xc4\xc5\xc6"
