@@ -21,6 +21,20 @@ def test_where_nothing_can_count_auto_samples_and_says_why(monkeypatch):
         choose("exact", ["true"])
 
 
+def test_a_join_waits_for_a_thread_that_is_too_new_to_have_been_announced():
+    code = (
+        "import threading, time\n"
+        "def work(end):\n"
+        "    while time.monotonic() < end: sum(range(1000))\n"
+        "for _ in range(200):\n"
+        "    (thread := threading.Thread(target=work, args=[time.monotonic() + 0.004])).start()\n"
+        "    thread.join()\n"
+    )
+    summary = summary_from("run", "--engine", "sample", "-c", code)
+    computing = {row["line"]: row["by_state"]["interpreter"] for row in summary["lines"]}
+    assert computing[3] > 0.6 * sum(computing.values())
+
+
 @needs_exact_engine
 def test_the_default_pass_times_lines_and_the_original_functions(flopline_without, programs):
     done, summary, _ = flopline_without("", "run", programs["three_lines.py"], 1, 0.15)

@@ -118,6 +118,12 @@ class WatchedProcess:
             self.threads[tid] = Thread(self.pid, tid)
         return self.threads[tid]
 
+    def drop_last_samples(self, tid: int) -> None:
+        """A Python thread that has ended is no library's worker. Ticks stand for all its time."""
+        thread = self.threads.get(tid)
+        if thread and thread.walk and tid != self.pid and thread not in self._callers:
+            thread.fresh.clear()
+
     def end_thread(self, tid: int) -> None:
         if thread := self.threads.pop(tid, None):
             thread.close()
@@ -173,7 +179,7 @@ class WatchedProcess:
         callers: dict[int, Thread] = {}
         self._states = {}
         for inner_id, state in states:
-            if thread := self.threads.get(self._outer_id(inner_id)):
+            if thread := self._thread_of(inner_id):
                 self._states[state] = thread
             if thread and thread.tid not in callers and self._read(self._reader, thread, state):
                 callers[thread.tid] = thread
@@ -225,6 +231,12 @@ class WatchedProcess:
                 main.charge_blocked(
                     main.jni.stack if main.jni and main.jni.active else None, elapsed
                 )
+
+    def _thread_of(self, inner_id: int) -> Thread | None:
+        """One that began since the last tick has not been announced yet, and may not last."""
+        tid = self._outer_id(inner_id)
+        is_there = tid in self.threads or os.path.exists(f"/proc/{self.pid}/task/{tid}")
+        return self.thread(tid) if is_there else None
 
     def _outer_id(self, inner_id: int) -> int:
         if self.inner_pid == self.pid:
@@ -340,6 +352,7 @@ class ProcessTree:
         """The thread stays until `reap`, so that its last samples are charged."""
         if process := self.living.get(pid):
             self._leaving.append((process, tid, when))
+            process.drop_last_samples(tid)
 
     def executed(self, pid: int, name: str) -> None:
         if process := self.living.get(pid):

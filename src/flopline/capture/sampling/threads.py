@@ -207,8 +207,8 @@ class Thread:
         queued = min(self._owed, elapsed)
         self._owed -= queued
         used = elapsed - queued
-        place = self.place or IN_KERNEL
-        if place != UNSEEN and self._unsampled > _LONG_SYSTEM_CALL:
+        place = self.place or UNSEEN  # a new thread has yet to be sampled
+        if self.place != UNSEEN and self._unsampled > _LONG_SYSTEM_CALL:
             place = IN_KERNEL
         self._unsampled += used
         seen, in_kernel = ThreadState(stack, place), 0.0
