@@ -135,6 +135,7 @@ def test_callers_generators_coroutines_and_recursion():
     }
     expected = {"once": 50, "generate": 500, "wait": 5000, "Made.__init__": 100, "branch": 4096}
     assert {name: totals[name] for name in expected} == expected
+    assert "__init__" not in totals  # from 3.13, the frame that a call of a class adds
     assert len(c.profile._profile.stacks) < 1000  # not one for each path through `branch`
 
 

@@ -12,6 +12,7 @@ from types import CodeType
 
 from msgspec.structs import replace
 
+from flopline.capture.cpython import is_shim
 from flopline.errors import FloplineError
 from flopline.profile.code import SYSTEM_FOLDERS, Frame, Stack, is_importer, is_installed
 from flopline.profile.model import Profile
@@ -66,6 +67,8 @@ class UserCode:
 
     def frame(self, file: str, line: int, function: str, first_line: int, folder: str) -> Frame:
         """A frame of a process whose working directory was `folder`."""
+        if is_shim(file, function):
+            return Frame(file, line, function, first_line, user=False)
         if not file.startswith("<"):
             file = os.path.normpath(os.path.join(folder, file))
         return Frame(file, line, function, first_line, file in self)
