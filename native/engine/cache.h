@@ -71,6 +71,7 @@ enum ExitKind {
     EXIT_LAUNCH,
     EXIT_NUMBA,
     EXIT_TORCH,
+    EXIT_JAX,
     EXIT_KERNEL,
     EXIT_CHANGED,
     EXIT_HOT_CODE,

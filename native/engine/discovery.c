@@ -6,6 +6,7 @@
 #include "counts.h"
 #include "files.h"
 #include "generated.h"
+#include "jax.h"
 #include "launches.h"
 #include "numba.h"
 #include "torch.h"
@@ -129,7 +130,8 @@ static void add_mapping(const Line *line, u64 address) {
         mapping->pool = make_pool(file_name(line->path));
     first_mapping = mapping;
     if (!anonymous) find_object_list(mapping, line->path), find_launch_functions(mapping, line->path);
-    if (python && !anonymous) find_numba(mapping, line->path), find_torch(mapping, line->path);
+    if (!python || anonymous) return;
+    find_numba(mapping, line->path), find_torch(mapping, line->path), find_jax(mapping, line->path);
 }
 
 static bool add_if_there(const Line *line, u64 address) {

@@ -4,6 +4,7 @@
 #include "denormals.h"
 #include "fragments.h"
 #include "generated.h"
+#include "jax.h"
 #include "launches.h"
 #include "numba.h"
 #include "torch.h"
@@ -116,6 +117,7 @@ static void serve(Thread *thread, Exit *exit) {
     case EXIT_TORCH:
         if ((detour = visit_torch(thread, exit->value))) thread->next = code_for(thread, detour);
         return;
+    case EXIT_JAX: return visit_jax(thread, exit->value);
     case EXIT_KERNEL: return record_kernel(thread);
     case EXIT_CHANGED: return retranslate(thread);
     case EXIT_HOT_CODE: return protect_hot_code(thread);

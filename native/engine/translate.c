@@ -3,6 +3,7 @@
 #include "blocks.h"
 #include "discovery.h"
 #include "generated.h"
+#include "jax.h"
 #include "launches.h"
 #include "links.h"
 #include "numba.h"
@@ -127,6 +128,7 @@ static void emit_body(const Instruction *end) {
     if (is_launch_function(out.mapping, out.pc)) emit_visit(EXIT_LAUNCH);
     if (out.pc == numba_initialiser) emit_visit(EXIT_NUMBA);
     if (is_torch_function(out.pc)) emit_visit(EXIT_TORCH);
+    if (is_jax_function(out.pc)) emit_visit(EXIT_JAX);
     if (is_kernel_registrar(out.pc)) emit_visit(EXIT_KERNEL);
     if (out.fragment->verifies) emit_verification();
     const u8 *top = out.at;

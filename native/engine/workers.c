@@ -108,6 +108,11 @@ static void clear_tags(Thread *thread) {
 
 static void forget_callers(Pool *pool) { memset(pool->callers, 0, sizeof pool->callers); }
 
+void begin_work(Pool *pool, const Thread *thread) {
+    pool->queued_from = thread->published, pool->busy = true, pool->awaited = false;
+    forget_callers(pool);
+}
+
 /* A pool that is awake needs no waking. But a context that comes back again and again, with no wait in
  * between, is in a loop that queues work: it takes over from the line before the loop. */
 static void note_caller(Pool *pool, u64 context) {
@@ -162,10 +167,7 @@ static void before_wake(Thread *thread) {
     futex->waker = has_frames(thread) ? thread : thread->leader;
     futex->waking_pool = asynchronous_home(thread);
     Pool *pool = futex->worker_address == syscall_argument(thread, 0) ? futex->pool : NULL;
-    if (pool && !pool->busy && has_frames(thread)) {
-        pool->queued_from = thread->published, pool->busy = true;
-        forget_callers(pool);
-    }
+    if (pool && !pool->busy && has_frames(thread)) begin_work(pool, thread);
 }
 
 void before_futex(Thread *thread) {

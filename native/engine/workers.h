@@ -17,6 +17,7 @@ typedef struct Pool {
     /* For an asynchronous pool: who queued its work, and whether that work may be unfinished. */
     volatile u64 queued_from;
     bool busy;
+    bool awaited; /* a wait for that work has begun, so it is over when more is queued */
     struct Caller { u64 context, calls; } callers[64]; /* into its library since then, by hash */
 } Pool;
 
@@ -29,6 +30,8 @@ u64 context_of(Thread *thread);
 u64 outline_for(Thread *thread);
 /* `pool` is NULL for a hand-over through the kernel. */
 void publish(Thread *thread, Pool *pool);
+/* The asynchronous pool now works for the context that this thread has published. */
+void begin_work(Pool *pool, const Thread *thread);
 void adopt_leader(Thread *thread, Thread *starter);
 void before_futex(Thread *thread);
 void after_futex(Thread *thread);

@@ -81,6 +81,20 @@ def test_an_opencl_kernel_is_charged_to_its_launch():
 
 
 @needs_exact_engine
+def test_jax_lines_that_take_turns_and_wait_keep_their_own_work():
+    pytest.importorskip("jax")
+    flops, _ = flops_by_line(
+        "import jax, numpy; square, add = jax.jit(lambda x: x @ x), jax.jit(lambda x: x + 1)\n"
+        "x = square(add(numpy.eye(256, dtype='f'))).block_until_ready(); add(x).item(0)\n"
+        "for _ in range(50):\n"
+        "    add(x).block_until_ready()\n"
+        "    numpy.asarray(square(x))\n"
+    )
+    assert flops[4] == pytest.approx(50 * 256**2, rel=0.05)
+    assert flops[5] == pytest.approx(50 * 2 * 256**3, rel=0.05)
+
+
+@needs_exact_engine
 def test_jax_work_is_charged_to_its_call_and_recompiling_is_found():
     pytest.importorskip("jax")
     flops, findings = flops_by_line(
