@@ -1,5 +1,6 @@
 """Builds the C parts. Each folder under native/ becomes one file in flopline/_native/."""
 
+import hashlib
 import os
 import platform
 import sys
@@ -85,7 +86,9 @@ def parts():
         part("numpy_hooks", "numpy_hooks"),
     ]
     if MACHINE in BACK_ENDS:
-        found.append(part("libengine", "engine", ENGINE_FLAGS, ENGINE_LINK_FLAGS))
+        sources = b"".join(map(Path.read_bytes, sorted(Path("native/engine").rglob("*.[chS]"))))
+        flags = [*ENGINE_FLAGS, f"-DSOURCES=0x{hashlib.sha256(sources).hexdigest()[:16]}"]
+        found.append(part("libengine", "engine", flags, ENGINE_LINK_FLAGS))
     if MACHINE == "x86_64":
         found.append(part("libjvmagent", "jvm", ["-D_GNU_SOURCE"], ["-ldl", "-pthread"]))
     wanted = os.environ.get("FLOPLINE_BUILD_ONLY", "")

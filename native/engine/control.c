@@ -22,6 +22,12 @@ enum Request {
 
 static bool preloaded;
 
+/* A hash of the sources. Another install of flopline can use this engine if it has the same. */
+#ifndef SOURCES
+#define SOURCES 0
+#endif
+__attribute__((visibility("default"))) const u64 flopline_sources = SOURCES;
+
 /* How often to halve `size`, for it to be within `limit`. */
 static unsigned shrink_to(u64 limit, u64 size, unsigned shrink) {
     while (shrink < 8 && size >> shrink > limit) shrink++;

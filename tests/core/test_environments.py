@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import msgspec
 import pytest
-from support import needs_exact_engine
+from support import needs_exact_engine, summary_from
 
 from flopline.capture import environment
 from flopline.capture.startup_hook import helper_command
@@ -17,14 +18,14 @@ from flopline.profile import store
 
 # It checks that nothing of flopline's environment can be imported, and names its own.
 APP = """\
-import importlib.util, sys
+import sys; from importlib.util import find_spec as find
 import numpy as np
 a, kept = np.ones((64, 64)), []
 for step in range(300):
     b = a @ a
     kept.append(b)
-lent = [name for name in ("msgspec", "rich", "platformdirs") if name in sys.modules]
-print(sys.prefix, np.__file__, lent, importlib.util.find_spec("msgspec"))
+lent = [name for name in ("msgspec", "rich", "platformdirs", "flopline") if name in sys.modules]
+print(sys.prefix, np.__file__, lent, find("msgspec") or find("flopline"))
 """
 COMMAND = [sys.executable, "-c", "from flopline.cli.main import main; exit(main())"]
 
@@ -87,6 +88,22 @@ def test_watch_finds_the_leak(venv, active):
     assert [each["line"] for each in summary["findings"] if each["id"] == "leak"] == [5]
 
 
+@needs_exact_engine
+def test_a_program_with_its_own_flopline_counts_a_block_under_run(tmp_path):
+    shutil.copytree(Path(environment.__file__).parents[1], tmp_path / "flopline")
+    (tmp_path / "app.py").write_text(
+        "import flopline\n"
+        "assert flopline.__file__.startswith(__file__.removesuffix('app.py'))\n"
+        "with flopline.count() as block: x = 1.5; x * x\n"
+        "assert block.flops == 1\n"
+        "for _ in range(1000): x * x\n"
+    )
+    summary = summary_from("run", tmp_path / "app.py")
+    assert summary["complete"]
+    flops = {(Path(row["file"] or "").name, row["line"]): row["flops"] for row in summary["lines"]}
+    assert flops["app.py", 5] == 1000
+
+
 def test_isa_asks_the_environments_libraries(venv):
     version = subprocess.check_output(
         [venv / "bin/python", "-c", "import numpy; print(numpy.__version__, end='')"], text=True
@@ -113,9 +130,10 @@ def test_the_data_model_is_written_as_msgspec_writes_it(venv):
         written = to_json(profile)
     """
     _, _, loan, hooks, _ = helper_command("python", "")
-    lend = f"import runpy; assert runpy.run_path({loan!r})['lend']({hooks!r})\n"
+    lend = f"import runpy; assert runpy.run_path({loan!r})['lend']({hooks!r}, 'flopline')\n"
+    renamed = code.replace("flopline", "flopline_on_loan")
     lent = subprocess.check_output(
-        [venv / "bin/python", "-c", f"{lend}{code}\nprint(written.hex())"]
+        [venv / "bin/python", "-c", f"{lend}{renamed}\nprint(written.hex())"]
     )
     exec(code, own := {})
     assert msgspec.json.decode(bytes.fromhex(lent.decode())) == msgspec.json.decode(own["written"])

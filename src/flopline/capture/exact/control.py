@@ -68,6 +68,17 @@ def _view_at(address: int) -> memoryview:
     return memoryview((ctypes.c_ubyte * (1 << 40)).from_address(address)).cast("B")
 
 
+def _library() -> ctypes.PyDLL:
+    """A process has room for one engine. Under `flopline run`, that may be another install's."""
+    own, loaded = ctypes.PyDLL(os.fspath(library_path("engine"))), ctypes.PyDLL(None)
+
+    def sources_of(library: ctypes.PyDLL) -> int:
+        return ctypes.c_uint64.in_dll(library, "flopline_sources").value
+
+    is_same = hasattr(loaded, "flopline_sources") and sources_of(loaded) == sources_of(own)
+    return loaded if is_same else own
+
+
 class Engine:
     def __init__(self) -> None:
         if cause := unavailable():
@@ -75,7 +86,7 @@ class Engine:
                 f"FLOPs cannot be counted here, because the exact engine cannot run: {cause}; "
                 "`flopline run` still gives times per line"
             )
-        self._request = ctypes.PyDLL(os.fspath(library_path("engine"))).flopline_request
+        self._request = _library().flopline_request
         self._request.argtypes = [ctypes.c_uint64, ctypes.c_void_p]
         self._request.restype = ctypes.c_uint64
         # Sets whether this thread's work is left out.

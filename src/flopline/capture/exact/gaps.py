@@ -5,6 +5,7 @@ import os
 import resource
 import shutil
 import stat
+import sys
 from collections.abc import Sequence
 
 from flopline import units
@@ -62,7 +63,8 @@ _OTHER_GAPS = (
     Gap(
         "The instruction at {address:#x} uses the GS register, which the engine needs, so the rest "
         "of {who} ran uncounted.",
-        _SAMPLE,
+        "If the program calls flopline from another install, make the two the same version. "
+        "Otherwise use --engine sample.",
     ),
     Gap(
         "Arm's matrix unit (SME) was turned on at {address:#x}. The engine cannot follow it, so "
@@ -194,11 +196,14 @@ def unreadable_record(who: str, error: OSError | MemoryError) -> Gap:
 
 
 def unknown_instructions(executed: int, function: str) -> Gap:
+    if "t" in sys.abiflags and os.uname().machine == "x86_64":
+        remedy = "Use the flopline of a Python with the GIL, installed with pipx or `uv tool`"
+    else:
+        remedy = "Upgrade flopline and its decoder (iced-x86, or Capstone on Arm)"
     return Gap(
         f"{executed:,} executed vector instructions are unknown to the decoder, most of them in "
-        f"{function}; their FLOPs are missing.",
-        "Upgrade flopline and its decoder, or limit that library to an older instruction set. On "
-        "x86-64, flopline knows more instructions if it is installed on a Python with the GIL.",
+        f"{function}; their FLOPs or integer operations are missing.",
+        f"{remedy}, or limit that library to an older instruction set.",
     )
 
 

@@ -147,7 +147,7 @@ def _named_objects(user_code: UserCode) -> Iterator[tuple[str, object, bool]]:
 
 
 def _is_special(name: str, kind: type) -> bool:
-    return name.endswith("__") or str(kind.__module__).startswith("flopline.")
+    return name.endswith("__") or str(kind.__module__).startswith(("flopline.", "flopline_"))
 
 
 def contents(value: Any) -> tuple[int, int | None, list[object]] | None:

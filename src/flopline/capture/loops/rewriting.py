@@ -32,16 +32,20 @@ from typing import Any
 from flopline.capture.loops.allocations import nested_code
 from flopline.capture.loops.loop_counter import LoopCounter, LoopStatement, Scope, loops_in
 from flopline.capture.loops.watcher import Watcher
+from flopline.capture.startup.loan import ALIAS
 from flopline.capture.target import Target
 from flopline.libraries.on_import import drop_own_frame, when_imported
 from flopline.profile.code import Frame
 
+# This module, as the program's Python names it: see startup/loan.py.
+_NAMES = __name__, __name__.replace("flopline", ALIAS, 1)
+_HERE = f'next(filter(None, map(__import__("sys").modules.get, {_NAMES!r})))'
 # Python offers no hook between compiling the main program and running it, so this runs instead.
 _BOOTSTRAP = f"""
 try:
-    exec(__import__("sys").modules[{__name__!r}].LoopRewriter.current.main_code())
+    exec({_HERE}.LoopRewriter.current.main_code())
 except BaseException:
-    __import__("sys").modules[{__name__!r}].drop_own_frame(__import__("sys").exception())
+    {_HERE}.drop_own_frame(__import__("sys").exception())
     raise
 """
 # A suspended generator may be closed while Python shuts down, after the added names have gone.
@@ -214,7 +218,7 @@ class LoopRewriter:
         """
         asker = sys._getframe().f_back
         package = str(asker.f_globals.get("__name__")).partition(".")[0] if asker else ""
-        if package != "flopline" and package not in sys.stdlib_module_names:
+        if package != __name__.partition(".")[0] and package not in sys.stdlib_module_names:
             self._restore(function)
 
     def _restore(self, function: object) -> None:

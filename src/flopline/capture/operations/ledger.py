@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from flopline.capture.startup.loan import ALIAS
 from flopline.libraries.hooks import Site
 from flopline.profile.operations import HOST, Clock, Precision
 
@@ -140,11 +141,16 @@ def append_entry(log: Path, entry: object) -> None:
         file.write(pickle.dumps(entry))
 
 
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return super().find_class(module.replace(ALIAS, "flopline"), name)
+
+
 def read_entries(log: Path) -> Iterator[Any]:
     """All the whole entries; the writer may have been killed in the middle of the last."""
     with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), open(log, "rb") as file:
         while True:
-            yield pickle.load(file)
+            yield _Unpickler(file).load()
 
 
 class WrittenLedger:

@@ -37,17 +37,15 @@ def _start() -> None:
     if sys.version_info[:2] not in versions or sys.implementation.name != "cpython":
         return
 
-    from importlib import import_module
     from importlib.machinery import SourceFileLoader
     from pathlib import Path
 
     loan = type(sys)("flopline_loan")
     loan.__file__ = os.path.join(here, "loan.py")
     SourceFileLoader(loan.__name__, loan.__file__).exec_module(loan)
-    if not loan.lend(hooks):
-        return
-    module, _, function = entry.partition(":")
-    getattr(import_module(module), function)(Path(folder), settings)
+    name, _, function = entry.partition(":")
+    if module := loan.lend(hooks, name):
+        getattr(module, function)(Path(folder), settings)
 
 
 _start()

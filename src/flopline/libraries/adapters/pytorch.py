@@ -138,7 +138,7 @@ class TorchHooks(GpuHooks):
         return self._without_mode(call)
 
     def _hook_compiler(self, dynamo: ModuleType) -> None:
-        dynamo.trace_rules.add("flopline")
+        dynamo.trace_rules.add(__name__.partition(".")[0])
         self.hook(dynamo.convert_frame, "_compile", self._on_compile)
 
     def _on_compile(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Finisher:
