@@ -8,12 +8,13 @@ import sysconfig
 
 import pytest
 from compiled.kernels import ELEMENTS, TURNS, Run, built, copied, line_of, marked_flops
-from support import compile_c, needs_exact_engine
+from support import IS_X86, compile_c, needs_exact_engine
 
 from flopline.instructions.elf import open_elf
 
 pytestmark = needs_exact_engine
-LEVELS = ["-O2", "-O3 -march=native"]
+# With SVE, a last vector is computed whole. tests/engine/test_aarch64.py has that case.
+LEVELS = ["-O2", "-O3 -march=native" if IS_X86 else "-O3"]
 C_FLOPS = marked_flops("kernels.c") | {
     line_of("kernels.c", "scale"): (ELEMENTS - 1) * TURNS,
     line_of("kernels.c", "strided"): ELEMENTS // 17 * TURNS,

@@ -167,7 +167,8 @@ def test_with_no_access_to_memory_functions_remain_and_the_report_says_why(flopl
 @pytest.mark.parametrize("calls", ["process_vm_readv", "process_vm_readv,perf_event_open,ptrace"])
 def test_with_no_stacks_both_running_and_waiting_are_seen(calls, flopline_without):
     code = "import time\nwhile time.process_time() < 0.4: sum(range(10**6))\ntime.sleep(0.4)"
-    _, _, profile = flopline_without(calls, *SAMPLE, "-c", code)
+    _, summary, profile = flopline_without(calls, *SAMPLE, "-c", code)
+    assert "start-up" not in {each["id"] for row in summary["diagnoses"] for each in row["causes"]}
     samples = [each for each in profile.sampling.samples if not each.queued]
     assert sum(each.seconds for each in samples if each.state != "waiting") > 0.2
     assert sum(each.seconds for each in samples if each.state == "waiting") > 0.2

@@ -81,3 +81,4 @@ class Sampling(Struct, omit_defaults=True):
     # How often ticks saw a JIT compiler start, with a row for each process and stack.
     compilations: list[Compilation] = []
     knows_engine_share: bool = False  # samples in added instructions are `doing` "counting"
+    missed_stacks: bool = False  # some Python's frames could not be read at all

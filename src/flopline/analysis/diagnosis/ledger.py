@@ -67,6 +67,7 @@ def statements(analysis: Analysis) -> list[Statement]:
     profile, line_of, set_up = analysis.profile, analysis.stack_lines, analysis.set_up_stacks
     parsed = cache(lambda file: Statements(profile.sources.get(file, "")))
     has_lines = any(frame.user for frame in profile.frames)
+    saw_frames = not (profile.sampling and profile.sampling.missed_stacks)
 
     @cache
     def statement_at(file: str | None, line: int | None, function: int | None) -> Statement:
@@ -87,7 +88,7 @@ def statements(analysis: Analysis) -> list[Statement]:
     for sample in samples if has_lines else teams.with_waits_at_the_work(analysis, samples):
         in_python = is_by_line(sample.stack) or sample.state == "interpreter"
         statement = of(sample.stack, None if in_python else sample.function)
-        starts_up = sample.stack in set_up or (in_python and _before_script(sample))
+        starts_up = sample.stack in set_up or (in_python and saw_frames and _before_script(sample))
         if not starts_up:
             statement.samples.append(sample)
         elif sample.doing != "counting":

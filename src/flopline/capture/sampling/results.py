@@ -259,6 +259,7 @@ def _sampling(
         libraries=sorted({path for each in sampler.tree.everyone for path in each.libraries}),
         threads=threads,
         knows_engine_share=translator is not None and sampler.source.period is not None,
+        missed_stacks=any(each.unreadable or each.unknown_python for each in sampler.tree.everyone),
         compilations=[
             each for process in sampler.tree.everyone for each in process.compilers.compilations()
         ],
