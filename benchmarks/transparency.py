@@ -25,12 +25,11 @@ from completeness import uncounted
 
 REPORT, SUMMARY = "outcomes.xml", "summary.json"
 # By suite: a pattern for what flopline says of a process that left the engine, and why it may.
-EXCUSED = {
-    "cpython-subprocess": {
-        r"\(sleep\) was still running": "a test leaves that child behind",
-        "could not start in .*python": "a test kills that child while it is loading",
-    }
+_OF_SUBPROCESS = {
+    r"\(sleep\) was still running": "a test leaves that child behind",
+    "could not start in .*python": "a test kills that child while it is loading",
 }
+EXCUSED = {"cpython-subprocess": _OF_SUBPROCESS, "whole-cpython": _OF_SUBPROCESS}
 
 
 def under_pytest(*modules, select=""):
