@@ -89,7 +89,6 @@ def parts():
         sources = b"".join(map(Path.read_bytes, sorted(Path("native/engine").rglob("*.[chS]"))))
         flags = [*ENGINE_FLAGS, f"-DSOURCES=0x{hashlib.sha256(sources).hexdigest()[:16]}"]
         found.append(part("libengine", "engine", flags, ENGINE_LINK_FLAGS))
-    if MACHINE == "x86_64":
         found.append(part("libjvmagent", "jvm", ["-D_GNU_SOURCE"], ["-ldl", "-pthread"]))
     wanted = os.environ.get("FLOPLINE_BUILD_ONLY", "")
     return [each for each in found if wanted in each.name]

@@ -9,7 +9,10 @@
 #define MOST_METHODS 16384 /* each has an entrance of this many bytes */
 #define ENTRANCE_SIZE 16
 
-#ifndef __ASSEMBLER__
+#ifdef __ASSEMBLER__
+#define LABEL(name) .globl name; .hidden name; name:
+#define JNI_CALL 33 /* REQUEST_JNI_CALL in jni_calls.h */
+#else
 #include <stdbool.h>
 
 #include "../common/jni_calls.h"
@@ -28,7 +31,7 @@ typedef struct {
     JniCall *call; /* NULL to go on natively */
 } Onward;
 Onward on_entrance(uint64_t number, uint64_t *stack, Environment *jni);
-Onward on_leave(uint64_t target, uint64_t *stack);
+Onward on_leave(uint64_t target, uint64_t *stack, void *unused, uint64_t *return_address);
 Onward on_come_back(void);
 bool prepare_crossings(void);
 /* Gives what to call in place of `function`; NULL if there are too many. */
@@ -41,7 +44,7 @@ void log_code_cache(uint64_t start, uint64_t end);
 void log_missed_method(void);
 uint64_t java_context(Environment *jni, JavaFrame scratch[DEEPEST_JAVA_STACK]);
 
-/* x86_64.S */
+/* Each architecture's stubs.S */
 extern char entrances[], leave[], come_back[], stubs_end[];
 void go_native(void);
 

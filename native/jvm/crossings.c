@@ -65,15 +65,16 @@ Onward on_entrance(uint64_t number, uint64_t *stack, Environment *jni) {
 }
 
 /* After a return or a tail call, the library has nothing left to do. */
-Onward on_leave(uint64_t target, uint64_t *stack) {
+Onward on_leave(uint64_t target, uint64_t *stack, void *unused, uint64_t *return_address) {
+    (void)unused;
     Crossings *self = own_crossings();
     if (!self || stack == self->entered_at || stack - 1 == self->entered_at) return (Onward){target, NULL};
     if (self->depth == MOST_CALLBACKS) return log_missed_method(), (Onward){target, NULL};
     /* The place is taken first, since a signal's handler may need the next. */
     struct Callback *callback = &self->callbacks[self->depth++];
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    *callback = (struct Callback){*stack, self->call.context, self->entered_at};
-    *stack = (uint64_t)come_back;
+    *callback = (struct Callback){*return_address, self->call.context, self->entered_at};
+    *return_address = (uint64_t)come_back;
     return (Onward){target, NULL};
 }
 

@@ -16,7 +16,7 @@ PROGRAMS = Path(__file__).with_name("programs")
 SOURCE = PROGRAMS / "lab/Calls.java"
 JAVAC = Path(shutil.which("javac") or "javac").resolve()
 pytestmark = [
-    pytest.mark.skipif(not AGENT.exists(), reason="the agent is built for x86-64 only"),
+    pytest.mark.skipif(not AGENT.exists(), reason="the agent is not built for this architecture"),
     pytest.mark.skipif(not writes_perf_maps(JAVAC), reason="no JDK 17 or later is installed"),
 ]
 

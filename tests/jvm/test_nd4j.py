@@ -1,6 +1,7 @@
 """The ND4J example, on its build for any x86-64 CPU. Maven fetches about 130 MB for it, once."""
 
 import os
+import platform
 import shutil
 import subprocess
 
@@ -15,6 +16,8 @@ SOURCE = "src/main/java/Products.java"
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
+    if platform.machine() != "x86_64":
+        pytest.skip("the example asks for ND4J's build for x86-64")
     if not shutil.which("mvn"):
         pytest.skip("Maven is not installed")
     if cause := no_agent(JAVA, os.environ):

@@ -33,16 +33,16 @@ static void emit_leave_unless_equal(int spoiled, int other, Exit *exit) {
 
 /* Puts the whole context in X16, or only its outline, as python.h describes. */
 static void emit_load_context(bool whole, Exit *exit) {
-    if (!python) return emit_load_constant(X16, CONTEXT_NONE);
+    if (!has_callers()) return emit_load_constant(X16, CONTEXT_NONE);
     change_state(READS_FRAMES, 0);
-    if (whole) {
+    if (whole && python) {
         emit_pair(LOAD_PAIR, X16, X18, IN_THREAD(root)); /* and `frame` */
         emit_access(LOAD_64, X16, X16, 0);
         if (python->cframe_frame >= 0) emit_access(LOAD_64, X16, X16, python->cframe_frame);
         emit_leave_unless_equal(X16, X17, exit);
         emit_pair(LOAD_PAIR, X16, X18, IN_THREAD(position)); /* and `bias` */
     } else {
-        emit_load(X16, IN_THREAD(outline)), emit_load(X17, IN_THREAD(bias));
+        emit_load(X16, whole ? IN_THREAD(position) : IN_THREAD(outline)), emit_load(X17, IN_THREAD(bias));
     }
     emit_access(LOAD_64, X16, X16, 0);
     emit_registers(ADD, X16, X16, X17, 0);

@@ -43,7 +43,7 @@ class Toolchain:
 
     @property
     def has_vector_maths(self) -> bool:
-        """On AArch64, whose ABI it records, gcc calls glibc's only from version 14."""
+        """On AArch64, whose ABI gcc records, that takes glibc 2.39. Systems with gcc 14 have it."""
         version = re.search(r" (\d+)\.", self.compiler)
         return self.is_gcc and not (self.has("-mabi=lp64") and version and int(version[1]) < 14)
 

@@ -8,11 +8,21 @@
 
 #define METHOD(name, ...) Java_lab_Calls_##name(JNIEnv *jni, jclass class, ##__VA_ARGS__)
 
+#ifdef __x86_64__
+#define ONE_FLOP "addsd %%xmm7, %%xmm7" ::: "xmm7"
+#define STORE "movl $0, (%0)"
+#define PC gregs[REG_RIP]
+#else
+#define ONE_FLOP "fadd d7, d7, d7" ::: "v7"
+#define STORE "str wzr, [%0]"
+#define PC pc
+#endif
+
 static JavaVM *vm;
 static jclass calls;
 
 static void flops(long count) {
-    while (count--) __asm__ volatile("addsd %%xmm7, %%xmm7" ::: "xmm7");
+    while (count--) __asm__ volatile(ONE_FLOP);
 }
 
 /* A pool that starts as the library is loaded, as OpenBLAS's does. */
@@ -78,18 +88,18 @@ void METHOD(fromOwnThread) {
 }
 
 /* Runtimes such as Go's and WebAssembly's look at where a fault came from. */
-extern char faulting[], after_fault[];
+extern char faulting[] __attribute__((visibility("hidden"))), after_fault[] __attribute__((visibility("hidden")));
 static struct sigaction before;
 static volatile jboolean recognised;
 
 static void on_fault(int signal, siginfo_t *info, void *context) {
-    greg_t *pc = &((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-    if (*pc == (greg_t)faulting) recognised = 1, *pc = (greg_t)after_fault;
+    char **pc = (char **)&((ucontext_t *)context)->uc_mcontext.PC;
+    if (*pc == faulting) recognised = 1, *pc = after_fault;
     else before.sa_sigaction(signal, info, context);
 }
 
 jboolean METHOD(faultIsAtItsOwnAddress) {
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, &before);
-    __asm__ volatile("faulting: movl $0, 0; after_fault:" ::: "memory");
+    __asm__ volatile("faulting: " STORE "; after_fault:" ::"r"(0l) : "memory");
     return recognised;
 }

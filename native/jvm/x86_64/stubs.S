@@ -1,9 +1,6 @@
 /* The ways between the JVM and the engine. Each is at a call or a return, where R10 and R11 are free. */
 #include "agent.h"
 
-#define LABEL(name) .globl name; .hidden name; name:
-#define REQUEST_JNI_CALL 33 /* as in jni_calls.h */
-
     .text
     .balign ENTRANCE_SIZE
 LABEL(entrances)
@@ -30,8 +27,8 @@ LABEL(stubs_end)
 LABEL(come_back)
     lea on_come_back(%rip), %r10
 
-/* Calls R10 with R11, the stack pointer and the first argument, and goes where it says. The registers
- * that hold arguments and results stay as they were. */
+/* Calls R10 with R11, the stack pointer, the first argument and the place of the return address, and
+ * goes where it says. The registers that hold arguments and results stay as they were. */
 cross:
     push %rbp
     mov %rsp, %rbp
@@ -46,6 +43,7 @@ cross:
     mov %rdi, %rdx
     mov %r11, %rdi
     lea 8(%rbp), %rsi
+    mov %rsi, %rcx
     call *%r10
     mov %rax, -64(%rbp)
     .irp number, 0, 1, 2, 3, 4, 5, 6, 7
@@ -53,7 +51,7 @@ cross:
     .endr
     test %rdx, %rdx
     jz 1f
-    mov $REQUEST_JNI_CALL, %edi
+    mov $JNI_CALL, %edi
     mov %rdx, %rsi
     call *engine_request(%rip) /* It leaves the vector registers alone, and returns translated. */
 1:  lea -64(%rbp), %rsp
