@@ -49,7 +49,9 @@ def every_profile_adds_up(request, session_cache, monkeypatch):
         caches.append(request.getfixturevalue("empty_cache"))
     yield
     for path in [path for cache in caches for path in cache.glob("captures/*.flopline")]:
-        profiles.append(store.load(path))
-        path.unlink()
+        try:
+            profiles.append(store.load(path))
+        finally:  # or a damaged one would fail every later test too
+            path.unlink()
     for profile in profiles:
         check_sums(profile)

@@ -11,6 +11,7 @@ from flopline.capture.sampling import sampler
 from flopline.capture.sampling.address_space import Mapping
 from flopline.capture.sampling.process_tree import WatchedProcess
 from flopline.capture.sampling.python_stacks import Walk
+from flopline.capture.sampling.threads import UNSEEN, Thread, ThreadState
 from flopline.capture.user_code import UserCode
 from flopline.profile.builder import Builder
 from flopline.profile.code import Frame
@@ -48,6 +49,18 @@ def test_ticks_take_more_only_where_the_target_loses_nothing(share):
 def test_each_busy_process_gets_its_share_and_a_new_one_more(share):
     assert share(processes=2) == pytest.approx(2 * share()) == share(processes=50)
     assert share(processes=2, youngest=0) > 2 * share(processes=2)
+
+
+def test_a_sample_whose_time_all_goes_to_the_kernel_is_not_left_with_less_than_none():
+    rng = random.Random(0)
+    for _ in range(2000):
+        thread, run = Thread(0, 1), rng.uniform(0, 0.01)
+        thread._clocks, thread._progress, thread._read_stat = b"1 1 1\n", lambda r=run: (r, 0), list
+        thread.kernel._counts, thread.kernel._memory = (), rng.uniform(0, run)
+        thread.fresh = [UNSEEN]
+        thread.charge_samples(ThreadState(None, UNSEEN), 0.002, {})
+        assert min(thread.seconds.values()) >= 0
+        assert sum(thread.seconds.values()) == pytest.approx(run)
 
 
 def process_with_stacks():

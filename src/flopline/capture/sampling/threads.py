@@ -128,7 +128,7 @@ class Thread:
         return 0 if idle else len(self.fresh)
 
     def _charge(self, seen: ThreadState, seconds: float, samples: int = 1) -> None:
-        self.seconds[seen] += seconds
+        self.seconds[seen] += max(seconds, 0.0)  # a remainder can round to just below 0
         self.samples[seen] += samples
 
     def state(self) -> bytes:
