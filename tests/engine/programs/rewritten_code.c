@@ -14,6 +14,7 @@ static char *map(int protection, int file) {
 int main(void) {
     int file = memfd_create("code", 0);
     CHECK(!ftruncate(file, 4096));
+    map(PROT_NONE, -1); /* or QEMU lists the next page as part of the data before it */
     char *open = map(READ_WRITE | RUN, -1), *flipped = map(RUN, -1);
     char *written = map(READ_WRITE, file), *viewed = map(RUN, file);
     long total = 0;
