@@ -47,3 +47,21 @@ u64 symbol_address(Elf elf, const Elf64_Sym *symbol, const Mapping *library) {
                    symbol->st_value;
     return 0;
 }
+
+static Wanted *wanted;
+
+static void note_if_wanted(Elf elf, const Elf64_Sym *symbol, const char *name, const void *library) {
+    for (Wanted *each = wanted; each->name; each++)
+        if (starts_with(name, each->name) && !contains(name, ".")) /* such as a cold part */
+            each->address = symbol_address(elf, symbol, library);
+}
+
+void find_functions(const Mapping *library, const char *path, Wanted *functions) {
+    wanted = functions;
+    each_symbol_of(library, path, STT_FUNC, note_if_wanted);
+}
+
+bool is_wanted(const Wanted *functions, u64 pc) {
+    while (functions->name && functions->address != pc) functions++;
+    return functions->name;
+}

@@ -18,3 +18,12 @@ void each_symbol(Elf elf, int type, Visitor *visit, const void *argument);
 /* The same for a library that is loaded. The visitor's argument is the mapping of its code. */
 void each_symbol_of(const Mapping *library, const char *path, int type, Visitor *visit);
 u64 symbol_address(Elf elf, const Elf64_Sym *symbol, const Mapping *library);
+
+/* A list of these ends with one that has no name. A name may be the start of a longer one. */
+typedef struct {
+    const char *name;
+    u64 address;
+} Wanted;
+/* Fills in the address of each function that the library defines. Needs the lock. */
+void find_functions(const Mapping *library, const char *path, Wanted *functions);
+bool is_wanted(const Wanted *functions, u64 pc);

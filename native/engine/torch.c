@@ -8,36 +8,26 @@
 extern __attribute__((weak, visibility("default"))) int PyRun_SimpleStringFlags(const char *, void *);
 
 enum { INITIALISE, SET_EDGE, REBASE, EVALUATE };
-static const char *const names[] = {
-    [INITIALISE] = "PyInit__C",
-    [SET_EDGE] = "_ZN5torch8autograd4impl17set_gradient_edgeERKN2at6TensorENS0_4EdgeE",
-    [REBASE] = "_ZN5torch8autograd4impl14rebase_historyERKN2at6TensorENS0_4EdgeE",
-    [EVALUATE] = "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeE",
+static Wanted functions[] = {
+    [INITIALISE] = {"PyInit__C", 0},
+    [SET_EDGE] = {"_ZN5torch8autograd4impl17set_gradient_edgeERKN2at6TensorENS0_4EdgeE", 0},
+    [REBASE] = {"_ZN5torch8autograd4impl14rebase_historyERKN2at6TensorENS0_4EdgeE", 0},
+    [EVALUATE] = {"_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeE", 0},
+    {NULL, 0},
 };
-static u64 functions[LENGTH(names)];
-
-static void note(Elf elf, const Elf64_Sym *symbol, const char *name, const void *library) {
-    if (ELF64_ST_BIND(symbol->st_info) == STB_LOCAL) return; /* such as a function's cold part */
-    for (size_t each = 0; each < LENGTH(names); each++)
-        if (starts_with(name, names[each])) functions[each] = symbol_address(elf, symbol, library);
-}
 
 void find_torch(const Mapping *library, const char *path) {
     bool hooked = *settings.torch_hook && PyRun_SimpleStringFlags;
     if (contains(path, "/libtorch_cpu.so") || (hooked && contains(path, "/torch/_C.cpython")))
-        each_symbol_of(library, path, STT_FUNC, note);
+        find_functions(library, path, functions);
 }
 
-bool is_torch_function(u64 pc) {
-    for (size_t each = 0; each < LENGTH(functions); each++)
-        if (functions[each] == pc) return true;
-    return false;
-}
+bool is_torch_function(u64 pc) { return is_wanted(functions, pc); }
 
 /* This runs as the program's own code does: translated, on its stack, and with the GIL. */
 static void *initialise_with_hook(void) {
     PyRun_SimpleStringFlags(settings.torch_hook, NULL);
-    return ((void *(*)(void))functions[INITIALISE])();
+    return ((void *(*)(void))functions[INITIALISE].address)();
 }
 
 /* By the address of autograd's node: its origin, under a mark. A later node at that address may
@@ -69,9 +59,9 @@ static void enter_backward(Thread *thread, u64 node) {
 
 u64 visit_torch(Thread *thread, u64 pc) {
     static bool initialised;
-    if (pc == functions[INITIALISE]) return initialised ? 0 : (initialised = true, (u64)initialise_with_hook);
+    if (pc == functions[INITIALISE].address) return initialised ? 0 : (initialised = true, (u64)initialise_with_hook);
     /* An edge is passed by its address, and starts with the pointer to its node. */
-    bool evaluates = pc == functions[EVALUATE];
+    bool evaluates = pc == functions[EVALUATE].address;
     u64 *registers = thread->registers;
     u64 node = evaluates ? registers[THIRD_ARGUMENT] : read_own_word(registers[SECOND_ARGUMENT]);
     if (node) (evaluates ? enter_backward : note_origin)(thread, node);
