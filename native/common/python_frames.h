@@ -5,12 +5,12 @@
 
 /* Byte offsets into CPython's structures. flopline/capture/cpython.py fills and explains them. */
 typedef struct {
-    int32_t version; /* major << 8 | minor */
-    int32_t thread_frame, cframe_frame, thread_recursion;
-    int32_t frame_previous, frame_code, frame_instruction, frame_owner, first_shim_owner;
-    int32_t code_filename, code_qualname, code_first_line, code_line_table, code_instructions;
-    int32_t ascii_data, compact_data, object_type, state_shift;
-    int32_t frame_copy, code_copies; /* -1 with the GIL */
+    int16_t version; /* major << 8 | minor */
+    int16_t thread_frame, cframe_frame, thread_recursion, thread_native_id, thread_status;
+    int16_t frame_previous, frame_code, frame_instruction, frame_owner, first_shim_owner;
+    int16_t code_filename, code_qualname, code_first_line, code_line_table, code_instructions;
+    int16_t ascii_data, compact_data, object_type, state_shift;
+    int16_t frame_copy, code_copies; /* -1 with the GIL */
 } Layout;
 
 /* Gives the word at an address; 0 if it cannot. Another thread's frames can vanish at any time. */

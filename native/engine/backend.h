@@ -36,6 +36,12 @@ typedef struct Exit Exit;
 typedef struct RecoveryPoint RecoveryPoint;
 typedef struct Corrections Corrections;
 
+/* A memory operand, without its displacement. Either register may be NO_REGISTER. */
+enum { NO_REGISTER = -1 };
+typedef struct {
+    int8_t base, index, extension, shift;
+} Operand;
+
 #pragma GCC visibility push(hidden)
 
 /* Kinds of instruction. What one computes is left to flopline/instructions/, after the run. */
@@ -51,6 +57,8 @@ int varying_lanes(const Instruction *i);
 bool may_hand_over(const Instruction *i, bool openmp);
 /* A 32-bit store or update at this offset from a register other than the stack pointer. */
 bool updates_field(const Instruction *i, int offset);
+/* It has no registers if there is none, or if it is relative to the pc. */
+Operand memory_operand(const Instruction *i);
 /* In writable code, the instructions that follow may have changed once this has run. */
 bool may_rewrite_next(const Instruction *i);
 
@@ -72,7 +80,7 @@ void emit_block(const Instruction *first, const Instruction *end, const u8 *top)
 void emit_copy(const Instruction *i);
 /* Counts `out.rounds` executions of the fragment's first block, which ends with `latch`. */
 void emit_count_rounds(const Instruction *latch);
-/* A whole fragment: goes on at `out.pc`, inside the region or outside it. */
+/* Goes to `out.pc` inside the region, or on to what is emitted next if its tag is another. */
 void emit_region_entry(u32 region);
 /* Leaves through EXIT_CHANGED if the fragment's bytes are no longer the ones translated. */
 void emit_verification(void);
@@ -97,8 +105,8 @@ u8 *pad_miss(const Fragment *fragment);
 u64 take_branch_target(Thread *thread);
 /* Does what a return instruction would, and gives its target. */
 u64 take_return_address(Thread *thread);
-/* The base plus the scaled index of the memory operand of the instruction at `pc`; 0 if none. */
-u64 accessed_address(const Thread *thread, u64 pc);
+/* The operand's base plus its scaled index. */
+u64 accessed_address(const Thread *thread, Operand operand);
 /* Serves EXIT_MACHINE, which is the back end's own. */
 void serve_machine_exit(Thread *thread);
 

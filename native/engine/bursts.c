@@ -44,12 +44,22 @@ static Fragment *step_fragment(u64 pc) {
     return fragment;
 }
 
-u64 step_to(Thread *thread, u64 pc) {
-    bool goes_on = thread->burst_steps < MOST_STEPS && can_translate(pc);
-    Fragment *fragment = goes_on ? step_fragment(pc) : NULL;
+static u64 take_step(Thread *thread, u64 pc, Fragment *fragment) {
     if (!fragment) return end_burst(thread), code_for(thread, pc);
-    thread->private->steps[thread->burst_steps++] = (Step){pc, accessed_address(thread, pc)};
+    thread->private->steps[thread->burst_steps++] = (Step){pc, accessed_address(thread, fragment->operand)};
     return (u64)entry_of(fragment);
+}
+
+static bool goes_on(const Thread *thread, u64 pc) { return thread->burst_steps < MOST_STEPS && can_translate(pc); }
+
+u64 step_to(Thread *thread, u64 pc) { return take_step(thread, pc, goes_on(thread, pc) ? step_fragment(pc) : NULL); }
+
+u64 step_through(Thread *thread, Exit *exit) {
+    u32 known = SHORTCUTS ? LOAD(exit->step) : 0;
+    Fragment *fragment = known && !cache.fragments[known].dead ? &cache.fragments[known] : NULL;
+    if (!goes_on(thread, exit->value)) fragment = NULL;
+    else if (!fragment && (fragment = step_fragment(exit->value))) STORE(exit->step, fragment - cache.fragments);
+    return take_step(thread, exit->value, fragment);
 }
 
 void end_burst_for_syscall(Thread *thread) {

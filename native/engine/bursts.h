@@ -10,5 +10,7 @@
 void begin_burst(Thread *thread);
 /* Notes the instruction at `pc`, and gives where the thread is to run it. */
 u64 step_to(Thread *thread, u64 pc);
+/* The same for an EXIT_STEP, which remembers where it leads. */
+u64 step_through(Thread *thread, Exit *exit);
 /* Call it once `in_gate` is set. A stop would break off the system call, so this waits for it. */
 void end_burst_for_syscall(Thread *thread);

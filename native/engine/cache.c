@@ -9,6 +9,7 @@
 
 Cache cache;
 static u32 by_pc[PC_CHAINS], first_in_bucket[BUCKETS], pads;
+static u64 shared_buckets[BUCKETS / 64]; /* a bit for each that may have a chain */
 
 static void reset_bucket(u32 bucket) {
     STORE(cache.lookup[bucket], cache.lookup_miss);
@@ -24,8 +25,9 @@ void cache_sort_chains(void) {
     static u64 sorted_at, pads_then;
     if (pads == pads_then || nanoseconds() < sorted_at + NANOSECONDS_BETWEEN_SORTINGS) return;
     sorted_at = nanoseconds(), pads_then = pads;
-    for (u32 bucket = 0; bucket < BUCKETS; bucket++)
-        if (cache.fragments[first_in_bucket[bucket]].next_in_bucket) reset_bucket(bucket);
+    for (u32 word = 0; word < LENGTH(shared_buckets); word++)
+        for (u64 *bits = &shared_buckets[word]; *bits; *bits &= *bits - 1)
+            reset_bucket(64 * word + __builtin_ctzl(*bits));
 }
 
 /* Translated code is fastest within 2 GB of the data that it names. Libraries are mapped downwards
@@ -68,12 +70,14 @@ static u32 *chain_of(u64 key) {
     return &by_pc[((mix(pc >> 8) >> 40) + (pc & 255) / 4) % PC_CHAINS];
 }
 
+void cache_prefetch(u64 pc) { __builtin_prefetch(chain_of(pc)); }
+
 Fragment *cache_find(u64 key) {
-    /* A direct branch can use a fragment that has a landing pad, by jumping past it. */
+    /* A direct branch can use most fragments that have a landing pad, by jumping past it. */
     u64 other = key_mode(key) == MODE_DIRECT ? make_key(key, MODE_INDIRECT) : key;
     for (u32 at = LOAD(*chain_of(key)); at; at = cache.fragments[at].next_by_pc) {
         Fragment *each = &cache.fragments[at];
-        if ((each->key == key || each->key == other) && !each->dead) return each;
+        if ((each->key == key || (each->key == other && !each->needs_pad)) && !each->dead) return each;
     }
     return NULL;
 }
@@ -122,7 +126,7 @@ void cache_add_to_lookup(Fragment *fragment) {
     if (fragment->next_in_bucket) patch_branch(pad_miss(fragment), cache.lookup_miss);
     fragment->next_in_bucket = 0;
     if (last) {
-        last->next_in_bucket = number;
+        last->next_in_bucket = number, shared_buckets[bucket / 64] |= 1ul << bucket % 64;
         patch_branch(pad_miss(last), pad_entry(fragment));
     } else {
         first_in_bucket[bucket] = number;

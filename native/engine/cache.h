@@ -41,10 +41,14 @@ struct Fragment {
     u32 start;     /* in the cache */
     u32 points_end; /* they start where those of the fragment before end */
     u32 mapping;
-    u32 next_by_pc, next_in_mapping, next_in_bucket; /* fragments' numbers; 0 ends a list */
-    u32 incoming;                                    /* the first exit that is linked to it */
-    u16 span;                                        /* of the program's bytes */
-    u8 entry;                                        /* past the landing pad, if it has one */
+    u32 next_by_pc, next_in_mapping; /* fragments' numbers; 0 ends a list */
+    union {
+        u32 next_in_bucket;
+        Operand operand; /* of a burst's step */
+    };
+    u32 incoming; /* the first exit that is linked to it */
+    u16 span;     /* of the program's bytes */
+    u8 entry;     /* past the landing pad, if it has one */
     bool dead : 1, listed : 1;
     bool verifies : 1; /* it compares its bytes with the program's on entry */
     bool counts : 1; /* it has a counted block */
@@ -52,6 +56,7 @@ struct Fragment {
      * arithmetic and short loops count in its code, and in a call that it makes to the C library, which runs
      * in MODE_QUIET until it reaches a loop. */
     bool quiet : 1;
+    bool needs_pad : 1; /* it relies on the spills of the lookup that led to it */
     bool warm : 1;   /* it counts, or was first reached from code that does */
 };
 
@@ -93,6 +98,8 @@ struct Exit {
         u32 next_incoming;
         u32 expected; /* EXIT_BIND: where the target that the call expects is kept */
         u32 gap;      /* EXIT_REFUSAL */
+        u32 step;     /* EXIT_STEP: the number of the fragment that it last led to */
+        u32 retry;    /* EXIT_COUNT and EXIT_WEIGH: where the probe starts over; see recall.h */
     };
     u64 value;
 } __attribute__((packed, aligned(4)));
@@ -102,6 +109,7 @@ typedef struct {
     u8 *cold, *cold_end;        /* exits */
     u64 *literals, *end;        /* return addresses, apart from code so as to share no cache line */
     u8 *enter, *lookup_miss, *burst_entry; /* shared stubs */
+    u8 *recaller, *recaller_end; /* the routine of recall.h, among them; NULL if there is none */
     u8 **lookup;                /* by a target's low bits */
     Fragment *fragments;
     RecoveryPoint *points;
@@ -116,6 +124,8 @@ extern Cache cache;
 bool cache_open(unsigned shrink);
 bool cache_has_room(void);
 Fragment *cache_find(u64 key);
+/* Makes a later `cache_find` at that address quicker. */
+void cache_prefetch(u64 pc);
 /* Where generated code keeps the number of the fragment for the bytes that it has now, so that code
  * which changes back and forth is translated once. NULL if memory ran out. */
 u64 *cache_version(u64 key, u64 span, const Mapping *mapping, bool verifies);

@@ -38,12 +38,12 @@ static unsigned shrink_to(u64 limit, u64 size, unsigned shrink) {
 static bool open_engine(const char *folder) {
     Limits limits = current_limits();
     unsigned shrink = shrink_to(limits.address_space / 8, 1536 * MEGABYTE, settings.shrink);
+    python_detect();
     if (!cache_open(shrink)) return false;
     if (folder) shrink = shrink_to(limits.file_size / 2, 512 * MEGABYTE, shrink);
     if (!records_open(folder, shrink)) return false;
     header->cache_start = (u64)cache.start, header->cache_end = (u64)cache.hot_end;
     header->burst_entry = (u64)cache.burst_entry;
-    python_detect();
     return true;
 }
 

@@ -129,25 +129,41 @@ u64 context_counted_in(Thread *thread, u64 context, u32 block) {
     return nearest;
 }
 
+/* Gives the slot to that context and block, unless there is no room for what it holds. */
+static bool claim_slot(Thread *thread, u64 at, u64 key) {
+    Slot *slot = &thread->slots[at];
+    if (slot->key == key) return true;
+    if (slot->count) grow_slots(thread);
+    if (!or_give_up(empty_slot(thread, at))) return false;
+    return slot->key = key, true;
+}
+
 void count_in_slot(Thread *thread, u64 context, u32 block, i64 amount) {
     u64 key = context << BLOCK_BITS | block, at = slot_of(thread, context, block);
     Slot *slot = &thread->slots[at];
-    if (slot->key != key) {
-        lock();
-        if (slot->count) grow_slots(thread);
-        if (or_give_up(empty_slot(thread, at))) slot->key = key;
-        unlock();
-    }
+    if (slot->key != key) lock(), claim_slot(thread, at, key), unlock();
     if (slot->key == key) slot->count += amount;
 }
 
+/* A slot is quicker to find than a total, and a region's last context usually comes back. */
+static bool move_to_slot(Thread *thread, u64 context, u32 counter) {
+    u32 block = counter_table[counter].block;
+    u64 at = slot_of(thread, context, block);
+    if (!claim_slot(thread, at, context << BLOCK_BITS | block)) return false;
+    thread->slots[at].count += thread->counters[counter], thread->counters[counter] = 0;
+    i64 *harvested = &thread->private->harvested_counters[counter];
+    if (harvesting && *harvested) thread->private->harvested_slots[at] += *harvested, *harvested = 0;
+    return true;
+}
+
 void enter_region(Thread *thread, Region *region, u64 context) {
-    if ((u64)thread->counters[region->tag] == context) return;
+    u64 before = thread->counters[region->tag];
+    thread->counters[region->tag + UNTIL_RETAG] = ITERATIONS_BEFORE_RETAG;
+    if (before == context) return;
     lock();
     u32 at = region->counters;
-    while (at && or_give_up(empty_counter(thread, at))) at = counter_table[at].next;
+    while (at && (!thread->counters[at] || move_to_slot(thread, before, at))) at = counter_table[at].next;
     if (!at) thread->counters[region->tag] = context;
-    thread->counters[region->tag + UNTIL_RETAG] = ITERATIONS_BEFORE_RETAG;
     unlock();
 }
 

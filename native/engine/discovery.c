@@ -40,11 +40,12 @@ static Line parse_line(const char *text) {
 
 /* False if the file has no lines. */
 static bool read_lines(const char *path, bool (*visit)(const Line *, u64), u64 argument) {
-    static char buffer[2 * PATH_SIZE];
+    enum { PIECE = 1024 }; /* the kernel writes out all that is asked for, and new libraries come early */
+    static char buffer[2 * PATH_SIZE + PIECE];
     long file = open_file(path, O_RDONLY), filled = 0, got;
     if (FAILED(file)) return false;
     bool done = false, any = false;
-    while (!done && (got = SYS(read, file, buffer + filled, sizeof buffer - filled)) > 0) {
+    while (!done && filled < 2 * PATH_SIZE && (got = SYS(read, file, buffer + filled, PIECE)) > 0) {
         char *start = buffer, *end = buffer + filled + got;
         for (char *at = buffer + filled; at < end && !done; at++) {
             if (*at != '\n') continue;

@@ -10,8 +10,10 @@
 #include "torch.h"
 #include "protection.h"
 #include "python.h"
+#include "recall.h"
 #include "resume.h"
 #include "syscalls.h"
+#include "translate.h"
 #include "workers.h"
 
 static void look_up(Thread *thread) {
@@ -23,11 +25,12 @@ static void look_up(Thread *thread) {
     thread->next = entry_or_escape(thread, target, pc);
 }
 
-/* A backward branch that is taken near counted code starts a region. */
+/* A backward branch that is taken near counted code starts a region, if it may close a loop. */
 static Fragment *link_target(Exit *exit) {
     u64 key = exit->value;
     Fragment *head = exit->backward && !exit->warm ? fragment_for(key, false) : NULL;
-    if (exit->backward && (exit->warm || (head && head->counts))) {
+    Mapping *mapping = exit->backward && (exit->warm || (head && head->counts)) ? known_mapping(key) : NULL;
+    if (mapping && may_start_loop(key, mapping)) {
         u32 region = region_at(key);
         if (region) key = make_key(key, entry_mode(region));
     }
@@ -84,8 +87,7 @@ static void return_to_caller(Thread *thread) {
 }
 
 static void count_block(Thread *thread, u32 block, i64 amount) {
-    u64 context = has_arithmetic(block) ? context_of(thread) : outline_for(thread);
-    count_in_slot(thread, context, block, amount);
+    count_in_slot(thread, context_to_recall(thread, has_arithmetic(block)), block, amount);
 }
 
 static void retag(Thread *thread, Region *region) {
@@ -100,7 +102,7 @@ static void serve(Thread *thread, Exit *exit) {
     switch ((enum ExitKind)exit->kind) {
     case EXIT_LINK: return link(thread, exit);
     case EXIT_BIND: return bind(thread, exit);
-    case EXIT_STEP: return (void)(thread->next = step_to(thread, exit->value));
+    case EXIT_STEP: return (void)(thread->next = step_through(thread, exit));
     case EXIT_STEP_INDIRECT: return (void)(thread->next = step_to(thread, take_branch_target(thread)));
     case EXIT_SYSCALL: return begin_syscall(thread, exit->value);
     case EXIT_COUNT: return count_block(thread, exit->value, 1);

@@ -12,6 +12,8 @@ typedef struct {
     u8 rounds;   /* see ROUNDS_SHIFT */
     bool quiet;  /* as in its Fragment */
     const Instruction *first, *end;
+    /* The registers whose spills a landing pad has just read, and that have not changed since. */
+    State still_spilled;
 } Output;
 extern Output out;
 

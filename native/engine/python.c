@@ -23,7 +23,7 @@ const Layout *python;
 u64 python_evaluator, python_code_destructor;
 
 static Map codes_by_address, codes_by_content;
-static u64 code_epoch = 1;
+u64 python_code_epoch = 1;
 
 void python_detect(void) {
     if (!&Py_Version || !PyGILState_GetThisThreadState) return;
@@ -36,12 +36,12 @@ void python_detect(void) {
 
 void python_code_freed(u64 code) {
     u64 *known = map_slot(&codes_by_address, code);
-    if (known && *known) *known = 0, code_epoch++;
+    if (known && *known) *known = 0, python_code_epoch++;
 }
 
 void python_forget_codes(void) {
     map_clear(&codes_by_address);
-    code_epoch++;
+    python_code_epoch++;
 }
 
 typedef struct {
@@ -90,13 +90,13 @@ static Code *describe_code(u64 object) {
 static Code *code_at(Thread *thread, u64 object) {
     struct KnownCode *codes = thread->private->codes;
     struct KnownCode *known = &codes[(mix(object) >> 40) % LENGTH(thread->private->codes)];
-    if (known->object == object && known->epoch == code_epoch) return known->code;
+    if (known->object == object && known->epoch == python_code_epoch) return known->code;
     if (FIELD(u64, object, OBJECT_TYPE) != (u64)PyCode_Type) return NULL;
     lock(), thread->locked = true;
     u64 *slot = map_slot(&codes_by_address, object);
     if (!slot) give_up(GAP_NO_MEMORY);
     else if (!*slot) *slot = (u64)describe_code(object);
-    *known = (struct KnownCode){object, code_epoch, slot ? (Code *)*slot : NULL};
+    *known = (struct KnownCode){object, python_code_epoch, slot ? (Code *)*slot : NULL};
     thread->locked = false, unlock();
     return known->code;
 }
@@ -158,7 +158,7 @@ bool python_find_frames(Thread *thread) {
     if (frame != anchor || depth + count > DEEPEST_STACK) depth = 0;
     if (!depth) find_scope(thread, backward);
     if (thread->named > depth) thread->named = depth;
-    u64 needed = 0, epoch = code_epoch;
+    u64 needed = 0, epoch = python_code_epoch;
     while (count) {
         struct Level *level = &levels[depth];
         u64 object = code_of_frame(&layout, level->frame = found[--count], read_own_word);
@@ -178,16 +178,27 @@ bool python_find_frames(Thread *thread) {
     return depth;
 }
 
+/* See recall.h. A backward pass has no seed. Another thread sets a shared label and then clears all
+ * seeds, so with a full barrier either it undoes this store, or its label is seen here. */
+static void seed_recall(Thread *thread) {
+    u64 seed = thread->origin ? 0 : thread->scope_label + 1;
+    if (LOAD(thread->seed) == seed) return;
+    __atomic_store_n(&thread->seed, seed, __ATOMIC_SEQ_CST);
+    if (label_has_changed(thread)) spoil_context(thread);
+}
+
 u64 python_follow_frames(Thread *thread, bool whole) {
     if (whole) name_levels(thread, thread->depth);
     struct Level *level = thread->named ? &thread->private->levels[thread->named - 1] : NULL;
-    u64 bias = level && !level->fixed_context ? level->bias : 0;
+    u64 bias = level ? level->fixed_context ?: level->bias : 0;
     thread->frame = thread->named == thread->depth ? thread->top : CONTEXT_INVALID;
-    if (level && level->fixed_context) thread->position = &level->fixed_context;
-    else if (level) thread->position = (u64 *)(level->frame + python->frame_instruction);
+    bool moves = level && !level->fixed_context;
+    thread->position = moves ? (u64 *)(level->frame + python->frame_instruction) : &no_context;
     Node *node = level ? level->node : NULL;
     thread->fixed_outline = (node ? node->user_context : root_context(thread)) - bias;
     bool shown = node && !is_plain_library(node->code);
     thread->outline = shown ? thread->position : &thread->fixed_outline;
-    return thread->bias = bias;
+    thread->bias = bias;
+    seed_recall(thread);
+    return bias;
 }

@@ -12,6 +12,8 @@
 extern const Layout *python;
 /* An address in the interpreter's code, and the function that frees code objects. */
 extern u64 python_evaluator, python_code_destructor;
+/* It changes whenever an address may come to hold another code object. */
+extern u64 python_code_epoch;
 
 /* Whether there are any contexts. */
 static inline bool has_callers(void) { return python || serves_jvm; }

@@ -70,6 +70,11 @@ static void land_after_fault(void *recovery) { __builtin_longjmp(recovery, 1); }
 
 static void while_busy(Thread *thread, const Arrival *a) {
     Context *context = a->context;
+    /* The thread must go on into the engine, which alone can deliver the signal later. */
+    bool recalling = context->pc >= (u64)cache.recaller && context->pc < (u64)cache.recaller_end;
+    if (in_stubs(context->pc)) spoil_context(thread);
+    if (recalling) context->pc = (u64)cache.enter;
+    if (recalling && is_fault(a)) return;
     if (is_fault(a) && !thread->guarded) act_by_default(a);
     if (is_fault(a)) {
         redirect_context(context, land_after_fault, thread->recovery);

@@ -34,7 +34,13 @@ extern bool serves_jvm;
 #define NO_LINKING 0
 #endif
 
-/* And this, to run what their machine would not: on x86-64 the other vendor's landing pads, and on
+/* Without these, no stack is recalled, only loops enter regions, every lookup spills its registers
+ * and a burst looks up each step. Build with CFLAGS=-DSHORTCUTS=0 to rule them out as a fault's cause. */
+#ifndef SHORTCUTS
+#define SHORTCUTS (!NO_LINKING)
+#endif
+
+/* The tests also set this, to run what their machine would not: on x86-64 the other vendor's landing pads, and on
  * AArch64 the links between distant fragments. */
 #ifndef RARE_PATHS
 #define RARE_PATHS 0

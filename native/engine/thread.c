@@ -10,6 +10,7 @@ CHECK_OFFSET(slots, PAGE);
 
 Thread *threads[MOST_THREADS];
 u32 thread_count;
+const u64 no_context = CONTEXT_NONE;
 
 Thread *thread_find(u32 tid) {
     for (u32 index = 0; index < LOAD(thread_count); index++)
@@ -27,7 +28,7 @@ void follow_word(Thread *thread, const volatile u64 *word) {
     thread->root = thread->frame = thread->top = (u64)thread->no_frames;
     thread->no_frames[0] = thread->no_frames[1] = thread->root;
     thread->position = thread->outline = word;
-    thread->bias = thread->depth = thread->named = 0;
+    thread->seed = thread->bias = thread->depth = thread->named = 0;
 }
 
 void let_go_of_frame(Thread *thread) {
@@ -36,8 +37,7 @@ void let_go_of_frame(Thread *thread) {
 }
 
 void forget_frames(Thread *thread) {
-    static const u64 none = CONTEXT_NONE;
-    follow_word(thread, &none);
+    follow_word(thread, &no_context);
     spoil_context(thread);
 }
 

@@ -27,6 +27,14 @@ typedef struct {
     i64 count;
 } Slot;
 
+/* What a walk of one stack left in the Thread: see recall.h. */
+typedef struct {
+    u64 signature, frame, top;
+    const volatile u64 *position, *outline;
+    u64 fixed_outline, bias;
+} __attribute__((aligned(64))) Recalled;
+#define RECALLED_BITS 12
+
 typedef struct SignalStack SignalStack;
 
 /* What a thread needs that the launcher does not. */
@@ -53,6 +61,7 @@ typedef struct {
         u64 fixed_context; /* non-zero for a frame that is left out of the stack */
     } levels[DEEPEST_STACK];
     u64 scratch[DEEPEST_STACK];
+    Recalled recalled[1 << RECALLED_BITS];
     Step steps[MOST_STEPS];
     char preload_variable[LONGEST_PRELOAD + 2 * PATH_SIZE]; /* for a program that this thread executes */
     i64 harvested_slots[MOST_SLOTS], harvested_counters[MOST_COUNTERS];
@@ -119,6 +128,7 @@ struct Thread {
     u64 depth, named; /* how many levels there are, and how many of them have their node */
     u64 top; /* the running frame at the last walk; `frame` too, once all levels have nodes */
     u64 no_frames[2];
+    u64 seed, signature; /* see recall.h; without a seed, nothing is recalled */
     u64 slot_misses;
     i64 until_protection; /* bytes of writable code yet to compare: see protection.h */
     u64 releases_seen;
@@ -164,6 +174,7 @@ extern u32 thread_count;
 Thread *thread_find(u32 tid);
 void thread_claim(Thread *thread);
 
+extern const u64 no_context;
 /* For a thread without Python frames: its context is whatever `word` holds. */
 void follow_word(Thread *thread, const volatile u64 *word);
 /* Keeps translated code from reading the last running frame again. */
@@ -171,7 +182,7 @@ void let_go_of_frame(Thread *thread);
 /* Drops what is known of the thread's frames. */
 void forget_frames(Thread *thread);
 /* Makes the next counted block stop in the engine, which then looks at the frames again. */
-static inline void spoil_context(Thread *thread) { STORE(thread->bias, SPOILED_BIAS); }
+static inline void spoil_context(Thread *thread) { STORE(thread->seed, 0), STORE(thread->bias, SPOILED_BIAS); }
 /* Whether the last context came from the thread's own frames. */
 static inline bool has_frames(const Thread *thread) { return thread->depth; }
 

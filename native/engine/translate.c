@@ -22,6 +22,14 @@
 #define TIGHT_LOOP_INSTRUCTIONS 24
 #define TIGHT_LOOP_COPIES 4
 
+/* Straight code with arithmetic and this many counted blocks enters a region, as a loop does. It is
+ * often a function such as `sin`, which is called for each element. */
+#define DENSE_BLOCKS 3
+
+/* How far the search for a loop goes. */
+#define MOST_SEARCHED 1024
+#define MOST_SEARCHED_BLOCKS 96
+
 static Instruction instructions[MOST_INSTRUCTIONS];
 
 /* An instruction that runs over the end of its mapping must not be read in place. */
@@ -52,11 +60,34 @@ static Instruction *gather(u64 pc, Mapping *mapping, int most, int most_blocks) 
             return next && decode_within(pc, next->end, i) ? i + 1 : i;
         }
         pc += i->length;
+        if (ends_block(i)) cache_prefetch(target_of(i));
         blocks += ends_block(i), probed += plan_probes(i);
         bool rewrites = mapping->writable && may_rewrite_next(i);
         if (!falls_through(i++) || rewrites) break;
     }
     return i;
+}
+
+bool may_start_loop(u64 head, Mapping *mapping) {
+    u64 starts[MOST_SEARCHED_BLOCKS] = {head};
+    int count = 1, searched = 0;
+    for (int next = 0; next < count; next++) {
+        Instruction i;
+        u64 pc = starts[next];
+        do {
+            bool readable = pc >= mapping->start && pc < mapping->end && decode_within(pc, mapping->end, &i);
+            if (!readable || ++searched == MOST_SEARCHED || count == MOST_SEARCHED_BLOCKS) return true;
+            if (i.flow == FLOW_JUMP || i.flow == FLOW_BRANCH || i.flow == FLOW_SHORT_BRANCH) {
+                int at = 0;
+                while (at < count && starts[at] != target_of(&i)) at++;
+                if (!at) return true;
+                if (at == count) starts[count++] = target_of(&i);
+            }
+            pc = end_of(&i);
+        } while (falls_through(&i) && pc != head);
+        if (falls_through(&i)) return true;
+    }
+    return false;
 }
 
 static void emit_blocks(const Instruction *end, const u8 *top) {
@@ -115,6 +146,17 @@ static void emit_counted_in_groups(const Instruction *latch, const Instruction *
     }
 }
 
+static bool is_dense(const Instruction *end) {
+    int blocks = 0;
+    bool counts = false, computes = false;
+    if (out.quiet || is_stepping() || key_region(out.fragment->key)) return false;
+    for (const Instruction *i = instructions; i < end; i++) {
+        counts |= i->counted, computes |= i->counted && may_have_flops(i);
+        if (ends_block(i) || i + 1 == end) blocks += counts, counts = false;
+    }
+    return computes && blocks >= DENSE_BLOCKS;
+}
+
 /* Stops in the engine, and goes on here. */
 static void emit_visit(enum ExitKind kind) {
     Exit *exit = add_exit(kind, out.pc);
@@ -131,6 +173,8 @@ static void emit_body(const Instruction *end) {
     if (is_jax_function(out.pc)) emit_visit(EXIT_JAX);
     if (is_kernel_registrar(out.pc)) emit_visit(EXIT_KERNEL);
     if (out.fragment->verifies) emit_verification();
+    u32 region = SHORTCUTS && is_dense(end) ? region_at(out.pc) : 0;
+    if (region) emit_region_entry(region);
     const u8 *top = out.at;
     const Instruction *latch = key_region(out.fragment->key) ? branch_to_start(end) : NULL;
     if (latch && is_one_block(latch) && is_tight(latch, LONGEST_COPIED_BLOCK))
@@ -181,15 +225,16 @@ void emit_fragment(Fragment *fragment, Mapping *mapping) {
     bool loops = region && !enters_region && branch_to_start(end);
     u8 *start = place_fragment(cache.hot, mode == MODE_INDIRECT, loops);
     fragment->start = cache_offset(start), fragment->quiet = out.quiet;
-    out = (Output){start, fragment, mapping, key_pc(fragment->key), 0, 0, fragment->quiet, instructions, end};
+    out = (Output){start, fragment, mapping, key_pc(fragment->key), 0, 0, fragment->quiet, instructions, end, 0};
     begin_fragment(mode == MODE_INDIRECT);
     fragment->entry = out.at - start;
     if (mode == MODE_STEP) {
         BlockRecord step = {.pc = out.pc, .mapping = mapping->number, .kind = BLOCK_STEP};
         block_number(step, instructions->bytes, instructions->length);
+        fragment->operand = memory_operand(instructions);
     }
     if (!enters_region) emit_body(end);
-    else emit_region_entry(region);
+    else emit_region_entry(region), emit_jump_to_key(out.pc);
     end_fragment();
     cache.hot = out.at;
     record_added_code(fragment);

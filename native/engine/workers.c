@@ -47,8 +47,7 @@ static void find_home(Thread *thread) {
 
 /* The word that holds the context of a thread without frames. */
 static const volatile u64 *worker_context(Thread *thread) {
-    static const u64 none = CONTEXT_NONE;
-    if (!thread->leader) return &none;
+    if (!thread->leader) return &no_context;
     if (!thread->home_known) find_home(thread);
     Pool *queue = asynchronous_home(thread);
     if (queue && !queue->queued_from) queue->queued_from = thread->leader->published;
@@ -69,10 +68,9 @@ static u64 find_context(Thread *thread, bool whole) {
 /* Another thread may spoil the bias at any time. */
 static u64 follow(Thread *thread, bool whole) {
     u64 bias = LOAD(thread->bias);
-    if (bias == SPOILED_BIAS || (python && running_frame(python, thread->root, read_own_word) != thread->top))
+    u64 known = whole ? thread->frame : thread->top;
+    if (bias == SPOILED_BIAS || (python && running_frame(python, thread->root, read_own_word) != known))
         bias = find_context(thread, whole);
-    else if (whole && thread->named < thread->depth)
-        bias = python_follow_frames(thread, true);
     return *(whole ? thread->position : thread->outline) + bias;
 }
 
@@ -80,10 +78,9 @@ static void read_context(Thread *thread, void *context) { *(u64 *)context = foll
 static void read_outline(Thread *thread, void *context) { *(u64 *)context = follow(thread, false); }
 
 static u64 guarded_context(Thread *thread, void (*read)(Thread *, void *)) {
-    static const u64 none = CONTEXT_NONE;
     u64 context = CONTEXT_NONE;
     /* The interpreter frees the frames of daemon threads while they still run. */
-    if (has_callers() && !guarded(thread, read, &context)) follow_word(thread, &none);
+    if (has_callers() && !guarded(thread, read, &context)) follow_word(thread, &no_context);
     return context;
 }
 

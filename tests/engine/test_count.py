@@ -139,6 +139,58 @@ def test_callers_generators_coroutines_and_recursion():
     assert len(c.profile._profile.stacks) < 1000  # not one for each path through `branch`
 
 
+def call_through(depth, function):
+    return call_through(depth - 1, function) if depth else function()
+
+
+@pytest.mark.parametrize("depth", [0, 20, 100])  # the engine recalls only shallow stacks
+@pytest.mark.parametrize("pause", [0, 1e-4], ids=["calm", "under signals"])
+def test_a_tiny_function_is_charged_to_each_of_its_callers(depth, pause):
+    def twice(x=1.5):
+        return x + x
+
+    def left():
+        return twice()
+
+    def right():
+        return twice() * twice()
+
+    def run():
+        for _ in range(20_000):
+            left(), right()
+
+    handler, mask = signal.signal(signal.SIGALRM, lambda *_: None), blocked_signals()
+    try:
+        with flopline.count() as c:
+            signal.setitimer(signal.ITIMER_REAL, pause, pause)
+            thread = threading.Thread(target=call_through, args=(depth, run))
+            thread.start(), run(), thread.join()
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            assert blocked_signals() == mask
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+    rows = c.profile.summary()["python_functions"]
+    totals = {row["name"].split("<locals>.")[-1]: row["flops"] for row in rows}
+    assert [totals[name] for name in ("left", "right", "twice")] == [40_000, 120_000, 120_000]
+    assert totals["call_through"] == 80_000
+
+
+def blocked_signals():
+    return signal.pthread_sigmask(signal.SIG_BLOCK, ())
+
+
+def test_another_interpreter_on_the_same_thread_keeps_its_lines():
+    interpreters = pytest.importorskip("_interpreters")
+    other = interpreters.create()
+    interpreters.exec(other, "exec(compile('def f(x): return x * x', '/other.py', 'exec'))")
+    interpreters.exec(other, "def g():\n    for _ in range(100): f(1.5)")
+    with flopline.count() as c:
+        for _ in range(30):
+            interpreters.exec(other, "g()")
+    interpreters.destroy(other)
+    assert sum(r["flops"] for r in c.profile.summary()["lines"] if r["file"] == "/other.py") == 3000
+
+
 def test_code_objects_that_reuse_an_address():
     with flopline.count() as c:
         for line in range(1, 30):

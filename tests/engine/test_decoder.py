@@ -39,7 +39,7 @@ def decode_all(tmp_path_factory):
         environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         done = subprocess.run(command, input=stream, capture_output=True, env=environment)
         assert done.returncode == 0, done.stderr
-        return [done.stdout[at : at + 9] for at in range(0, len(done.stdout), 9)]
+        return [done.stdout[at : at + 11] for at in range(0, len(done.stdout), 11)]
 
     return run
 
@@ -50,11 +50,18 @@ def moves_its_lanes(instruction):
     return in_memory and re.match(moves, str(instruction))
 
 
+def written_registers(instruction):
+    reading = iced.OpAccess.READ, iced.OpAccess.COND_READ
+    used = iced.InstructionInfoFactory().info(instruction).used_registers()
+    return {iced.RegisterExt.full_register(u.register) for u in used if u.access not in reading}
+
+
 def compare(code, answer):
     """False if iced finds no instruction there, or the engine would refuse it."""
     from flopline.instructions.x86_work import mask_lanes, work_of
 
-    length, flow, rip_relative, flag_use, counted, lanes, ignores_flags, repeats, computes = answer
+    length, flow, rip_relative, flag_use, counted, lanes, ignores_flags, *rest = answer
+    repeats, computes, may_write_rcx, may_write_r11 = rest
     expected = iced.Decoder(64, code).decode()
     if expected.is_invalid or flow in (SEGMENT, UNKNOWN):
         return False
@@ -74,6 +81,9 @@ def compare(code, answer):
     if flag_use:
         overwritten = ALL_BUT_CARRY | (BITS.CF if flag_use == 2 else 0)
         assert expected.rflags_modified & overwritten == overwritten, where
+    written = written_registers(expected)
+    assert may_write_rcx or iced.Register.RCX not in written, where
+    assert may_write_r11 or iced.Register.R11 not in written, where
     work = work_of(code[:length])
     if (work.flops or work.bytes or work.instructions) and not expected.is_privileged:
         assert counted or repeats, where

@@ -10,9 +10,4 @@ int group_of(const Instruction *i);
 static inline int predicate_of(int group) { return group / 4; }
 static inline int element_shift(int group) { return group % 4; }
 
-/* A memory operand, without its immediate. Either register may be NO_REGISTER. */
-enum { NO_REGISTER = -1, EXTEND_UNSIGNED_WORD = 2, EXTEND_NONE = 3, EXTEND_SIGNED_WORD = 6 };
-typedef struct {
-    int base, index, extension, shift;
-} Operand;
-Operand memory_operand(const Instruction *i);
+enum { EXTEND_UNSIGNED_WORD = 2, EXTEND_NONE = 3, EXTEND_SIGNED_WORD = 6 }; /* of an Operand's index */

@@ -132,7 +132,6 @@ void emit_region_entry(u32 number) {
     change_state(SPILLED, 0);
     emit_countdown(COUNTER(region->tag + UNTIL_RETAG), 1, exit);
     emit_restore();
-    emit_jump_to_key(make_key(out.pc, MODE_DIRECT));
 }
 
 void emit_hand_over(Pool *pool) {

@@ -14,10 +14,7 @@ u64 restore_state(Thread *thread, const Fragment *fragment, const RecoveryPoint 
     return pc;
 }
 
-u64 accessed_address(const Thread *thread, u64 pc) {
-    Instruction i;
-    decode((const u8 *)pc, &i);
-    Operand operand = memory_operand(&i);
+u64 accessed_address(const Thread *thread, Operand operand) {
     if (operand.base == NO_REGISTER) return 0;
     u64 index = operand.index == NO_REGISTER || operand.index == ZERO ? 0 : thread->registers[operand.index];
     if (operand.extension == EXTEND_UNSIGNED_WORD) index = (u32)index;

@@ -5,6 +5,8 @@
 
 #include "emit.h"
 #include "links.h"
+#include "python.h"
+#include "recaller.h"
 
 #define LOOKING_UP (RCX_SPILLED | R11_SPILLED)
 
@@ -17,6 +19,7 @@ static void emit_shared_stubs(void) {
     emit_stub(EXIT_LOOKUP_MISS);
     cache.burst_entry = out.at;
     emit_stub(EXIT_BURST);
+    if (python && SHORTCUTS) emit_recaller();
     cache.cold = (u8 *)ROUND_UP((u64)out.at, 64);
 }
 
@@ -77,6 +80,7 @@ static void emit_landing_pad(void) {
         emit_branch(ALWAYS, cache.lookup_miss);
     }
     emit_restore(LOOKING_UP);
+    out.still_spilled = SHORTCUTS ? LOOKING_UP : 0;
 }
 
 /* How far into a pad indirect branches arrive. */
@@ -163,6 +167,7 @@ static void emit_call(const Instruction *i) {
 /* These reach only 127 bytes, so they hop to a jump that goes further. */
 static void emit_short_branch(const Instruction *i, const u8 *top) {
     emit_bytes(i->bytes, i->length - 1), emit_byte(2);
+    out.still_spilled = 0;
     out.pc = end_of(i), change_state(0, BLOCK_COUNTED);
     emit_byte(JUMP_SHORT), emit_byte(0);
     u8 *skipped = out.at;

@@ -170,6 +170,37 @@ bool updates_field(const Instruction *i, int offset) {
     return false;
 }
 
+/* A gather's index is a vector, which the reader of bursts knows and leaves out of account. */
+Operand memory_operand(const Instruction *i) {
+    Operand operand = {.base = NO_REGISTER, .index = NO_REGISTER};
+    if (!has_memory(i) || i->rip_relative) return operand;
+    u8 extensions = i->encoding >= VEX3 ? ~i->bytes[i->prefix_at + 1] >> 5 : i->encoding ? 0 : i->rex;
+    int high_base = extensions & 1 ? 8 : 0, high_index = extensions & 2 ? 8 : 0;
+    if ((i->modrm & 7) != RSP) return operand.base = high_base | (i->modrm & 7), operand;
+    u8 sib = i->bytes[i->modrm_at + 1];
+    int index = high_index | (sib >> 3 & 7);
+    if ((sib & 7) != RBP || i->modrm >> 6) operand.base = high_base | (sib & 7);
+    if (index != RSP) operand.index = index, operand.shift = sib >> 6;
+    return operand;
+}
+
+/* Without a REX prefix, the numbers 4 to 7 may be the second bytes of the first four registers. */
+static bool is_named(int field, bool extended, const Instruction *i, int reg) {
+    return ((field & 7) | extended << 3) == reg || (!i->rex && (field & 7) == reg + 4);
+}
+
+bool may_write(const Instruction *i, int reg) {
+    bool unnamed = operation(i) == 0x101 || (operation(i) & ~1) == 0x1a6; /* rdtscp; VIA's ciphers */
+    if (i->encoding != LEGACY || i->map > 1 || unnamed) return true;
+    if (i->modrm_at)
+        return is_named(modrm_reg(i), i->rex & 4, i, reg) || (!has_memory(i) && is_named(i->modrm, i->rex & 1, i, reg));
+    switch (operation(i)) {
+    case 0x58 ... 0x5f: case 0x90 ... 0x97: case 0xb0 ... 0xbf: return is_named(i->opcode, i->rex & 1, i, reg);
+    case 0x00 ... 0x3d: case 0x50 ... 0x57: case 0x98: case 0x99: case 0xa8: case 0xa9: return false;
+    }
+    return true;
+}
+
 bool ignores_flags(const Instruction *i) {
     if (i->map && i->counted) return true;
     switch (operation(i)) {

@@ -17,3 +17,5 @@ bool configures_tiles(const Instruction *i);
 bool touches_mxcsr(const Instruction *i);
 /* Common instructions that do not read the arithmetic flags. */
 bool ignores_flags(const Instruction *i);
+/* For RCX or R11. False only for the common instructions that do not name it. */
+bool may_write(const Instruction *i, int reg);

@@ -67,6 +67,8 @@ static void emit_with_far_operand(const Instruction *i) {
 }
 
 void emit_copy(const Instruction *i) {
+    if (out.still_spilled)
+        out.still_spilled &= (may_write(i, RCX) ? 0 : RCX_SPILLED) | (may_write(i, R11) ? 0 : R11_SPILLED);
     if (i->rip_relative && !within_reach(target_of(i))) return emit_with_far_operand(i), advance(i);
     change_state(IN_COPY, 0);
     u8 *copy = out.at;
@@ -80,7 +82,7 @@ void emit_copy(const Instruction *i) {
 
 static void emit_probed(const Instruction *i) {
     u32 block = weighted_block(i, out.fragment);
-    if (touches_mxcsr(i)) emit_mxcsr_guard();
+    if (touches_mxcsr(i)) emit_mxcsr_guard(i);
     if (configures_tiles(i)) emit_forget_tile_shapes();
     if (hands_over(i)) emit_hand_over(out.mapping->pool);
     if (block) emit_weigh_before(i, block), out.fragment->counts = out.fragment->warm = true;

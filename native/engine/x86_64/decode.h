@@ -34,7 +34,7 @@ bool is_string(const Instruction *i);
 
 /* The low bits of a conditional branch's opcode. */
 typedef int Condition;
-enum { IF_NOT_EQUAL = 5, IF_NEGATIVE = 8, ALWAYS = -1 };
+enum { IF_EQUAL = 4, IF_NOT_EQUAL = 5, IF_NEGATIVE = 8, ALWAYS = -1 };
 static inline Condition opposite_of(const Instruction *branch) { return (branch->opcode & 15) ^ 1; }
 
 static inline u8 modrm_reg(const Instruction *i) { return i->modrm >> 3 & 7; }

@@ -132,10 +132,13 @@ void emit_stub(u32 exit) {
     emit_branch(ALWAYS, cache.enter);
 }
 
+/* Storing a register that a landing pad has just loaded would make each lookup wait for the last. */
 void emit_save(u16 what) {
     change_state(0, IN_COPY);
-    if (what & RCX_SPILLED) emit_thread(WIDE | OP_STORE, RCX, IN_THREAD(spills.rcx));
-    if (what & R11_SPILLED) emit_thread(WIDE | OP_STORE, R11, IN_THREAD(spills.r11));
+    u16 stale = what & ~out.still_spilled;
+    out.fragment->needs_pad |= stale != what;
+    if (stale & RCX_SPILLED) emit_thread(WIDE | OP_STORE, RCX, IN_THREAD(spills.rcx));
+    if (stale & R11_SPILLED) emit_thread(WIDE | OP_STORE, R11, IN_THREAD(spills.r11));
     if (what & FLAGS_IN_AX) {
         emit_thread(WIDE | OP_STORE, RAX, IN_THREAD(spills.other));
         change_state(OTHER_SPILLED | RAX << OTHER_SHIFT, 0);

@@ -15,7 +15,7 @@ enum {
 /* Opcodes that take a ModRM byte. In a group, the register field picks the operation. */
 enum Opcode {
     OP_ADD_TO = 0x01, OP_ADD = 0x03, OP_AND = 0x23, OP_XOR = 0x33, OP_CMP = 0x3b,
-    OP_GROUP_BYTE = 0x80, OP_GROUP_32 = 0x81, OP_GROUP_8 = 0x83,
+    OP_GROUP_BYTE = 0x80, OP_GROUP_32 = 0x81, OP_GROUP_8 = 0x83, OP_TEST = 0x85,
     OP_STORE = 0x89, OP_LOAD = 0x8b, OP_LEA = 0x8d, OP_SHIFT = 0xc1, OP_STORE_32 = 0xc7,
     OP_UNARY = 0xf7, OP_GROUP_FF = 0xff,
     OP_SETO = 0x0f90, OP_IMUL = 0x0faf, OP_MOVZX_16 = 0x0fb7, OP_POPCNT = 0x0fb8,
@@ -23,7 +23,7 @@ enum Opcode {
 };
 enum Operation {
     DO_ADD = 0, DO_OR = 1, DO_AND = 4, DO_SUB = 5, DO_CMP = 7, /* OP_GROUP_BYTE, _32 and _8 */
-    DO_SHL = 4,                                                /* OP_SHIFT */
+    DO_SHL = 4, DO_SHR = 5,                                    /* OP_SHIFT */
     DO_NOT = 2, DO_NEG = 3,                                    /* OP_UNARY */
     DO_INC = 0, DO_JUMP = 4, DO_PUSH = 6,                      /* OP_GROUP_FF */
 };

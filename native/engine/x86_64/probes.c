@@ -5,6 +5,7 @@
 #include "links.h"
 #include "protection.h"
 #include "python.h"
+#include "recaller.h"
 #include "workers.h"
 
 bool is_weighed(const Instruction *i, bool quiet) {
@@ -29,31 +30,36 @@ static enum FlagUse flags_from(const Instruction *i) {
 }
 
 /* Puts the whole context in R11, or only its outline. It matches nothing while the bias is spoiled.
- * For arithmetic that is not enough: extensions and CPython's JIT can change frames too. */
-static void emit_load_context(bool whole, Exit *exit) {
-    if (!has_callers()) return emit_registers(OP_XOR, R11, R11);
+ * For arithmetic that is not enough: extensions and CPython's JIT can change frames too. Gives the
+ * end of the branch that is taken if they have, or NULL. */
+static u8 *emit_load_context(bool whole, Exit *exit) {
+    u8 *other_frame = NULL;
+    if (!has_callers()) return emit_registers(OP_XOR, R11, R11), NULL;
     change_state(READS_FRAMES, 0);
     if (whole && python) {
         emit_thread(WIDE | OP_LOAD, R11, IN_THREAD(root));
         emit_memory(WIDE | OP_LOAD, R11, R11, 0);
         if (python->cframe_frame >= 0) emit_memory(WIDE | OP_LOAD, R11, R11, python->cframe_frame);
         emit_thread(WIDE | OP_CMP, R11, IN_THREAD(frame));
-        emit_branch(IF_NOT_EQUAL, exit);
+        emit_branch(IF_NOT_EQUAL, exit), other_frame = out.at;
     }
     emit_thread(WIDE | OP_LOAD, R11, whole ? IN_THREAD(position) : IN_THREAD(outline));
     emit_memory(WIDE | OP_LOAD, R11, R11, 0);
     emit_thread(WIDE | OP_ADD, R11, IN_THREAD(bias));
+    return other_frame;
 }
 
-static void emit_check_tag(u32 tag, bool whole, Exit *exit) {
-    emit_load_context(whole, exit);
+static u8 *emit_check_tag(u32 tag, bool whole, Exit *exit) {
+    u8 *other_frame = emit_load_context(whole, exit);
     emit_thread(WIDE | OP_CMP, R11, COUNTER(tag));
     emit_branch(IF_NOT_EQUAL, exit);
+    return other_frame;
 }
 
 /* Needs RCX, R11 and the flags. Mirrors count_in_slot, which the exit runs instead. */
 static void emit_count_in_slot(u32 block, bool weighted) {
     Exit *exit = add_exit(weighted ? EXIT_WEIGH : EXIT_COUNT, block);
+    recall_before(exit);
     emit_load_context(has_arithmetic(block), exit);
     emit_scaled(OP_LEA, RCX, R11, slot_origin(block));
     emit_thread(OP_AND, RCX, IN_THREAD(slot_mask));
@@ -193,18 +199,17 @@ void emit_region_entry(u32 number) {
     Exit *exit = add_exit(EXIT_REGION, (u64)region);
     emit_save(saved);
     region->outlined = out.mapping->runtime;
-    emit_check_tag(region->tag, !region->outlined, exit);
-    u8 *other_context = out.at;
+    u8 *other_frame = emit_check_tag(region->tag, !region->outlined, exit), *other_context = out.at;
     u16 state = out.state;
     emit_countdown(region->tag + UNTIL_PROBE, exit);
     finish_check(exit, saved);
     emit_jump_to_key(make_key(out.pc, loop_mode(number)));
 
     patch_branch(other_context, out.at);
+    if (other_frame) patch_branch(other_frame, out.at);
     change_state(state & ~READS_FRAMES, 0);
     emit_countdown(region->tag + UNTIL_RETAG, exit);
     emit_restore(saved);
-    emit_jump_to_key(make_key(out.pc, MODE_DIRECT));
 }
 
 void emit_hand_over(Pool *pool) {
@@ -219,12 +224,13 @@ void emit_frame_events(int count, enum FlagUse flags) {
     emit_thread(WIDE | OP_STORE_32, 0, IN_THREAD(bias)), emit_32(SPOILED_BIAS);
 }
 
-void emit_mxcsr_guard(void) {
+void emit_mxcsr_guard(const Instruction *i) {
+    u16 saved = flags_unless(flags_from(i + 1));
     Exit *exit = add_exit(EXIT_FLOAT_STATUS, 0);
-    emit_save(FLAGS_IN_AX);
+    emit_save(saved);
     emit_thread(OP_GROUP_8, DO_CMP, IN_THREAD(probing)), emit_byte(0);
     emit_branch(IF_NOT_EQUAL, exit);
-    finish_check(exit, FLAGS_IN_AX);
+    finish_check(exit, saved);
 }
 
 void emit_verification(void) {

@@ -16,4 +16,4 @@ void emit_weigh_after(const Instruction *instruction, u32 block);
 void emit_forget_tile_shapes(void);
 void emit_hand_over(struct Pool *pool);
 void emit_frame_events(int count, enum FlagUse flags);
-void emit_mxcsr_guard(void);
+void emit_mxcsr_guard(const Instruction *i);

@@ -24,20 +24,9 @@ u64 restore_state(Thread *thread, const Fragment *fragment, const RecoveryPoint 
     return pc;
 }
 
-/* A gather's index is a vector, which the reader knows and leaves out of account. */
-u64 accessed_address(const Thread *thread, u64 pc) {
-    Instruction i;
-    decode((const u8 *)pc, &i);
-    const u64 *registers = thread->registers;
-    if (!has_memory(&i) || i.rip_relative) return 0;
-    u8 extensions = i.encoding >= VEX3 ? ~i.bytes[i.prefix_at + 1] >> 5 : i.encoding ? 0 : i.rex;
-    int high_base = extensions & REX_B ? 8 : 0, high_index = extensions & REX_X ? 8 : 0;
-    if ((i.modrm & 7) != RSP) return registers[high_base | (i.modrm & 7)];
-    u8 sib = i.bytes[i.modrm_at + 1];
-    int index = high_index | (sib >> 3 & 7);
-    bool has_base = (sib & 7) != RBP || i.modrm >> 6;
-    return (has_base ? registers[high_base | (sib & 7)] : 0) +
-           (index == RSP ? 0 : registers[index] << (sib >> 6));
+u64 accessed_address(const Thread *thread, Operand operand) {
+    return (operand.base == NO_REGISTER ? 0 : thread->registers[operand.base]) +
+           (operand.index == NO_REGISTER ? 0 : thread->registers[operand.index] << operand.shift);
 }
 
 bool is_added_code(State state) { return state & (RCX_SPILLED | R11_SPILLED); }

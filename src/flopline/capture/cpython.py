@@ -35,6 +35,7 @@ class Layout:
 
     thread_next: int
     thread_native_id: int
+    thread_status: int  # from 3.12 it says whether its OS thread now runs another interpreter
     thread_frame: int  # `cframe` up to 3.12, `current_frame` after
     thread_recursion: int  # falls by one for each Python frame
     cframe_frame: int  # -1 where threads point straight at their frame
@@ -85,6 +86,7 @@ _3_11 = Layout(
     interpreter_threads=16,
     thread_next=8,
     thread_native_id=160,
+    thread_status=24,
     thread_frame=56,
     thread_recursion=32,
     cframe_frame=8,
@@ -126,6 +128,7 @@ _3_13 = replace(
     interpreter_next=64,
     interpreter_threads=72,
     thread_native_id=160,
+    thread_status=32,
     thread_frame=72,
     thread_recursion=44,
     cframe_frame=-1,
@@ -184,12 +187,12 @@ def layouts(free_threaded: bool) -> dict[tuple[int, int], Layout]:
 
 
 _PACKED_FIELDS = (
-    "thread_frame cframe_frame thread_recursion "
+    "thread_frame cframe_frame thread_recursion thread_native_id thread_status "
     "frame_previous frame_code frame_instruction frame_owner first_shim_owner "
     "code_filename code_qualname code_first_line code_line_table code_instructions "
     "ascii_data compact_data object_type state_shift frame_copy code_copies"
 )
-PACKED_LAYOUT = struct.Struct("20i")
+PACKED_LAYOUT = struct.Struct("22h")
 
 
 def packed_layout(version: tuple[int, int], free_threaded: bool = False) -> bytes:

@@ -10,7 +10,7 @@ int main(void) {
         decode(bytes, &i);
         u8 answer[] = {i.length,  i.flow,           i.rip_relative,    i.flag_use,
                        i.counted, masked_lanes(&i), ignores_flags(&i), is_repeated_string(&i),
-                       may_have_flops(&i)};
+                       may_have_flops(&i), may_write(&i, RCX), may_write(&i, R11)};
         fwrite(answer, sizeof answer, 1, stdout);
     }
 }

@@ -9,10 +9,11 @@ __asm__("carry_through: mov $1, %eax; mov $2, %ecx; mov $4, %r11d; push %rdi; po
         "addsd %xmm7, %xmm7; jmp 1f\n"
         "1: addsd %xmm7, %xmm7; jc 2f\n"
         "2: call 5f; lea 5f(%rip), %rdx; call *%rdx; lea 3f(%rip), %rdx; jmp *%rdx\n"
-        "3: stmxcsr -8(%rsp)\n"
+        "3: mov $40, %r11d; lea 6f(%rip), %rdx; call *%rdx; mov $4, %r11d; call 6f; stmxcsr -8(%rsp)\n"
         "4: addsd %xmm7, %xmm7; loop 4b\n"
         "lea (%rax,%r11), %rdx; pushf; pop %rax; pushq $0; popf; shl $32, %rdx; or %rdx, %rax; ret\n"
-        "5: addsd %xmm7, %xmm7; ret\n");
+        "5: addsd %xmm7, %xmm7\n"
+        "6: ret\n");
 #else
 enum { FLAGS = 15 };
 __asm__("carry_through: mov x9, x30; lsl x0, x0, 28; msr nzcv, x0; mov x1, 2\n"

@@ -36,8 +36,10 @@ int main(void) {
 #endif
 #if PY_MINOR_VERSION == 11
     FIELD(thread_recursion, PyThreadState, recursion_remaining);
+    FIELD(thread_status, PyThreadState, _initialized);
     VALUE(first_shim_owner, 127);
 #else
+    FIELD(thread_status, PyThreadState, _status);
     FIELD(thread_recursion, PyThreadState, py_recursion_remaining);
 #if PY_MINOR_VERSION >= 14
     VALUE(first_shim_owner, FRAME_OWNED_BY_INTERPRETER);
