@@ -5,12 +5,12 @@ import os
 import resource
 import shutil
 import stat
-import sys
 from collections.abc import Sequence
 
 from flopline import units
 from flopline.capture.exact.injection import is_static
 from flopline.capture.exact.records import Header, Limits, Stream
+from flopline.instructions import decoder_package
 from flopline.profile.lines import ELSEWHERE
 from flopline.profile.model import Gap
 
@@ -196,7 +196,7 @@ def unreadable_record(who: str, error: OSError | MemoryError) -> Gap:
 
 
 def unknown_instructions(executed: int, function: str) -> Gap:
-    if "t" in sys.abiflags and os.uname().machine == "x86_64":
+    if decoder_package() == "capstone" and os.uname().machine == "x86_64":
         remedy = "Use the flopline of a Python with the GIL, installed with pipx or `uv tool`"
     else:
         remedy = "Upgrade flopline and its decoder (iced-x86, or Capstone on Arm)"

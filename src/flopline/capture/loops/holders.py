@@ -15,6 +15,7 @@ from typing import Any
 
 from flopline.capture.loops.allocations import LARGE_BLOCK, AllocationTracker, Block, frames_here
 from flopline.capture.loops.array_memory import Extent, extent_of, is_a
+from flopline.capture.startup.loan import ALIAS
 from flopline.capture.user_code import UserCode
 from flopline.profile.loops import OPEN_FIGURES, Holder, HolderKind
 
@@ -147,7 +148,7 @@ def _named_objects(user_code: UserCode) -> Iterator[tuple[str, object, bool]]:
 
 
 def _is_special(name: str, kind: type) -> bool:
-    return name.endswith("__") or str(kind.__module__).startswith(("flopline.", "flopline_"))
+    return name.endswith("__") or str(kind.__module__).startswith(("flopline.", f"{ALIAS}."))
 
 
 def contents(value: Any) -> tuple[int, int | None, list[object]] | None:

@@ -20,10 +20,12 @@ from time import perf_counter_ns
 
 from msgspec.structs import replace
 
+from flopline.capture.cpython import OWN_BUILD
 from flopline.capture.exact import unavailable
 from flopline.capture.operations.ledger import append_entry, read_entries
 from flopline.capture.startup_hook import helper_command
 from flopline.errors import FloplineError
+from flopline.instructions import decoder_package
 from flopline.libraries.recipes import Recipe, reason_for
 from flopline.profile.operations import Replay
 
@@ -96,13 +98,13 @@ def _run_replayer(
 
 def _decoder_folder() -> str:
     """Counting needs a decoder. One build of it serves every Python, or every one with the GIL."""
-    found = find_spec("iced_x86") or find_spec("capstone")
+    found = find_spec(decoder_package())
     return os.path.dirname(found.origin) if found and found.origin else ""
 
 
 def _borrow_decoder(folder: str) -> None:
     parent, name = os.path.split(folder)
-    fits = name and not (name == "iced_x86" and "t" in sys.abiflags)
+    fits = name and not (name == "iced_x86" and OWN_BUILD.free_threaded)
     spec = PathFinder.find_spec(name, [parent]) if fits else None
     if spec and spec.loader and not find_spec(name):
         sys.modules[name] = module = module_from_spec(spec)
