@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import compress, count, pairwise
-from operator import add, sub
+from operator import sub
 from statistics import median_low
 
 from flopline.instructions.dataflow import Dataflow
@@ -18,6 +18,7 @@ _STEADY = 0.9  # a single stream meets about as many new lines in each half of a
 _CHAIN_STEPS = 1200
 _MOST_BRANCHES = 1500
 _HISTORIES = (0, 3, 10)  # lengths, in branches
+_NEXT_COUNTER = (0, 0, 1, 2), (1, 2, 3, 3)  # of two bits, if the branch is not taken and if it is
 _MOST_ADDRESSES = _MOST_LOOPS = 64
 # Typical cycles. They only pick the longest chain, whose links are then priced by measurement.
 _CYCLES: dict[Link, int] = {
@@ -134,8 +135,7 @@ class _Burst:
         for length in _HISTORIES:
             history, mask = 0, (1 << length) - 1
             counters: dict[tuple[int, int], int] = {}
-            tried: Counter[int] = Counter()
-            missed: Counter[int] = Counter()
+            tried, missed = dict.fromkeys(doubtful, 0), dict.fromkeys(doubtful, 0)
             for pc, taken in outcomes:
                 counter = counters.get(key := (pc, history))
                 if counter is None:
@@ -143,10 +143,10 @@ class _Burst:
                 else:
                     tried[pc] += 1
                     missed[pc] += taken != (counter >= 2)
-                    counters[key] = min(counter + 1, 3) if taken else max(counter - 1, 0)
+                    counters[key] = _NEXT_COUNTER[taken][counter]
                 history = (history << 1 | taken) & mask
             for pc, times in tried.items():
-                if times >= 8 or not length:
+                if times >= (8 if length else 1):
                     rates[pc] = min(rates[pc], missed[pc] / times)
         for pc, rate in rates.items():
             if not self._has_a_period([taken for each, taken in outcomes if each == pc]):
@@ -161,42 +161,41 @@ class _Burst:
 
     def add_accesses(self, last_lines: set[int]) -> set[int]:
         """Gives the instructions that load scattered lines, and renews `last_lines`."""
-        sized = {pc: flow for pc, flow in self.flows.items() if flow.size}
-        accesses = list(map(sized.__contains__, self.pcs))
-        pcs, when = list(compress(self.pcs, accesses)), list(compress(count(), accesses))
-        displacements = {pc: flow.displacement for pc, flow in sized.items()}
-        addresses = list(map(add, compress(self.addresses, accesses), map(displacements.get, pcs)))
-        touched = [address // _LINE for address in addresses]
-        # For each line: the steps at which it was accessed last and first, the instruction that
-        # fetched it, and the bytes that were accessed in it.
-        last_at = dict(zip(touched, when, strict=True))
-        first_at = dict(zip(reversed(touched), reversed(when), strict=True))
-        first_by = {line: self.pcs[first_at[line]] for line in last_at}
-        used = dict.fromkeys(last_at, 0)
-        walks: defaultdict[int, list[int]] = defaultdict(list)
-        for pc, address, line in zip(pcs, addresses, touched, strict=True):
-            walks[pc].append(address)
-            used[line] += sized[pc].size
-        storing = {pc for pc, flow in sized.items() if flow.stores}
-        written = set(compress(touched, map(storing.__contains__, pcs)))
+        sizes = {pc: flow.size for pc, flow in self.flows.items() if flow.size}
+        displacements = {pc: self.flows[pc].displacement for pc in sizes}
+        walks: dict[int, list[int]] = {pc: [] for pc in sizes}
+        # For each line: the steps at which it was accessed first and last, and the bytes that were
+        # accessed in it. And the lines that each instruction fetched.
+        first_at: dict[int, int] = {}
+        last_at: dict[int, int] = {}
+        used: dict[int, int] = {}
         fetched: defaultdict[int, list[int]] = defaultdict(list)
-        for line, pc in first_by.items():
-            fetched[pc].append(line)
+        steps_taken = zip(count(), self.pcs, self.addresses)
+        for when, pc, base in compress(steps_taken, map(sizes.__contains__, self.pcs)):
+            walks[pc].append(address := base + displacements[pc])
+            if (line := address // _LINE) in used:
+                used[line] += sizes[pc]
+            else:
+                used[line], first_at[line] = sizes[pc], when
+                fetched[pc].append(line)
+            last_at[line] = when
+        stores = (walk for pc, walk in walks.items() if self.flows[pc].stores)
+        written = {address // _LINE for walk in stores for address in walk}
         scattered: set[int] = set()
         in_order: dict[int, Trace] = {}
         strided: defaultdict[int, list[int]] = defaultdict(list)  # instructions, by their stride
         for pc, lines in fetched.items():
             trace, walk = self.traces[pc], walks[pc]
-            steps = list(map(sub, walk[1:], walk))
             if len(lines) < 2:
                 continue
+            steps = list(map(sub, walk[1:], walk))
             ((stride, times),) = Counter(steps).most_common(1)
             regular, far = 2 * times > len(steps), median_low(map(abs, steps)) >= _FAR
-            sparse = median_low(used[line] for line in lines) < _LINE // 2
-            beside = sum(line + 1 in used or line - 1 in used for line in lines) * 2 > len(lines)
-            if regular and stride and (sparse or (far and not beside)):
+            sparse = median_low(map(used.__getitem__, lines)) < _LINE // 2
+            apart = far and 2 * sum(n + 1 in used or n - 1 in used for n in lines) <= len(lines)
+            if regular and stride and (sparse or apart):
                 strided[abs(stride)].append(pc)
-            elif far and not regular and (sparse or not beside):
+            elif far and not regular and (sparse or apart):
                 _add_scattered(trace, lines)
                 scattered.update(lines)
             else:
@@ -205,7 +204,7 @@ class _Burst:
             copies = _unrolling(stride, [walks[pc][0] for pc in alike])
             for pc in alike:
                 walk, new_lines = walks[pc], len(fetched[pc])
-                _add_strided(self.traces[pc], stride, copies, sized[pc].size, walk, new_lines)
+                _add_strided(self.traces[pc], stride, copies, sizes[pc], walk, new_lines)
         _add_in_order(in_order, written, first_at, last_at, last_lines)
         last_lines.clear()
         last_lines.update(in_order)
@@ -228,22 +227,25 @@ class _Burst:
             if not (flow := self.flows.get(pc)):
                 registers.clear()
                 continue
-            before, links, cycles = nothing, list[Link](), 0
+            before = nothing
             for register in flow.sources:
-                if (chain := registers.get(register, nothing))[0] > cycles:
-                    before, cycles = chain, chain[0]
+                if (chain := registers.get(register, nothing))[0] > before[0]:
+                    before = chain
+            cycles = before[0]
+            links: tuple[Link, ...] = ()
             if flow.loads:
                 load: Link = "miss" if pc in missing else "load"
-                ways = [(registers.get(each, nothing), load) for each in flow.address_sources]
-                if flow.size and (stored := memory.get(address + flow.displacement)):
-                    ways.append((stored, "forwarding"))
-                for chain, link in ways:
-                    if chain[0] + _CYCLES[link] > cycles:
-                        before, links, cycles = chain, [link], chain[0] + _CYCLES[link]
+                for register in flow.address_sources:
+                    if (chain := registers.get(register, nothing))[0] + _CYCLES[load] > cycles:
+                        before, links, cycles = chain, (load,), chain[0] + _CYCLES[load]
+                stored = flow.size and memory.get(address + flow.displacement)
+                if stored and stored[0] + _CYCLES["forwarding"] > cycles:
+                    before, links = stored, ("forwarding",)
+                    cycles = stored[0] + _CYCLES["forwarding"]
             if flow.link:
-                links.append(flow.link)
+                links += (flow.link,)
                 cycles += _CYCLES[flow.link]
-            chain = (cycles, pc, tuple(links), before) if links else before
+            chain = (cycles, pc, links, before) if links else before
             if flow.advances:
                 base = registers.get(flow.advances, nothing)
                 registers[flow.advances] = base[0] + _CYCLES["integer"], pc, ("integer",), base

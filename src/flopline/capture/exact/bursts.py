@@ -19,8 +19,8 @@ from flopline.capture.sampling.threads import Thread
 _FIRST = 3
 # Under one stack, a place is the addresses that differ only in so many bits: all, a function's or
 # a loop's. Each has the factor by which its samples must grow before the next burst.
-_GROWTH = {64: 1.3, 11: 1.3, 7: 4.0}
-_PAUSE = 0.015  # mean seconds between bursts, which take under a millisecond
+_GROWTH = {64: 1.7, 11: 1.7, 7: 4.0}
+_PAUSE = 0.015  # mean seconds between bursts, which take half a millisecond
 _EAGER = 30  # bursts for stacks that are still new, with no pause: a short run has nothing else
 
 # Places in a Thread, as in native/engine/thread.c and each back end's offsets.h; and the place in
