@@ -4,10 +4,7 @@ Each function sets its workload up and returns one slice of it. A turn runs that
 CPU seconds.
 """
 
-import os
 import sys
-import time
-import timeit
 
 
 def python_loop():
@@ -222,9 +219,6 @@ def xla():
 
 
 if __name__ == "__main__":
-    one_slice = globals()[sys.argv[1]]()
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # the cores of a VM differ in speed
-    clock = time.perf_counter if "wall" in sys.argv else time.process_time
-    print("ready", flush=True)
-    for _ in sys.stdin:
-        print(timeit.timeit(one_slice, "gc.enable()", clock, 1), flush=True)
+    from turns import serve_turns
+
+    serve_turns(globals()[sys.argv[1]](), wall="wall" in sys.argv)

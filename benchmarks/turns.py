@@ -6,6 +6,9 @@ Each process prints a time and then waits for a line on its standard input, agai
 import os
 import signal
 import subprocess
+import sys
+import time
+import timeit
 from contextlib import ExitStack
 
 
@@ -35,3 +38,14 @@ def take_turns(commands, turns, environment=None, *, freeze=False):
             stack.callback(send, process, signal.SIGCONT)
             process.stdout.readline()
         return [[one_turn(process) for process in processes] for _ in range(turns)]
+
+
+def serve_turns(one_slice, *, before_each=None, wall=False):
+    """The other side: prints the CPU or wall seconds of a slice in each turn."""
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])  # the cores of a VM differ in speed
+    timer = timeit.Timer(one_slice, "gc.enable()", time.perf_counter if wall else time.process_time)
+    print("ready", flush=True)
+    for _ in sys.stdin:
+        if before_each:
+            before_each()
+        print(timer.timeit(1), flush=True)
