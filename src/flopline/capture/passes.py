@@ -18,7 +18,7 @@ from flopline.capture.sampling import java, results
 from flopline.capture.sampling.operands import OperandWatch
 from flopline.capture.sampling.sampler import Listener, Sampler
 from flopline.capture.user_code import UserCode
-from flopline.profile.builder import Builder
+from flopline.profile.builder import Builder, no_collections
 from flopline.profile.code import JIT, Function
 from flopline.profile.counts import Count
 from flopline.profile.lines import NO_LINE, Location, file_names, label_of, user_lines
@@ -41,6 +41,7 @@ def sample_run(
     reader: CodeReader | None = None,
     scopes: "ScopedRun | None" = None,
     java_agent: bool = False,
+    chores: Iterator[None] | None = None,
 ) -> int:
     """Runs `command`, fills in its status, times and processes, and returns its pid.
 
@@ -54,6 +55,7 @@ def sample_run(
         java.PerfMaps(options_added) as maps,
     ):
         sampler.listeners += [maps, OperandWatch(profile), *listeners]
+        sampler.chores = chores or sampler.chores
         if scopes:
             scopes.watch(sampler, session.origin_of if session else None)
         if session and java_agent:
@@ -65,7 +67,8 @@ def sample_run(
             scopes.ended = time.monotonic_ns()
         profile.exit_status, profile.seconds = child.status, child.seconds
         profile.notes += maps.finish(sampler.tree.everyone)
-        results.record(sampler, builder, session, reader)
+        with no_collections():
+            results.record(sampler, builder, session, reader)
     if len(profile.processes[0].command) < 2 or started != command:
         profile.processes[0].command = command  # it ended before /proc was read
     return child.pid

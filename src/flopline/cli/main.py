@@ -7,42 +7,21 @@ import signal
 import sys
 import textwrap
 from collections.abc import Sequence
+from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
 from flopline.capture.launch import pass_on
 from flopline.capture.stages import Stopped
-from flopline.cli.commands import (
-    attach,
-    diff,
-    isa,
-    machine,
-    ops,
-    p3,
-    report,
-    run,
-    show,
-    timeit,
-    watch,
-)
 from flopline.cli.messages import tell
 from flopline.errors import FloplineError
 from flopline.report.document import printable
 
-# Each module has a docstring and an `EXAMPLE` for its help, `add_arguments` and `execute`.
-COMMANDS: dict[str, ModuleType] = {
-    "run": run,
-    "show": show,
-    "isa": isa,
-    "attach": attach,
-    "machine": machine,
-    "timeit": timeit,
-    "ops": ops,
-    "watch": watch,
-    "p3": p3,
-    "report": report,
-    "diff": diff,
-}
+# Each is a module in commands/, with a docstring and an `EXAMPLE` for its help, `add_arguments` and
+# `execute`. Only the one that is used is imported.
+COMMANDS = (
+    "run", "show", "isa", "attach", "machine", "timeit", "ops", "watch", "p3", "report", "diff",
+)  # fmt: skip
 _REFUSED = 2  # the exit status of a usage error, and of any input that flopline cannot take
 _EXAMPLE = """\
 flopline run script.py
@@ -90,8 +69,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _REFUSED
 
 
+def _command(name: str) -> ModuleType:
+    return import_module(f"flopline.cli.commands.{name}")
+
+
 def _execute(name: str, arguments: list[str]) -> int:
-    command = COMMANDS[name]
+    command = _command(name)
     parser = _Parser(f"flopline {name}", command.__doc__ or "", command.EXAMPLE)
     command.add_arguments(parser)
     status: int = command.execute(parser.parse_args(arguments))
@@ -102,20 +85,19 @@ def _explain(arguments: list[str]) -> NoReturn:
     """Ends with the help, the version or a usage error."""
     from importlib.metadata import version
 
-    names = list(COMMANDS)
     listing = [
         textwrap.fill(
-            (COMMANDS[name].__doc__ or "").partition("\n")[0],
+            (_command(name).__doc__ or "").partition("\n")[0],
             width=80,
             initial_indent=f"  {name:<9}",
             subsequent_indent=" " * 11,
         )
-        for name in names
+        for name in COMMANDS
     ]
     question = "Is my code really using the hardware, and if not, why?"
     parser = _Parser("flopline", "\n".join([question, "", "commands:", *listing]), _EXAMPLE)
     parser.add_argument("--version", action="version", version=f"flopline {version('flopline')}")
-    parser.add_argument("command", metavar="COMMAND", choices=names, help="one of those above")
+    parser.add_argument("command", metavar="COMMAND", choices=COMMANDS, help="one of those above")
     if arguments and (arguments[0].endswith(".py") or arguments[0] in ("-m", "-c", "--")):
         parser.error(f"a command must come first, as in `flopline run {arguments[0]} ...`")
     if arguments:
