@@ -28,6 +28,7 @@ TARGETS = {
     "few_bodies": 1.6,
     "python_loop": 1.35,
     "tiny_calls": 1.7,
+    "recursion": 1.7,
     "python_objects": 1.7,
     "tables": 1.3,
     "imports": 1.7,

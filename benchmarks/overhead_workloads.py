@@ -28,6 +28,15 @@ def tiny_calls():
     return run
 
 
+def recursion():
+    """No stack comes twice in a row, so each call has its frames walked."""
+
+    def halves(depth):
+        return halves(depth - 1) + halves(depth - 1) if depth else 1.0
+
+    return lambda: halves(16)
+
+
 def python_objects():
     """Dictionaries, strings and methods, with no arithmetic."""
     import difflib

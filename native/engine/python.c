@@ -155,6 +155,7 @@ bool python_find_frames(Thread *thread) {
         backward = thread->origin && FIELD(u64, frame, layout.frame_instruction) == thread->backward_call;
         frame = backward ? 0 : calling_frame(&layout, frame, read_own_word);
     }
+    thread->walked = count;
     if (frame != anchor || depth + count > DEEPEST_STACK) depth = 0;
     if (!depth) find_scope(thread, backward);
     if (thread->named > depth) thread->named = depth;
@@ -178,11 +179,16 @@ bool python_find_frames(Thread *thread) {
     return depth;
 }
 
-/* See recall.h. A backward pass has no seed. Another thread sets a shared label and then clears all
- * seeds, so with a full barrier either it undoes this store, or its label is seen here. */
+/* See recall.h. A backward pass has no seed. Nor has a deep stack whose walk stopped early: hashing
+ * all its frames would take longer. */
 static void seed_recall(Thread *thread) {
-    u64 seed = thread->origin ? 0 : thread->scope_label + 1;
+    enum { FRAMES_HASHED_IN_AN_EXIT = 8, FRAMES_HASHED_IN_A_STEP = 4 };
+    u64 deepest = FRAMES_HASHED_IN_AN_EXIT + FRAMES_HASHED_IN_A_STEP * thread->walked;
+    bool pays = thread->depth <= deepest && thread->depth <= DEEPEST_RECALLED;
+    u64 seed = pays && !thread->origin ? thread->scope_label + 1 : 0;
     if (LOAD(thread->seed) == seed) return;
+    /* Another thread sets a shared label and then clears all seeds. With a full barrier, either it
+     * undoes this store or its label is seen here. */
     __atomic_store_n(&thread->seed, seed, __ATOMIC_SEQ_CST);
     if (label_has_changed(thread)) spoil_context(thread);
 }

@@ -11,8 +11,5 @@
 #pragma once
 #include "thread.h"
 
-/* A deeper stack is left to the engine, whose walk can stop early. */
-#define DEEPEST_RECALLED 48
-
 /* `context_of` if `whole`, else `outline_for`, for a probe that has missed. */
 u64 context_to_recall(Thread *thread, bool whole);

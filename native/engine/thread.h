@@ -34,6 +34,7 @@ typedef struct {
     u64 fixed_outline, bias;
 } __attribute__((aligned(64))) Recalled;
 #define RECALLED_BITS 12
+#define DEEPEST_RECALLED 48 /* frames */
 
 typedef struct SignalStack SignalStack;
 
@@ -126,6 +127,7 @@ struct Thread {
     const volatile u64 *outline;
     u64 fixed_outline;
     u64 depth, named; /* how many levels there are, and how many of them have their node */
+    u64 walked;       /* frames, in the last walk */
     u64 top; /* the running frame at the last walk; `frame` too, once all levels have nodes */
     u64 no_frames[2];
     u64 seed, signature; /* see recall.h; without a seed, nothing is recalled */

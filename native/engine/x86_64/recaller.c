@@ -3,7 +3,6 @@
 
 #include "emit.h"
 #include "python.h"
-#include "recall.h"
 
 /* R11 is the hash so far. */
 static void emit_mix(const u64 *factor) { emit_near(WIDE | OP_IMUL, R11, factor); }
