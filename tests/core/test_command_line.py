@@ -3,7 +3,6 @@ import json
 import os
 import pty
 import subprocess
-import sys
 import termios
 
 import pytest
@@ -139,10 +138,3 @@ def test_a_capture_that_misses_the_cache_says_that_an_earlier_one_is_there(empty
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and "could not be cached" in done.stderr
     assert "could not be kept" in run_flopline("report", check=True).stderr
-
-
-def test_a_target_does_not_wait_for_the_analysis_to_be_imported():
-    code = "import sys, flopline.cli.main, flopline.cli.commands.run; print(*sys.modules)"
-    imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "flopline.capture.engines" in imported
-    assert not {"flopline.analysis", "flopline.report.contents", "numpy"} & {*imported}

@@ -22,7 +22,6 @@ from flopline.profile.model import Process, Profile
 from flopline.report import outputs
 from flopline.report.contents import plots_of
 from flopline.report.pictures import picture
-from flopline.report.suffixes import SUFFIXES
 
 NAMES = ("name", "application", "applications", "platform", "platforms", "problem", "command")
 
@@ -67,7 +66,7 @@ def test_plots_are_well_formed_and_hold_no_script(with_roofs, tmp_path):
 
 def test_a_path_that_is_not_utf8_reaches_every_form(tmp_path):
     profile = hostile(os.fsdecode(b"/caf\xe9.py"))
-    for suffix in SUFFIXES:
+    for suffix in outputs.SUFFIXES:
         Result(profile).save(tmp_path / f"a{suffix}")
     assert r"caf\udce9.py:5" in repr(flopline.load(tmp_path / "a.flopline"))
 

@@ -27,11 +27,11 @@ def share(monkeypatch):
     monkeypatch.setattr(sampler, "cpu_quota", lambda: None)
     monkeypatch.setattr(random, "uniform", lambda low, high: (low + high) / 2)
 
-    def settle(used=2, working=2, queued=0, processes=1, aside=0, youngest=60):
-        monkeypatch.setattr(time, "thread_time", itertools.count(0, TICK + aside).__next__)
+    def settle(used=2, working=2, queued=0, processes=1, draining=0, youngest=60):
+        monkeypatch.setattr(time, "thread_time", itertools.count(0, TICK + draining).__next__)
         pacer = sampler.Pacer()
         for ticks in range(1, 200):
-            pacer.ticked(sampler.Load(1, used, working, queued, processes), ticks * aside)
+            pacer.ticked(sampler.Load(1, used, working, queued, processes), ticks * draining)
         return TICK / pacer.interval(60, youngest)
 
     return settle
@@ -43,7 +43,7 @@ def test_ticks_take_more_only_where_the_target_loses_nothing(share):
     assert share(used=1, working=1) == pytest.approx(share(used=2, working=1))  # a worker spins
     assert 3 * full < share(used=1, working=1) < 0.12
     assert share(used=1, working=1, queued=0.1) == pytest.approx(full)
-    assert share(aside=0.005) == pytest.approx(full)  # fewer ticks would not save that
+    assert share(draining=0.005) == pytest.approx(full)  # fewer ticks would not save that
 
 
 def test_each_busy_process_gets_its_share_and_a_new_one_more(share):

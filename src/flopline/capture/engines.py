@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -40,12 +40,11 @@ def capture(
     first_pass_environment: Mapping[str, str] | None = None,
     draft: Draft | None = None,
     only: str | None = None,
-    chores: Iterator[None] | None = None,
 ) -> Profile:
     """Both environments add to this process's. `native_time` allows a second, uncounted pass.
 
     The profile is saved in the `draft` as soon as the target has ended. If the target enters
-    the region `only`, all else is left out. `chores` may be done as the exact engine starts.
+    the region `only`, all else is left out.
     """
     user_code = user_code or UserCode()
     command = target.command
@@ -82,9 +81,7 @@ def capture(
                 passes = then_native_pass(builder, user_code, command, plain, reader, scopes)
                 stack.enter_context(passes)
             java_agent = engine == "auto" and starts_jvm(command)
-            _exact_run(
-                builder, user_code, plain, added, folder, draft, reader, scopes, java_agent, chores
-            )
+            _exact_run(builder, user_code, plain, added, folder, draft, reader, scopes, java_agent)
     scopes.settler.finish()
     _add_sources(profile, user_code)
     survey(profile, plain)
@@ -187,7 +184,6 @@ def _exact_run(
     reader: CodeReader,
     scopes: ScopedRun,
     java_agent: bool,
-    chores: Iterator[None] | None,
 ) -> None:
     from flopline.capture.exact import gaps
     from flopline.capture.exact.java_calls import keep_only_samples_of_plain_java
@@ -207,7 +203,6 @@ def _exact_run(
         reader=reader,
         scopes=scopes,
         java_agent=java_agent,
-        chores=chores,
     )
     for straggler in session.wait_for_stragglers():
         profile.gaps.append(gaps.still_running(session.name_of(straggler, pid)))

@@ -41,7 +41,6 @@ def sample_run(
     reader: CodeReader | None = None,
     scopes: "ScopedRun | None" = None,
     java_agent: bool = False,
-    chores: Iterator[None] | None = None,
 ) -> int:
     """Runs `command`, fills in its status, times and processes, and returns its pid.
 
@@ -55,7 +54,6 @@ def sample_run(
         java.PerfMaps(options_added) as maps,
     ):
         sampler.listeners += [maps, OperandWatch(profile), *listeners]
-        sampler.chores = chores or sampler.chores
         if scopes:
             scopes.watch(sampler, session.origin_of if session else None)
         if session and java_agent:

@@ -1,7 +1,4 @@
-"""What every command does with its profile: write it, keep it, show it.
-
-The analysis and the report are imported late, so that a target need not wait for them to start.
-"""
+"""What every command does with its profile: write it, keep it, show it."""
 
 import argparse
 import os
@@ -9,9 +6,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from importlib import import_module
-from typing import TextIO
 
+from flopline.analysis import Analysis
 from flopline.capture.drafts import Draft, Request
 from flopline.capture.launch import pass_on
 from flopline.capture.mpi import rank_in
@@ -19,10 +15,11 @@ from flopline.capture.stages import Stopped, deferring_signals, stage, stoppable
 from flopline.capture.target import Target
 from flopline.cli.messages import misplaced_output, tell
 from flopline.errors import FloplineError
-from flopline.instructions.decoders import decoder_for
 from flopline.profile import cache
 from flopline.profile.builder import no_collections, skip_last_collections
 from flopline.profile.model import Kind, Profile
+from flopline.report import outputs, text
+from flopline.report.contents import sections_of
 from flopline.report.document import Section
 
 
@@ -53,7 +50,7 @@ def run_and_deliver(
         if sys.stderr:
             with suppress(OSError), stoppable():  # a closed pipe must not hide the exit status
                 print(file=sys.stderr)
-                _show(sections, sys.stderr, everything=args.all)
+                text.show(sections, sys.stderr, everything=args.all)
     if not args.outputs and (advice := misplaced_output(profile.command)):
         tell(advice)
     if request.only and not profile.only:
@@ -92,35 +89,15 @@ def keep(profile: Profile, made: float | None = None) -> None:
 def present(profile: Profile, paths: Sequence[str], *, everything: bool) -> None:
     sections, failure = write_outputs(profile, paths, everything=everything)
     if sys.stdout:
-        _show(sections, sys.stdout, everything=everything)
+        text.show(sections, sys.stdout, everything=everything)
     if failure:
         raise failure
-
-
-def _show(sections: list[Section], stream: TextIO, *, everything: bool) -> None:
-    from flopline.report import text
-
-    text.show(sections, stream, everything=everything)
-
-
-def early_imports() -> Iterator[None]:
-    """Each step imports a part of what the report will need."""
-    for name in ("analysis", "report.contents", "report.outputs", "capture.compiled.code"):
-        with suppress(ImportError, MemoryError):  # the report will say so
-            import_module(f"flopline.{name}")
-        yield
-    with suppress(ImportError, MemoryError):
-        decoder_for()
 
 
 def write_outputs(
     profile: Profile, paths: Sequence[str], *, everything: bool
 ) -> tuple[list[Section], FloplineError | None]:
     """Writes every output that can be written. Gives the text report, and what went wrong."""
-    from flopline.analysis import Analysis
-    from flopline.report import outputs
-    from flopline.report.contents import sections_of
-
     failures, analysis = [], Analysis(profile)
     with stage("preparing the report"), no_collections():
         for path in paths:

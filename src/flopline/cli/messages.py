@@ -11,7 +11,7 @@ from itertools import pairwise
 from flopline.capture.target import Target
 from flopline.errors import FloplineError
 from flopline.report.document import printable
-from flopline.report.suffixes import SUFFIXES
+from flopline.report.outputs import SUFFIXES
 
 
 def tell(message: str) -> None:

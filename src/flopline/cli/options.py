@@ -14,7 +14,7 @@ from flopline.capture.mpi import rank_in
 from flopline.capture.target import Target, TargetKind
 from flopline.cli.messages import check_target, tell
 from flopline.errors import FloplineError
-from flopline.report.suffixes import SUFFIXES, check_output, suffix_of
+from flopline.report import outputs
 
 _TARGET_FORMS = "`script.py ARGS`, `-m module ARGS`, `-c code` or `-- program ARGS`"
 _claims: dict[str, socket.socket] = {}  # by real path; held until this process ends
@@ -69,7 +69,7 @@ def add_include(parser: argparse.ArgumentParser) -> None:
 
 def add_outputs(parser: argparse.ArgumentParser) -> None:
     """The options of a command whose result is a profile."""
-    add_views(parser, SUFFIXES)
+    add_views(parser, outputs.SUFFIXES)
     parser.add_argument(
         "--tag",
         dest="tags",
@@ -85,7 +85,7 @@ def add_views(parser: argparse.ArgumentParser, suffixes: Sequence[str]) -> None:
     """`-o` and `--all`. Parsing refuses a bad path, so that no work is lost to it."""
 
     def output(path: str) -> str:
-        check_output(path.replace("{rank}", str(rank_in(os.environ) or 0)), suffixes)
+        outputs.check(path.replace("{rank}", str(rank_in(os.environ) or 0)), suffixes)
         return _own_path(path)
 
     parser.add_argument(
@@ -108,7 +108,7 @@ def _own_path(pattern: str) -> str:
     path = wanted = pattern.replace("{rank}", str(rank))
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
         return path
-    cut = len(path) - len(suffix_of(path))
+    cut = len(path) - len(outputs.suffix_of(path))
     stem, suffix = path[:cut], path[cut:]
     # A name with the rank's number in it is the rank's own, as from `-o out-$RANK.json`.
     if rank and not re.search(rf"(?<!\d)0*{rank}(?!\d)", stem):

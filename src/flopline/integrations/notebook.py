@@ -20,7 +20,7 @@ from flopline.capture.timed_calls import DEFAULT_BUDGET, time_candidates
 from flopline.errors import FloplineError
 from flopline.profile import cache
 from flopline.profile.model import Profile
-from flopline.report.suffixes import check_output
+from flopline.report import outputs
 from flopline.timing.rounds import from_statement
 
 
@@ -118,7 +118,7 @@ def _output_paths(line: str) -> list[str]:
         raise UsageError(f"%%flopline takes only `-o FILE`, not {line!r}; put code below it")
     paths = [os.path.abspath(word) for word in words[1::2]]  # the cell may change the folder
     for path in paths:
-        check_output(path)
+        outputs.check(path)
     return paths
 
 

@@ -1,7 +1,7 @@
 """Writes a profile in the form that a file's suffix picks."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import msgspec
@@ -9,11 +9,10 @@ import msgspec
 from flopline.analysis import Analysis
 from flopline.errors import FloplineError
 from flopline.profile import store
-from flopline.profile.store import AnyPath, write_whole
+from flopline.profile.store import AnyPath, check_writable, write_whole
 from flopline.report import markdown, text
 from flopline.report.contents import plots_of, sections_of
 from flopline.report.pictures import picture
-from flopline.report.suffixes import suffix_of
 from flopline.report.tables import csv_file
 from flopline.report.traces import perfetto_file, speedscope_file
 
@@ -49,6 +48,20 @@ _FORMS: dict[str, Callable[[Analysis, bool], bytes]] = {
     ".speedscope.json": lambda analysis, _: speedscope_file(analysis),
     ".trace.json": lambda analysis, _: perfetto_file(analysis),
 }
+SUFFIXES = tuple(_FORMS)
+
+
+def suffix_of(path: AnyPath, allowed: Sequence[str] = SUFFIXES) -> str:
+    name = os.fspath(path)
+    suffix = max(filter(name.lower().endswith, SUFFIXES), key=len, default="")
+    if suffix not in allowed:
+        raise FloplineError(f"cannot write {name}; end it in one of {', '.join(allowed)}")
+    return suffix
+
+
+def check(path: AnyPath, allowed: Sequence[str] = SUFFIXES) -> None:
+    suffix_of(path, allowed)
+    check_writable(path)
 
 
 def write(analysis: Analysis, path: AnyPath, *, everything: bool = False) -> None:

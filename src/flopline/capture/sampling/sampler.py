@@ -78,9 +78,9 @@ class Pacer:
         self._load = Load(_SHORTEST, _SHORTEST, _SHORTEST, 0.0)
         self.pause = 0.0  # for which the last tick seems to have kept the target from its CPU
 
-    def ticked(self, load: Load, aside: float) -> None:
-        """`aside` is all our CPU time so far that fewer ticks would not save, as for samples."""
-        before, self._spent = self._spent, time.thread_time() - aside
+    def ticked(self, load: Load, draining: float) -> None:
+        """`draining` is all our CPU time so far for samples, which fewer ticks would not save."""
+        before, self._spent = self._spent, time.thread_time() - draining
         cost = self._spent - before
         # One slow tick, as when a library is first examined, must not blind us for long.
         self._cost = _smoothed(self._cost, min(cost, 4 * self._cost))
@@ -95,16 +95,12 @@ class Pacer:
         budget = min(_BUDGET * processes, _MOST_BUDGET)
         if load.processes > 1:
             budget += _NEW_PROCESS_BUDGET * math.exp(-youngest_age / _EARLY_SECONDS)
-        if self.has_idle_core:
+        if self._spare(load.used) > 0.5:
             budget += _EARLY_BUDGET * math.exp(-age / _EARLY_SECONDS)
         if load.queued < _MOST_QUEUED * load.elapsed:
             # None with under a tenth of a core to spare, and all from half of one.
             budget += _SPARE_BUDGET * min(max((self._spare(load.working) - 0.1) / 0.4, 0), 1)
         return min(max(self._cost / budget, _SHORTEST), _LONGEST) * random.uniform(0.6, 1.4)
-
-    @property
-    def has_idle_core(self) -> bool:
-        return self._spare(self._load.used) > 0.5
 
     def _spare(self, seconds: float) -> float:
         return self._cpus - max(seconds / self._load.elapsed, 1)
@@ -131,8 +127,6 @@ class Sampler:
         self.no_rings: str | None = None  # why the source is ptrace
         self.listeners: list[Listener] = []
         self.read_stacks: Callable[[WatchedProcess], None] = WatchedProcess.read_stacks
-        # Work of our own, for an idle core while Python starts. A step is done before each tick.
-        self.chores: Iterator[None] = iter(())
         self.ticks = 0
         self.started = self.now = time.monotonic()
         self._chores_due = 0.0
@@ -171,23 +165,16 @@ class Sampler:
         if not self.tree.everyone:
             self.tree.add(pid, self.started)
         end = self.started + seconds
-        pacer, for_chores = Pacer(), 0.0
+        pacer = Pacer()
         with punctual(), _end_of(pid) as ending:
             while self.now < end:
-                if pacer.has_idle_core and self.tree.everyone[0].is_python:
-                    for_chores += self._do_chore()
                 wanted = self.now + pacer.interval(self.now - self.started, self._youngest_age())
                 due = self.source.aligned(wanted, pacer.pause)
                 select.select(ending, [], [], max(min(due, end) - time.monotonic(), 0))
                 if finished():
                     break
-                pacer.ticked(self._tick(due, read_stacks=True), self.source.draining + for_chores)
+                pacer.ticked(self._tick(due, read_stacks=True), self.source.draining)
             self._tick(end, read_stacks=False)
-
-    def _do_chore(self) -> float:
-        start = time.thread_time()
-        next(self.chores, None)
-        return time.thread_time() - start
 
     def _youngest_age(self) -> float:
         """Of the Python processes, since each starts on lines of its own."""

@@ -19,7 +19,6 @@ from flopline.profile import store
 from flopline.profile.store import write_whole
 from flopline.report import outputs, text
 from flopline.report.diff_sections import percent, sections_of_diff
-from flopline.report.suffixes import suffix_of
 
 EXAMPLE = """\
 flopline diff before.flopline after.flopline
@@ -51,7 +50,7 @@ def execute(args: argparse.Namespace) -> int:
     changes = diff(store.load(args.old), store.load(args.new))
     failure = None if args.fail_above is None else _failure(changes, args.fail_above)
     for path in args.outputs:
-        write_whole(path, _render(changes, suffix_of(path), args))
+        write_whole(path, _render(changes, outputs.suffix_of(path), args))
     text.show(sections_of_diff(changes), sys.stdout, everything=args.all)
     if failure:
         tell(failure)

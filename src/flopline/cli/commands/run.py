@@ -9,7 +9,7 @@ from flopline.capture.engines import ENGINES, capture
 from flopline.capture.stages import stoppable
 from flopline.capture.target import Target
 from flopline.capture.user_code import UserCode
-from flopline.cli.deliver import early_imports, run_and_deliver
+from flopline.cli.deliver import run_and_deliver
 from flopline.cli.options import add_target, target_from
 from flopline.profile.model import Profile
 
@@ -57,7 +57,6 @@ def _run(args: argparse.Namespace, target: Target, draft: Draft | None) -> Profi
         native_time=args.time == "native",
         draft=draft,
         only=args.only,
-        chores=early_imports(),
     )
     if args.coverage:
         from flopline.capture.coverage_run import recording

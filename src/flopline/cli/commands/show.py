@@ -14,7 +14,6 @@ from flopline.errors import FloplineError
 from flopline.profile.store import write_whole
 from flopline.report import outputs, text
 from flopline.report.close_up import close_up_sections
-from flopline.report.suffixes import suffix_of
 
 EXAMPLE = """\
 flopline show solver.py:12
@@ -43,7 +42,7 @@ def execute(args: argparse.Namespace) -> int:
     profile = latest_profile() if args.profile is None else open_profile(args.profile)
     sections = close_up_sections(Analysis(profile), args.place)
     for path in args.outputs:
-        if render := outputs.PLAIN.get(suffix_of(path)):
+        if render := outputs.PLAIN.get(outputs.suffix_of(path)):
             write_whole(path, render(sections, everything=args.all).encode())
         else:
             from flopline.report.html.page import page
