@@ -1,6 +1,7 @@
 """Reads one process's record. The structs are those of native/engine/records.h and thread.h."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from enum import Enum
 from functools import partial
@@ -168,6 +169,13 @@ class Record:
         if offset >= len(own):
             raise IndexError(index)  # the engine ran out of room for it
         return stream.entry.unpack_from(own, offset)
+
+    def entry_before(self, stream: Stream, cache_offset: int) -> Any:
+        """This process's last entry that starts at or before that place in the cache, or None."""
+        own, size = memoryview(self._own_bytes(stream, 1)), stream.entry.size
+        starts = own.cast("I")[2 if stream is Stream.PLACES else 0 :: size // 4]
+        after = bisect_right(starts, cache_offset)
+        return stream.entry.unpack_from(own, (after - 1) * size) if after else None
 
     def data(self, offset: int, size: int) -> bytes:
         start = offset - self._inherited[Stream.BYTES.place]

@@ -3,7 +3,6 @@
 import os
 import re
 import time
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -71,44 +70,26 @@ class Image:
             else Contexts(record, user_code, folder, parent.contexts if parent else None)
         )
 
-    @cached_property
-    def _places(self) -> range:
-        return self.record.own_range(Stream.PLACES)
-
-    @cached_property
-    def _added(self) -> range:
-        return self.record.own_range(Stream.ADDED)
-
-    @cached_property
-    def _copies(self) -> range:
-        return self.record.own_range(Stream.COPIES)
-
     def locate(self, address: int) -> tuple[CodeFile, int] | None:
         offset = address - self.header.cache_start
-        at = bisect_right(
-            self._places, offset, key=lambda index: self.record.entry(Stream.PLACES, index)[1]
-        )
-        if not at:
+        if not (place := self.record.entry_before(Stream.PLACES, offset)):
             return self.parent.locate(address) if self.parent else None
-        pc, start, mapping = self.record.entry(Stream.PLACES, self._places[at - 1])
+        pc, start, mapping = place
         in_exits = offset - start >= _LARGEST_FRAGMENT  # they lie far beyond the last fragment
         return None if in_exits else self.blocks.locate(pc + self._advance(start, offset), mapping)
 
     def _advance(self, fragment: int, offset: int) -> int:
         """How far the program has come at `offset`, from the start of the fragment there."""
-        runs = self._copies
-        at = bisect_right(runs, offset, key=lambda each: self.record.entry(Stream.COPIES, each)[0])
-        start, size, pc = self.record.entry(Stream.COPIES, runs[at - 1]) if at else (-1, 0, 0)
+        start, size, pc = self.record.entry_before(Stream.COPIES, offset) or (-1, 0, 0)
         return int(pc + min(offset - start, size)) if start >= fragment else 0
 
     def added_share(self, address: int) -> float:
         """A sample names the instruction after the one that took the time. So does a run of added
         ones: it starts after its first, and ends before the program's next."""
-        offset, runs = address - self.header.cache_start, self._added
-        at = bisect_right(runs, offset, key=lambda index: self.record.entry(Stream.ADDED, index)[0])
-        if not at:
+        offset = address - self.header.cache_start
+        if not (run := self.record.entry_before(Stream.ADDED, offset)):
             return self.parent.added_share(address) if self.parent else 0.0
-        start, size, transfers = self.record.entry(Stream.ADDED, runs[at - 1])
+        start, size, transfers = run
         return 0.0 if offset >= start + size else _LOOKUP_SHARE if transfers else 1.0
 
 
