@@ -19,7 +19,12 @@ from flopline.capture.sampling.threads import Thread
 _FIRST = 3
 # Under one stack, a place is the addresses that differ only in so many bits: all, a function's or
 # a loop's. Each has the factor by which its samples must grow before the next burst.
-_GROWTH = {64: 1.7, 11: 1.7, 7: 4.0}
+_ALL, _FUNCTION, _LOOP = 64, 11, 7
+_GROWTH = {_ALL: 1.7, _FUNCTION: 1.7, _LOOP: 4.0}
+# Samples are spread thinly over the many places of an unrolled kernel, all of which one burst runs
+# through. So a place's last _FIRST samples must have come within so many ticks of its stack: more
+# for a function's first burst, and fewer for any other.
+_WARM, _HOT = 30, 10
 _PAUSE = 0.015  # mean seconds between bursts, which take half a millisecond
 _EAGER = 30  # bursts for stacks that are still new, with no pause: a short run has nothing else
 
@@ -41,6 +46,7 @@ class Bursts:
         self._ptrace = PtraceReader(meanwhile)
         self._seen: Counter[object] = Counter()
         self._due: dict[object, float] = {}
+        self._ticks: dict[object, tuple[int, ...]] = {}  # of its stack, at a place's last samples
         self._earliest = 0.0
         self._eager = _EAGER
 
@@ -61,7 +67,9 @@ class Bursts:
         caller = pid, thread.walk and thread.walk.stacks[-1]  # in any scope
         places = {(caller, bits, address >> bits): growth for bits, growth in _GROWTH.items()}
         self._seen.update({caller: 1} | dict.fromkeys(places, thread.sampled_now))
-        due = [each for each in places if self._seen[each] >= self._due.get(each, _FIRST)]
+        for each in places:
+            self._ticks[each] = (*self._ticks.get(each, ()), self._seen[caller])[-_FIRST:]
+        due = [each for each in places if self._is_due(each)]
         on_time = due and time.monotonic() > self._earliest
         if not on_time and not (self._eager and self._seen[caller] <= _FIRST):
             return
@@ -76,6 +84,11 @@ class Bursts:
             self._eager -= 1
         if self._start(pid, thread.tid, area) and on_time:
             self._due |= {each: self._seen[each] * places[each] + 1 for each in due}
+
+    def _is_due(self, place: tuple[object, int, int]) -> bool:
+        is_new_function = place[1] == _FUNCTION and place not in self._due
+        ticks, most = self._ticks[place], _WARM if is_new_function else _HOT
+        return self._seen[place] >= self._due.get(place, _FIRST) and ticks[-1] - ticks[0] < most
 
     def _start(self, pid: int, tid: int, area: Area) -> bool:
         """Whether a burst began."""
