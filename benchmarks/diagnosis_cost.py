@@ -8,7 +8,7 @@ import argparse
 import sys
 from statistics import median
 
-from overhead import COUNTED, ENVIRONMENT, SLICES, TARGETS, USUAL_SLICES, WORKLOADS
+from overhead import COUNTED, ENVIRONMENT, TARGETS, WORKLOADS, slices_in_a_second
 from turns import take_turns
 
 TARGET = 1.05
@@ -27,7 +27,7 @@ sys.exit(main())
 def ratio(name):
     counting_alone = [sys.executable, "-c", WITHOUT_EVIDENCE, *COUNTED[3:]]
     commands = [[*each, WORKLOADS, name, "wall"] for each in (counting_alone, COUNTED)]
-    turns = take_turns(commands, SLICES.get(name, USUAL_SLICES), ENVIRONMENT)
+    turns = take_turns(commands, slices_in_a_second(name), ENVIRONMENT)
     alone, diagnosed = map(sum, zip(*turns, strict=True))
     return diagnosed / alone
 

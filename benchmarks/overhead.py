@@ -1,9 +1,10 @@
 """The exact engine's cost: a workload's CPU time under `flopline run`, over its native CPU time.
 
-A native and a counted process run slices of the workload in turn, on one core. A figure is the
-median over the turns, and then over several such pairs. Imports and compilation can run only once
-in a process, so only they include translation. Libraries get one thread, so that idle workers add
-no spinning. Valgrind has one pair and three turns, and gets a smaller matrix.
+A native and a counted process run slices of the workload in turn, on one core, for a second of
+native time. A figure is the median over the turns, and then over several such pairs. Imports and
+compilation can run only once in a process, so only they include translation. Libraries get one
+thread, so that idle workers add no spinning. Valgrind has one pair and three turns, and gets a
+smaller matrix.
 """
 
 import argparse
@@ -39,9 +40,7 @@ TARGETS = {
     "torch_compile": 1.05,
     "xla": 1.05,
 }
-SLICES = {"matmul": 5, "imports": 1, "numba_compile": 1}
-SLICES |= dict.fromkeys(["fft", "tables", "torch_step", "transformer", "convolution"], 15)
-USUAL_SLICES = 50
+RUN_ONCE = {"imports", "numba_compile"}
 TOO_SLOW_IN_VALGRIND = {"torch_step", "transformer", "convolution", "torch_compile", "xla"}
 WORKLOADS = Path(__file__).with_name("overhead_workloads.py")
 ENVIRONMENT = {**os.environ, "OMP_NUM_THREADS": "1", "FLOPLINE_CEILINGS": "cached"}
@@ -52,9 +51,15 @@ COUNTED = [sys.executable, "-m", "flopline", "run", "--engine", "exact", "-o", S
 VALGRIND = ["valgrind", "--tool=none", "--quiet", sys.executable]
 
 
-def pair(runner, name, most_slices=USUAL_SLICES):
+def slices_in_a_second(name):
+    if name in RUN_ONCE:
+        return 1
+    (seconds,) = take_turns([[*NATIVE, WORKLOADS, name]], 2, ENVIRONMENT)[-1]
+    return max(round(1 / seconds), 3)
+
+
+def pair(runner, name, slices):
     """The native seconds of a slice, and the ratio."""
-    slices = min(SLICES.get(name, USUAL_SLICES), most_slices)
     turns = take_turns([[*each, WORKLOADS, name] for each in (NATIVE, runner)], slices, ENVIRONMENT)
     if runner is COUNTED:
         require_complete(SUMMARY)
@@ -71,11 +76,13 @@ def main():
     with_valgrind = not args.no_valgrind and shutil.which("valgrind")
     print(f"{'workload':16}{'native':>9}{'flopline':>10}{'target':>8}{'valgrind':>10}")
     for name in args.names or TARGETS:
-        seconds, ratios = zip(*(pair(COUNTED, name) for _ in range(args.repeats)), strict=True)
+        slices = slices_in_a_second(name)
+        pairs = [pair(COUNTED, name, slices) for _ in range(args.repeats)]
+        seconds, ratios = zip(*pairs, strict=True)
         row = f"{name:16}{median(seconds) * 1e3:6.1f} ms{median(ratios):10.2f}{TARGETS[name]:8.2f}"
         if with_valgrind and name not in TOO_SLOW_IN_VALGRIND:
             small = "small_matmul" if name == "matmul" else name
-            row += f"{pair(VALGRIND, small, most_slices=3)[1]:10.1f}"
+            row += f"{pair(VALGRIND, small, min(slices, 3))[1]:10.1f}"
         print(row, flush=True)
 
 
