@@ -40,8 +40,8 @@ extern bool serves_jvm;
 #define SHORTCUTS (!NO_LINKING)
 #endif
 
-/* The tests also set this, to run what their machine would not: on x86-64 the other vendor's landing pads, and on
- * AArch64 the links between distant fragments. */
+/* The tests also set this, to run what their machine would not: on x86-64 the other vendor's landing
+ * pads, and on AArch64 the links between distant fragments. */
 #ifndef RARE_PATHS
 #define RARE_PATHS 0
 #endif

@@ -69,6 +69,7 @@ static Instruction *gather(u64 pc, Mapping *mapping, int most, int most_blocks) 
 }
 
 bool may_start_loop(u64 head, Mapping *mapping) {
+    if (mapping->shared) return true; /* it may reach beyond its file's end, where a read faults */
     u64 starts[MOST_SEARCHED_BLOCKS] = {head};
     int count = 1, searched = 0;
     for (int next = 0; next < count; next++) {
