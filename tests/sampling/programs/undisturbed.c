@@ -28,6 +28,7 @@ int main(void) {
         interrupted += epoll_wait(poller, &event, 1, sent % 2000 == 0) < 0;
 #endif
     }
+    for (int i = 0; i < 6000; i++) brief(NULL); /* on a busy machine, the threads take the samples above */
     printf("lost %ld, interrupted %ld\n", sent - received, interrupted);
     return 7;
 }
