@@ -160,7 +160,7 @@ bool may_hand_over(const Instruction *i, bool openmp) {
 bool updates_field(const Instruction *i, int offset) {
     if (i->displacement != offset || i->map || i->wide || i->operand16 || i->modrm >> 6 != 1)
         return false;
-    if ((i->modrm & 7) == 4 && !(i->rex & 1)) return false;
+    if ((i->modrm & 7) == 4 && !(i->rex & REX_B)) return false;
     int reg = modrm_reg(i);
     switch (i->opcode) {
     case 0x01: case 0x29: case 0x89: return true;
@@ -175,7 +175,7 @@ Operand memory_operand(const Instruction *i) {
     Operand operand = {.base = NO_REGISTER, .index = NO_REGISTER};
     if (!has_memory(i) || i->rip_relative) return operand;
     u8 extensions = i->encoding >= VEX3 ? ~i->bytes[i->prefix_at + 1] >> 5 : i->encoding ? 0 : i->rex;
-    int high_base = extensions & 1 ? 8 : 0, high_index = extensions & 2 ? 8 : 0;
+    int high_base = extensions & REX_B ? 8 : 0, high_index = extensions & REX_X ? 8 : 0;
     if ((i->modrm & 7) != RSP) return operand.base = high_base | (i->modrm & 7), operand;
     u8 sib = i->bytes[i->modrm_at + 1];
     int index = high_index | (sib >> 3 & 7);
@@ -193,9 +193,10 @@ bool may_write(const Instruction *i, int reg) {
     bool unnamed = operation(i) == 0x101 || (operation(i) & ~1) == 0x1a6; /* rdtscp; VIA's ciphers */
     if (i->encoding != LEGACY || i->map > 1 || unnamed) return true;
     if (i->modrm_at)
-        return is_named(modrm_reg(i), i->rex & 4, i, reg) || (!has_memory(i) && is_named(i->modrm, i->rex & 1, i, reg));
+        return is_named(modrm_reg(i), i->rex & REX_R, i, reg) ||
+               (!has_memory(i) && is_named(i->modrm, i->rex & REX_B, i, reg));
     switch (operation(i)) {
-    case 0x58 ... 0x5f: case 0x90 ... 0x97: case 0xb0 ... 0xbf: return is_named(i->opcode, i->rex & 1, i, reg);
+    case 0x58 ... 0x5f: case 0x90 ... 0x97: case 0xb0 ... 0xbf: return is_named(i->opcode, i->rex & REX_B, i, reg);
     case 0x00 ... 0x3d: case 0x50 ... 0x57: case 0x98: case 0x99: case 0xa8: case 0xa9: return false;
     }
     return true;

@@ -78,7 +78,7 @@ static char read_opcode(const u8 **cursor, Instruction *i) {
                   : *at == 0x8f && (at[1] & 0x1f) >= 8 ? XOP
                                                        : LEGACY;
     if (i->encoding == LEGACY) {
-        i->wide = i->rex & 8;
+        i->wide = i->rex & REX_W;
         if (*at == 0x0f) i->map = 1, at++;
         if (i->map && (*at == 0x38 || *at == 0x3a)) i->map = *at++ == 0x38 ? 2 : 3;
         i->opcode = *at, *cursor = at + 1;

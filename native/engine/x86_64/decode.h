@@ -7,6 +7,7 @@
 #define LONGEST_INSTRUCTION 15
 
 enum Encoding { LEGACY, VEX2, VEX3, EVEX, XOP };
+enum { REX = 0x40, REX_W = 8, REX_R = 4, REX_X = 2, REX_B = 1 };
 enum FlagUse { FLAGS_KEPT, FLAGS_SET_BUT_CARRY, FLAGS_SET };
 
 typedef struct {

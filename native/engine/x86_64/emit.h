@@ -31,7 +31,6 @@ enum { MOD_MEMORY = 0x00, MOD_OFFSET_8 = 0x40, MOD_OFFSET_32 = 0x80, MOD_REGISTE
 enum { RM_SIB = 4, RM_RIP = 5, SIB_NO_INDEX = 4 << 3, SIB_NO_BASE = 5, SIB_TIMES_8 = 3 << 6 };
 enum Byte {
     PREFIX_FS = 0x64, PREFIX_GS = 0x65, PREFIX_ADDRESS32 = 0x67, PREFIX_F3 = 0xf3,
-    REX = 0x40, REX_W = 8, REX_R = 4, REX_X = 2, REX_B = 1,
     POP = 0x58, PUSH_32 = 0x68, SAHF = 0x9e, LAHF = 0x9f, LOAD_CONSTANT = 0xb8,
     LOOP = 0xe2, JRCXZ = 0xe3, JUMP_SHORT = 0xeb,
 };
