@@ -9,21 +9,12 @@ import argparse
 import subprocess
 import time
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
-from completeness import require_complete
-from overhead import COUNTED, ENVIRONMENT, NATIVE, SUMMARY
-from turns import take_turns
+from overhead import COUNTED, ENVIRONMENT, NATIVE, check_summary, pair
 
 KERNEL = Path(__file__).with_name("npbench_kernel.py")
 TURNS = 9
-
-
-def cpu_ratio(script):
-    turns = take_turns(
-        [[*each, *script, "turns"] for each in (NATIVE, COUNTED)], TURNS, ENVIRONMENT
-    )
-    return median(counted / native for native, counted in turns)
 
 
 def wall_ratio(script):
@@ -32,13 +23,8 @@ def wall_ratio(script):
         subprocess.run([*runner, *script], env=ENVIRONMENT, check=True, capture_output=True)
         return time.perf_counter() - start
 
-    return seconds(COUNTED) / seconds(NATIVE)
-
-
-def checked(measure, script):
-    ratio = measure(script)
-    require_complete(SUMMARY)
-    SUMMARY.unlink()
+    ratio = seconds(COUNTED) / seconds(NATIVE)
+    check_summary()
     return ratio
 
 
@@ -53,7 +39,7 @@ def main():
     print(f"{'kernel':26}{'CPU':>6}{'command':>9}")
     for name in names:
         script = [KERNEL, args.checkout, name]
-        rows.append([checked(measure, script) for measure in (cpu_ratio, wall_ratio)])
+        rows.append((pair(COUNTED, [*script, "turns"], TURNS)[1], wall_ratio(script)))
         print("{:26}{:6.2f}{:9.2f}".format(name, *rows[-1]), flush=True)
     cpu, wall = zip(*rows, strict=True)
     print(f"CPU time: geometric mean {geometric_mean(cpu):.2f}, worst {max(cpu):.2f} (1.15; 1.6)")

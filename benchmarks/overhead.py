@@ -58,12 +58,17 @@ def slices_in_a_second(name):
     return max(round(1 / seconds), 3)
 
 
-def pair(runner, name, slices):
+def check_summary():
+    """Of the counted run that has just ended."""
+    require_complete(SUMMARY)
+    SUMMARY.unlink()
+
+
+def pair(runner, script, slices):
     """The native seconds of a slice, and the ratio."""
-    turns = take_turns([[*each, WORKLOADS, name] for each in (NATIVE, runner)], slices, ENVIRONMENT)
+    turns = take_turns([[*each, *script] for each in (NATIVE, runner)], slices, ENVIRONMENT)
     if runner is COUNTED:
-        require_complete(SUMMARY)
-        SUMMARY.unlink()
+        check_summary()
     return median(native for native, _ in turns), median(other / native for native, other in turns)
 
 
@@ -77,12 +82,12 @@ def main():
     print(f"{'workload':16}{'native':>9}{'flopline':>10}{'target':>8}{'valgrind':>10}")
     for name in args.names or TARGETS:
         slices = slices_in_a_second(name)
-        pairs = [pair(COUNTED, name, slices) for _ in range(args.repeats)]
+        pairs = [pair(COUNTED, [WORKLOADS, name], slices) for _ in range(args.repeats)]
         seconds, ratios = zip(*pairs, strict=True)
         row = f"{name:16}{median(seconds) * 1e3:6.1f} ms{median(ratios):10.2f}{TARGETS[name]:8.2f}"
         if with_valgrind and name not in TOO_SLOW_IN_VALGRIND:
             small = "small_matmul" if name == "matmul" else name
-            row += f"{pair(VALGRIND, small, min(slices, 3))[1]:10.1f}"
+            row += f"{pair(VALGRIND, [WORKLOADS, small], min(slices, 3))[1]:10.1f}"
         print(row, flush=True)
 
 
